@@ -1,0 +1,1 @@
+"""Speech recognition on arrays. It knows neither Triton nor sockets."""

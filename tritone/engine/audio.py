@@ -1,0 +1,19 @@
+"""The audio that the engine works on: mono float32 at 16 kHz, in [-1, 1]."""
+
+import numpy as np
+import numpy.typing as npt
+
+SAMPLE_RATE = 16_000
+FRAME_SHIFT = 160
+FRAME_LENGTH = 400
+FRAME_RATE = SAMPLE_RATE // FRAME_SHIFT
+
+Floats = npt.NDArray[np.float32]
+Samples = Floats  # [samples]
+Frames = Floats  # [frames, mel bins]
+
+NO_SAMPLES: Samples = np.zeros(0, np.float32)
+
+
+def to_samples(seconds: float) -> int:
+    return round(seconds * SAMPLE_RATE)

@@ -1,0 +1,16 @@
+"""The two ways in which things go wrong: a request is refused, or a node cannot be set up."""
+
+from typing import Literal
+
+Code = Literal["invalid_argument", "too_large", "overloaded", "expired", "internal"]
+
+
+class Refusal(Exception):
+    """Ends one caller's request or stream, and nobody else's."""
+
+    def __init__(self, code: Code, message: str) -> None:
+        super().__init__(f"{code}: {message}")
+
+
+class SetupError(Exception):
+    """A model or a node cannot be set up. The message is one line, written for the user."""

@@ -1,0 +1,140 @@
+"""What a caller may ask of a stream or a recording, and the limits on it."""
+
+import json
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from tritone.engine.errors import Refusal
+
+MAX_HOTWORDS = 5_000
+MAX_HOTWORD_CHARACTERS = 100
+MAX_HOTWORD_BOOST = 10
+MAX_BEAM_SIZE = 16
+MAX_ENDPOINT_MS = 30_000
+
+_LANGUAGE_TAG = re.compile(r"[A-Za-z]{2,3}([-_][A-Za-z0-9]{2,8}){0,3}")
+
+
+@dataclass(frozen=True)
+class Hotword:
+    phrase: str
+    boost: float = 1.0  # a multiple of the family's usual bonus
+
+
+@dataclass(frozen=True)
+class Resume:
+    """Where a sequence takes up a stream that another sequence began."""
+
+    sample: int = 0
+    segment: int = 0
+    language: str | None = None
+
+
+@dataclass(frozen=True)
+class Options:
+    language: str | None = None  # a tag such as "en" or "zh-TW"; None detects it
+    hotwords: tuple[Hotword, ...] = ()
+    beam_size: int | None = None  # None lets the family choose
+    partials: bool = True
+    itn: bool = False
+    endpoint_ms: int = 500
+    vad: bool = True
+    tokens: bool = False  # events also list their tokens
+    recognize: bool = True  # False only finds the segments, for a second pass to read
+    resume: Resume = Resume()
+
+    @property
+    def spoken_language(self) -> str | None:
+        """The language without its region or script: "zh" for "zh-TW"."""
+        return self.language and self.language.split("-")[0].lower()
+
+    @classmethod
+    def parse(cls, parameters: Mapping[str, object]) -> "Options":
+        """Check a caller's parameters. Lists and objects may come as JSON strings."""
+        values = {}
+        for name, value in parameters.items():
+            if name not in _PARSERS:
+                raise Refusal("invalid_argument", f"unknown option {name[:40]!r}")
+            try:
+                values[name] = _PARSERS[name](value)
+            except ValueError as error:
+                raise Refusal("invalid_argument", f"{name} {error}") from None
+        return cls(**values)
+
+
+def _flag(value: object) -> bool:
+    if value in ("true", "false"):  # perf_analyzer and shell scripts send strings
+        return value == "true"
+    if not isinstance(value, bool):
+        raise ValueError("must be true or false")
+    return value
+
+
+def _whole_number(least: int, most: int) -> Callable[[object], int]:
+    def parse(value: object) -> int:
+        if isinstance(value, bool) or not isinstance(value, int) or not least <= value <= most:
+            raise ValueError(f"must be a whole number from {least} to {most}")
+        return value
+
+    return parse
+
+
+def _language(value: object) -> str | None:
+    if value in (None, "", "auto"):
+        return None
+    if not isinstance(value, str) or not _LANGUAGE_TAG.fullmatch(value):
+        raise ValueError('must be a language tag such as "en" or "zh-TW"')
+    return value.replace("_", "-")
+
+
+def _from_json(value: object) -> object:
+    try:
+        return json.loads(value) if isinstance(value, str) else value
+    except (ValueError, RecursionError):
+        raise ValueError("is not valid JSON") from None
+
+
+def _hotwords(value: object) -> tuple[Hotword, ...]:
+    entries = _from_json(value)
+    if not isinstance(entries, list) or len(entries) > MAX_HOTWORDS:
+        raise ValueError(f"must be a list of at most {MAX_HOTWORDS} phrases")
+    return tuple(hotword for hotword in map(_hotword, entries) if hotword.phrase)
+
+
+def _hotword(entry: object) -> Hotword:
+    fields = entry if isinstance(entry, dict) else {"phrase": entry}
+    phrase, boost = fields.get("phrase"), fields.get("boost", 1.0)
+    if not isinstance(phrase, str) or fields.keys() - {"phrase", "boost"}:
+        raise ValueError('must hold strings, or objects with "phrase" and "boost"')
+    phrase = " ".join(phrase.replace("\ufeff", "").split())
+    if len(phrase) > MAX_HOTWORD_CHARACTERS or re.search("[\0\ud800-\udfff]", phrase):
+        raise ValueError(f"must each be text of at most {MAX_HOTWORD_CHARACTERS} characters")
+    if not isinstance(boost, int | float) or not 0 < boost <= MAX_HOTWORD_BOOST:
+        raise ValueError(f"must have boosts above 0 and at most {MAX_HOTWORD_BOOST}")
+    return Hotword(phrase, float(boost))
+
+
+def _resume(value: object) -> Resume:
+    point = _from_json(value)
+    if not isinstance(point, dict):
+        raise ValueError("must be the object that an earlier result gave")
+    count = _whole_number(0, 2**53)
+    return Resume(
+        count(point.get("sample")), count(point.get("segment")), _language(point.get("language"))
+    )
+
+
+_PARSERS: dict[str, Callable[[object], Any]] = {
+    "language": _language,
+    "hotwords": _hotwords,
+    "beam_size": _whole_number(1, MAX_BEAM_SIZE),
+    "partials": _flag,
+    "itn": _flag,
+    "endpoint_ms": _whole_number(0, MAX_ENDPOINT_MS),
+    "vad": _flag,
+    "tokens": _flag,
+    "recognize": _flag,
+    "resume": _resume,
+}

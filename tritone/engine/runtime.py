@@ -1,0 +1,76 @@
+"""Where and how networks run: ONNX Runtime sessions on the CPU or on one GPU."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import onnxruntime as ort
+
+from tritone.engine.errors import SetupError
+
+Array = npt.NDArray[Any]
+Resident = Any  # an ort.OrtValue: a tensor that stays on the device between calls
+
+_ERRORS_ONLY = 3
+_CUDA = "CUDAExecutionProvider"
+
+
+@dataclass(frozen=True)
+class Runtime:
+    gpu: int | None = None
+    threads: int = 1
+    max_batch_size: int = 16
+    max_streams: int = 64
+
+    @property
+    def device(self) -> tuple[str, int]:
+        """The device as ONNX Runtime's I/O binding names it."""
+        return ("cpu", 0) if self.gpu is None else ("cuda", self.gpu)
+
+    def session(self, graph: Path | bytes) -> ort.InferenceSession:
+        options = ort.SessionOptions()
+        options.intra_op_num_threads = self.threads
+        options.log_severity_level = _ERRORS_ONLY
+        options.enable_mem_pattern = False  # it keeps a plan for every shape it has ever seen
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        source = graph if isinstance(graph, bytes) else str(graph)
+        if self.gpu is None:
+            return ort.InferenceSession(source, options, providers=["CPUExecutionProvider"])
+        ort.preload_dlls()
+        cuda = {"device_id": self.gpu, "cudnn_conv_algo_search": "HEURISTIC"}
+        session = ort.InferenceSession(source, options, providers=[(_CUDA, cuda)])
+        if _CUDA not in session.get_providers():
+            raise SetupError(
+                f"ONNX Runtime cannot use GPU {self.gpu}: install tritone[cuda] and a CUDA 13 driver"
+            )
+        session.disable_fallback()
+        return session
+
+
+class Network:
+    """A graph whose chosen outputs stay on the device, to be fed to later calls."""
+
+    def __init__(self, runtime: Runtime, graph: Path | bytes) -> None:
+        self._session = runtime.session(graph)
+        self._device = runtime.device
+        self._outputs = [output.name for output in self._session.get_outputs()]
+
+    def run(
+        self, inputs: Mapping[str, Array | Resident], fetch: int | None = None
+    ) -> tuple[list[Array], list[Resident]]:
+        """Return the first `fetch` outputs (all, by default) as arrays, and the rest in place."""
+        fetch = len(self._outputs) if fetch is None else fetch
+        binding = self._session.io_binding()
+        for name, value in inputs.items():
+            if isinstance(value, np.ndarray):
+                binding.bind_cpu_input(name, value)
+            else:
+                binding.bind_ortvalue_input(name, value)
+        for index, name in enumerate(self._outputs):
+            binding.bind_output(name, *(("cpu", 0) if index < fetch else self._device))
+        self._session.run_with_iobinding(binding)
+        outputs = binding.get_outputs()
+        return [output.numpy() for output in outputs[:fetch]], outputs[fetch:]

@@ -1,0 +1,1 @@
+"""Fetches and prepares models, writes a repository, and launches and watches Triton."""
