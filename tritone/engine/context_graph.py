@@ -1,0 +1,55 @@
+"""Tells a search what a token is worth for spelling one of a stream's hotwords.
+
+Each token that matches a phrase earns its bonus, and a shared prefix earns the larger one. A
+broken match gives back what it had earned. A whole match keeps it, and matching starts afresh.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+Phrase = tuple[Sequence[int], float]  # its tokens, and the bonus for each of them
+
+
+class Prefix:
+    """A node of the phrases' trie. It branches when first reached, so a long list opens at once."""
+
+    def __init__(self, phrases: Sequence[Phrase], length: int, earned: float) -> None:
+        self._phrases, self._length = phrases, length
+        self.earned = earned
+        self.is_whole = any(len(tokens) == length for tokens, _ in phrases)
+
+    @cached_property
+    def branches(self) -> dict[int, "Prefix"]:
+        groups: defaultdict[int, list[Phrase]] = defaultdict(list)
+        for phrase in self._phrases:
+            if len(phrase[0]) > self._length:
+                groups[phrase[0][self._length]].append(phrase)
+        return {
+            token: Prefix(group, self._length + 1, self.earned + max(bonus for _, bonus in group))
+            for token, group in groups.items()
+        }
+
+
+# Where a hypothesis stands: every prefix that its last tokens spell, the longest first.
+Match = tuple[Prefix, ...]
+NO_MATCH: Match = ()
+
+
+def at_stake(match: Match) -> float:
+    """What an unfinished match has earned, and gives back if it goes no further."""
+    return match[0].earned if match else 0.0
+
+
+class ContextGraph:
+    def __init__(self, phrases: Iterable[Phrase]) -> None:
+        self.root = Prefix([phrase for phrase in phrases if len(phrase[0])], 0, 0.0)
+
+    def step(self, match: Match, token: int) -> tuple[float, Match]:
+        """The change in a hypothesis's score for taking the token, and where it then stands."""
+        prefixes = (prefix.branches.get(token) for prefix in (*match, self.root))
+        longer = tuple(prefix for prefix in prefixes if prefix)
+        for prefix in longer:
+            if prefix.is_whole:
+                return prefix.earned - at_stake(match), NO_MATCH
+        return at_stake(longer) - at_stake(match), longer
