@@ -1,0 +1,3 @@
+from tritone.cli import main
+
+main(prog_name="tritone")

@@ -1,0 +1,26 @@
+"""Flags that can also be set from the environment."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+def option(flag: str, *names: str, **settings: Any) -> Callable[[Command], Command]:
+    """A click option that also reads a variable: TRITONE_MAX_STREAMS for --max-streams."""
+    variable = "TRITONE_" + flag.split("/")[0].removeprefix("--").replace("-", "_").upper()
+    defaults: dict[str, Any] = {"envvar": variable, "show_envvar": True, "show_default": True}
+    return click.option(flag, *names, **(defaults | settings))
+
+
+def combine(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    """Several options as one decorator, listed in the order given."""
+
+    def decorate(command: Command) -> Command:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate

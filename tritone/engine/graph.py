@@ -1,0 +1,70 @@
+"""Writes ONNX graphs one operator at a time."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import onnx
+from onnx import helper, numpy_helper
+
+MICROSOFT = "com.microsoft"
+
+_OPSET = 20
+_IR_VERSION = 10
+
+
+class Graph:
+    """Tensors are known by their names. Any other operand becomes a constant."""
+
+    def __init__(self, prefix: str = "") -> None:
+        self.nodes: list[onnx.NodeProto] = []
+        self.constants: list[onnx.TensorProto] = []
+        self._inputs: list[onnx.ValueInfoProto] = []
+        self._names = (f"{prefix}t{number}" for number in itertools.count())
+
+    def input(self, name: str, dtype: npt.DTypeLike, shape: Sequence[int | str]) -> str:
+        self._inputs.append(helper.make_tensor_value_info(name, element_type(dtype), shape))
+        return name
+
+    def constant(self, value: npt.ArrayLike) -> str:
+        self.constants.append(numpy_helper.from_array(np.asarray(value), next(self._names)))
+        return self.constants[-1].name
+
+    def op(self, kind: str, *operands: str | npt.ArrayLike, **attributes: Any) -> str:
+        return self.ops(kind, 1, *operands, **attributes)[0]
+
+    def ops(
+        self, kind: str, count: int, *operands: str | npt.ArrayLike, **attributes: Any
+    ) -> list[str]:
+        """An operator with `count` outputs."""
+        inputs = [each if isinstance(each, str) else self.constant(each) for each in operands]
+        outputs = list(itertools.islice(self._names, count))
+        self.nodes.append(helper.make_node(kind, inputs, outputs, **attributes))
+        return outputs
+
+    def model(self, outputs: Mapping[str, str]) -> onnx.ModelProto:
+        """Finish the graph. `outputs` maps each output's public name to its tensor."""
+        opsets = [helper.make_opsetid("", _OPSET), helper.make_opsetid(MICROSOFT, 1)]
+        model = onnx.ModelProto(ir_version=_IR_VERSION, opset_import=opsets)
+        model.graph.name = "tritone"
+        model.graph.input.extend(self._inputs)
+        model.graph.output.extend(map(helper.make_empty_tensor_value_info, outputs))
+        model.graph.node.extend(self.nodes)
+        public = {tensor: name for name, tensor in outputs.items()}
+        for node in model.graph.node:
+            node.input[:] = [public.get(name, name) for name in node.input]
+            node.output[:] = [public.get(name, name) for name in node.output]
+        model.graph.initializer.extend(self.constants)
+        return model
+
+
+def element_type(dtype: npt.DTypeLike) -> int:
+    return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+
+
+def save(model: onnx.ModelProto, path: Path) -> None:
+    """Keep the weights beside the graph: protobuf stops at 2 GB, and they can then be mapped."""
+    onnx.save_model(model, path, save_as_external_data=True, location=f"{path.name}.data")
