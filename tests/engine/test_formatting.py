@@ -1,0 +1,154 @@
+import re
+import subprocess
+import sys
+from itertools import pairwise
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tritone.engine.formatting import Formatter, formats_numbers
+from tritone.engine.words import Word, join_words
+
+PLAIN = Formatter(punctuation=None, punctuates=False)
+
+
+def spoken(text):
+    """One word a second: a Latin word or a Chinese character, with the marks behind it."""
+    pieces = re.findall(r" ?(?:[!-~]+|\S)[,.?，。]*", text)
+    return [Word(piece, float(at), at + 1.0, 0.9) for at, piece in enumerate(pieces)]
+
+
+def written(text, language=None, itn=False, final=True):
+    return join_words(PLAIN.format(spoken(text), language, itn, final))
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("one hundred and twenty three people", "123 people"),
+        ("pi is three point one four", "pi is 3.14"),
+        ("the twenty first century", "the 21st century"),
+        ("on march third twenty twenty four", "on March 3 2024"),
+        ("the fifth of may nineteen ninety", "5 May 1990"),
+        ("in nineteen eighty four", "in 1984"),
+        ("at three thirty p m.", "at 3:30 p.m."),
+        ("twenty five dollars and fifty cents", "$25.50"),
+        ("two million dollars", "$2 million"),
+        ("fifty percent of it", "50% of it"),
+        ("It costs Twenty-five dollars, Doctor.", "It costs $25, Doctor."),
+        ("IT ROSE BY FORTY TWO PERCENT", "IT ROSE BY 42%"),
+        ('he said "sixty six" \\ twice', 'he said "66" \\ twice'),
+        ("call five five five one two three four five six seven", "call 555-123-4567"),
+        ("一共一百二十三个人", "一共123个人"),
+        ("圆周率是三点一四", "圆周率是3.14"),
+        ("二零二四年三月五日", "2024/03/05"),
+        ("一九九八年", "1998年"),
+        ("下午三点半开会", "下午3:30开会"),
+        ("三十五美元", "$35"),
+        ("两千万元", "2000万元"),
+        ("增长了百分之五十", "增长了50%"),
+        ("三分之一", "1/3"),
+        ("等了二十分钟", "等了20min"),
+        ("电话幺三八零零幺三八零零零", "电话13800138000"),
+        ("我们一起花了三十五美元买 twenty five apples", "我们一起花了$35买25 apples"),
+    ],
+)
+def test_spoken_numbers_come_out_written(text, expected):
+    assert written(text, itn=True) == expected
+    assert written(text) == written(text, itn=True, final=False) == text
+
+
+ORDINARY = """no one|no one knows|one of them|one day|one another|he is the one|wait a second
+one second please|a second chance|the first time|first of all|you may first ask|often|someone
+doctor smith for example|go to google dot com|twenty-odd years|a quarter to one
+一起|我们一起去|一些|一下|一直|一样|一定|万一下雨|千万不要|十分感谢|一点一点地|一模一样|三心二意
+乱七八糟|十字路口|十万火急|十几个|二十几岁|几十万|星期三|九寨沟|第一|统一"""
+
+
+@pytest.mark.parametrize("text", re.split("[|\n]", ORDINARY))
+def test_ordinary_phrases_stay_as_they_are(text):
+    assert written(text, itn=True) == text
+
+
+def test_a_written_number_spans_the_words_that_were_spoken():
+    words = PLAIN.format(
+        spoken("pay twenty five dollars, or two million dollars"), "en", True, True
+    )
+    assert [(word.text, word.start, word.end) for word in words] == [
+        ("pay", 0, 1),
+        (" $25,", 1, 4),
+        (" or", 4, 5),
+        (" $2", 5, 6),
+        (" million", 6, 8),
+    ]
+
+
+PARTS = (
+    " one| twenty| five| hundred| dollars| percent| may| first| p| m|,|.| x|一|十|百|点|分|之|年|個"
+)
+
+
+@settings(derandomize=True, deadline=None, max_examples=60)
+@given(st.lists(st.sampled_from(PARTS.split("|")), min_size=1, max_size=12))
+def test_words_still_cover_the_same_time_in_order(parts):
+    before = spoken("".join(parts))
+    after = PLAIN.format(before, "zh-TW", True, True)
+    assert (after[0].start, after[-1].end) == (before[0].start, before[-1].end)
+    assert all(left.end == right.start for left, right in pairwise(after))
+    assert all(word.text.strip() and word.confidence == 0.9 for word in after)
+
+
+def test_numbers_are_left_alone_in_other_languages():
+    assert [formats_numbers(tag) for tag in (None, "en-GB", "zh-TW", "de")] == [True] * 3 + [False]
+    assert written("二十五", "ja", itn=True) == "二十五"
+
+
+def test_the_grammars_are_not_loaded_until_they_are_needed():
+    program = (
+        "import sys; from tritone.engine.formatting import Formatter, Word;"
+        "Formatter(None, False).format([Word('twenty')], 'en', False, True);"
+        "sys.exit('wetext' in sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
+@pytest.mark.parametrize(
+    ("language", "text", "expected"),
+    [
+        ("zh", "他看著頭髮說什么", "他看着头发说什么"),
+        ("zh-CN", "效果顯著", "效果显著"),
+        ("zh", "什么效果显著", "什么效果显著"),
+        ("zh-Hans-HK", "後來", "后来"),
+        ("zh-TW", "头发在里面发光", "頭髮在裡面發光"),
+        ("zh-tw", "干擾了皇后", "干擾了皇后"),
+        ("zh-HK", "里面", "裏面"),
+        ("zh-Hant", "汉语", "漢語"),
+        ("yue", "佢哋講", "佢哋講"),
+        ("ja", "東京の図書館", "東京の図書館"),
+        (None, "漢语", "漢语"),
+    ],
+)
+@pytest.mark.parametrize("final", [False, True])
+def test_chinese_comes_out_in_the_script_asked_for(language, text, expected, final):
+    words = PLAIN.format(spoken(text), language, False, final)
+    assert words == spoken(expected)
+
+
+def test_numbers_are_read_in_either_script():
+    assert written("兩千萬元", "zh-TW", itn=True) == "2000萬元"
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("我 用iPhone打 电 话", "我用 iPhone 打电话"),
+        ("今天是monday the day after明天", "今天是 monday the day after 明天"),
+        ("好的, OK吗?", "好的，OK 吗？"),
+        ("有 25 个", "有25个"),
+        ("just English, as it is.", "just English, as it is."),
+        ("これはiPhoneの写真", "これはiPhoneの写真"),
+    ],
+)
+def test_mixed_chinese_and_english_is_spaced(text, expected):
+    assert written(text) == expected
