@@ -207,7 +207,7 @@ def build_punctuation(folder: Path) -> None:
     )
     ids = torch.randint(len(units), (64, 20))
     heard = network.encoder(network.embed(ids), torch.full((64,), 20))[0].mean(dim=(0, 1))
-    leanings = torch.tensor([-100, 2, 0.5, 0, -0.5, -0.5])  # most units have no mark
+    leanings = torch.tensor([-100, 2, 0.5, 0, 0.3, -0.5])  # most units have no mark
     network.decoder.bias.copy_(leanings - network.decoder.weight @ heard)
     metadata = {
         "model_type": "ct_transformer",

@@ -32,6 +32,8 @@ def written(text, language=None, itn=False, final=True):
         ("on march third twenty twenty four", "on March 3 2024"),
         ("the fifth of may nineteen ninety", "5 May 1990"),
         ("in nineteen eighty four", "in 1984"),
+        ("eighteen forty five and eighteen forty nine a man", "1845 and 1849 a man"),
+        ("the one hundred and first of twenty four hours", "the 101st of 24 hours"),
         ("at three thirty p m.", "at 3:30 p.m."),
         ("twenty five dollars and fifty cents", "$25.50"),
         ("two million dollars", "$2 million"),
@@ -49,7 +51,7 @@ def written(text, language=None, itn=False, final=True):
         ("两千万元", "2000万元"),
         ("增长了百分之五十", "增长了50%"),
         ("三分之一", "1/3"),
-        ("等了二十分钟", "等了20min"),
+        ("等了二十分钟", "等了20分钟"),
         ("电话幺三八零零幺三八零零零", "电话13800138000"),
         ("我们一起花了三十五美元买 twenty five apples", "我们一起花了$35买25 apples"),
     ],
@@ -62,6 +64,7 @@ def test_spoken_numbers_come_out_written(text, expected):
 ORDINARY = """no one|no one knows|one of them|one day|one another|he is the one|wait a second
 one second please|a second chance|the first time|first of all|you may first ask|often|someone
 doctor smith for example|go to google dot com|twenty-odd years|a quarter to one
+which one am i|open twenty four seven|one hour later|三三两两|三十而立
 一起|我们一起去|一些|一下|一直|一样|一定|万一下雨|千万不要|十分感谢|一点一点地|一模一样|三心二意
 乱七八糟|十字路口|十万火急|十几个|二十几岁|几十万|星期三|九寨沟|第一|统一"""
 
@@ -69,6 +72,12 @@ doctor smith for example|go to google dot com|twenty-odd years|a quarter to one
 @pytest.mark.parametrize("text", re.split("[|\n]", ORDINARY))
 def test_ordinary_phrases_stay_as_they_are(text):
     assert written(text, itn=True) == text
+
+
+@pytest.mark.parametrize("digit", ["一", " one"])
+def test_a_run_of_digits_is_read_up_to_a_limit(digit):
+    assert written(digit * 40, itn=True).count("1") > 30
+    assert written(digit * 41, itn=True) == (digit * 41).strip()
 
 
 def test_a_written_number_spans_the_words_that_were_spoken():

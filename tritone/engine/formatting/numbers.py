@@ -16,17 +16,7 @@ from tritone.engine.formatting.chinese import HAN
 from tritone.engine.words import Word
 
 # The grammars also abbreviate titles and join up addresses, which nobody asked for.
-_KINDS = {
-    "cardinal",
-    "decimal",
-    "ordinal",
-    "fraction",
-    "measure",
-    "money",
-    "date",
-    "time",
-    "telephone",
-}
+_KINDS = {"cardinal", "decimal", "ordinal", "fraction", "measure", "money", "date", "time"}
 
 _STRETCHES = {"zh": re.compile(f"[{HAN}]+"), "en": re.compile("[a-z][a-z' ]*")}
 _NUMERAL = {
@@ -36,11 +26,26 @@ _NUMERAL = {
         r"|twent|first|second|ninth)"
     ),
 }
-# Ordinary phrases that the grammars take for numbers.
-_SET_PHRASES = re.compile(
-    "(?<![零一二三四五六七八九点百千])十分(?![钟之])|十字|十足|十万火急|十全十美|一点一[点滴]"
-    "|[一二两三四五六七八九]?十几|几十[万亿]?"
-    r"|\b(?:you|we|i|he|she|it|they) may\b"
+# What the grammars are not shown, since they would misread it.
+_HIDDEN = re.compile(
+    "|".join(
+        [
+            # Set phrases and rough counts.
+            "(?<![零一二三四五六七八九点百千])十分(?![钟之])|十字|十足|十万火急|十全十美|一点一[点滴]",
+            "三三两两|七七八八|三十而立|双十[一二]|[一二两三四五六七八九]?十几|几十[万亿]?",
+            r"\b(no|which|this|that|the|any|each|every) one\b"
+            r"(?! (hundred|thousand|\w+illion|point))",
+            r"\b(you|we|i|he|she|it|they) may\b|\btwenty four seven\b",
+            # Durations keep their unit: "1 h later" is not how people write.
+            r"(?<!每)小时|分钟|(?<!per )\b(hours?|minutes?|seconds)\b(?! past)",
+            # Words that stand between two numbers, or behind one, without being part of it.
+            r"(?<!hundred)(?<!thousand)(?<!illion) and\b(?! [a-z ]{3,14} cents?\b)",
+            r"\ba\b(?! (m|half|quarter|hundred|thousand)\b)",
+            # The grammars' time grows faster than the length of a run of digits.
+            "[零〇幺一二三四五六七八九]{41,}",
+            r"(\b(zero|oh|one|two|three|four|five|six|seven|eight|nine)\b ?){41,}",
+        ]
+    )
 )
 _ORDINARY = re.compile(
     "(one )?second|first|third|fourth|fifth|sixth|seventh|eighth|ninth|quarter to .*"
@@ -66,14 +71,20 @@ def write_numbers(words: list[Word]) -> list[Word]:
 def _rewrites(text: str) -> Iterator[_Rewrite]:
     # Neither step moves a character, so offsets in `plain` are offsets in `text`.
     plain = re.sub("[A-Z-]", lambda found: found[0].lower().replace("-", " "), text)
-    plain = _SET_PHRASES.sub(lambda phrase: "|" * len(phrase[0]), plain)
+    plain = _HIDDEN.sub(lambda phrase: "|" * len(phrase[0]), plain)
     for language, pattern in _STRETCHES.items():
         for stretch in pattern.finditer(plain):
             for found in _read(stretch[0], language):
                 start, stop = stretch.start() + found.input_start, stretch.start() + found.input_end
-                is_number = found.token_type in _KINDS and not _ORDINARY.fullmatch(found.input_text)
-                if is_number and found.output_text and not _splits_word(text, start, stop):
+                if _is_number(found) and not _splits_word(text, start, stop):
                     yield _Rewrite(start, stop, _polish(found, language))
+
+
+def _is_number(found: Any) -> bool:
+    if found.token_type == "telephone":  # which also takes "forty nine b" for the serial 409b
+        return not re.search("[a-z]", found.output_text) and "ty " not in found.input_text
+    is_ordinary = _ORDINARY.fullmatch(found.input_text)
+    return found.token_type in _KINDS and bool(found.output_text) and not is_ordinary
 
 
 def _splits_word(text: str, start: int, stop: int) -> bool:
@@ -85,8 +96,11 @@ def _splits_word(text: str, start: int, stop: int) -> bool:
 def _read(stretch: str, language: str) -> tuple[Any, ...]:
     if not _NUMERAL[language].search(stretch):
         return ()
+    normalizer = _normalizer(language)
     try:
-        return tuple(_normalizer(language).normalize_with_mapping(stretch).mappings)
+        if normalizer.normalize(stretch) == stretch.strip():  # far cheaper than the mapping
+            return ()
+        return tuple(normalizer.normalize_with_mapping(stretch).mappings)
     except (RuntimeError, ValueError):  # no path through the grammar: the words stay as spoken
         return ()
 

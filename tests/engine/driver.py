@@ -1,0 +1,60 @@
+"""Drives a model family through its seam, as the three stages would."""
+
+from itertools import zip_longest
+from pathlib import Path
+
+import numpy as np
+
+from tritone.engine.families.seam import Build, Step
+from tritone.engine.filterbank import FrameStream
+from tritone.engine.options import Options
+from tritone.engine.runtime import Runtime
+from tritone.engine.words import group_words, join_words
+
+MODELS = Path(__file__).parents[1] / "models"
+DEFAULTS = Options()
+MAX_STREAMS = 8
+
+
+def prepare(family, source, target, precision="fp32"):
+    build = Build(precision)
+    names = family.choose_files(sorted(path.name for path in source.iterdir()), build)
+    family.prepare([source / name for name in names], target, build, lambda message: None)
+    return target
+
+
+class Driver:
+    def __init__(self, family, folder):
+        self.traits = family.traits(folder)
+        self.vocabulary = family.vocabulary(folder)
+        self.model = family.load(folder, Runtime(max_streams=MAX_STREAMS, max_batch_size=4))
+
+    def steps(self, state, audio, cuts=(), partial=False):
+        """The steps of one segment, whose audio is cut at the given samples."""
+        frames = FrameStream(self.traits.filterbank)
+        *early, last = np.split(audio, cuts)
+        steps = [Step(state, frames.push(piece, False), False, partial) for piece in early]
+        return [*steps, Step(state, frames.push(last, True), True)]
+
+    def together(self, clips, options=DEFAULTS, packet=None):
+        """Each clip's final, as a stream of its own. All advance in the same calls."""
+        states = [self.model.open(options) for _ in clips]
+        streams = [
+            self.steps(state, clip, range(packet, len(clip), packet) if packet else ())
+            for state, clip in zip(states, clips, strict=True)
+        ]
+        finals = {}
+        for turn in zip_longest(*streams):
+            steps = [step for step in turn if step]
+            for step, answer in zip(steps, self.model.advance(steps), strict=True):
+                finals[id(step.state)] = answer
+        for state in states:
+            self.model.close(state)
+        return [finals[id(state)] for state in states]
+
+    def alone(self, clip, options=DEFAULTS):
+        return self.together([clip], options)[0]
+
+    def text(self, hypothesis):
+        pieces = self.vocabulary.pieces([token.id for token in hypothesis.tokens])
+        return join_words(group_words(hypothesis.tokens, pieces))
