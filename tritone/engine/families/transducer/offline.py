@@ -1,0 +1,51 @@
+"""A transducer whose encoder reads whole segments."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from tritone.engine.audio import Floats, Frames
+from tritone.engine.families.seam import Hypothesis
+from tritone.engine.families.transducer import layout
+from tritone.engine.families.transducer.search import Beam, Search
+from tritone.engine.families.whole_segments import Segment, WholeSegments
+from tritone.engine.options import Options
+from tritone.engine.runtime import Runtime
+
+_SILENCE = math.log(1e-10)
+_FEWEST_FRAMES = 16  # the encoder's first convolutions fail on less than they span
+
+
+class OfflineTransducer(WholeSegments[Beam]):
+    def __init__(self, folder: Path, model: layout.Description, runtime: Runtime) -> None:
+        self._encoder = runtime.session(folder / layout.ENCODER)
+        self._search = Search(folder, model, runtime)
+        # Padding leaks into a Zipformer's last frames, and one segment already fills a CPU's
+        # matrix products. So only a GPU reads segments together.
+        self._batch_size = 1 if runtime.gpu is None else runtime.max_batch_size
+
+    def context(self, options: Options) -> Beam:
+        return self._search.open(options)
+
+    def read(self, segments: Sequence[Segment[Beam]]) -> list[Hypothesis]:
+        order = sorted(range(len(segments)), key=lambda index: len(segments[index].frames))
+        beams = [segment.context.fresh() for segment in segments]
+        encoded: list[Floats] = []
+        for start in range(0, len(order), self._batch_size):
+            batch = order[start : start + self._batch_size]
+            encoded += self._encode([segments[index].frames for index in batch])
+        self._search.advance([beams[index] for index in order], encoded)
+        return [
+            self._search.best(beam, whole_hotwords_only=segment.final)
+            for beam, segment in zip(beams, segments, strict=True)
+        ]
+
+    def _encode(self, batch: Sequence[Frames]) -> list[Floats]:
+        lengths = np.array([max(len(frames), _FEWEST_FRAMES) for frames in batch], np.int64)
+        padded = np.full((len(batch), lengths.max(), batch[0].shape[1]), _SILENCE, np.float32)
+        for row, frames in zip(padded, batch, strict=True):
+            row[: len(frames)] = frames
+        encoded, counts = self._encoder.run(None, {"x": padded, "x_lens": lengths})
+        return [row[:count] for row, count in zip(encoded, counts, strict=True)]

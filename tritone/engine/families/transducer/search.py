@@ -1,0 +1,167 @@
+"""Turns the encoder's frames into tokens, for a batch of streams at a time.
+
+Both searches take at most one token a frame, count `<unk>` as blank, and rank paths and apply
+hotwords as sherpa-onnx does, so that the two give the same tokens.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import numpy.typing as npt
+
+from tritone.engine.audio import Floats
+from tritone.engine.context_graph import NO_MATCH, ContextGraph, Match, at_stake
+from tritone.engine.families.seam import Hypothesis, Token
+from tritone.engine.families.transducer import layout
+from tritone.engine.families.transducer.spelling import Speller
+from tritone.engine.options import Options
+from tritone.engine.runtime import Runtime
+
+_BLANK = 0
+_PATHS_FOR_HOTWORDS = 4
+_LOOKAHEAD = 8  # the frames that greedy search scores at once, expecting most to be blank
+
+
+class Trail(NamedTuple):
+    """One reading of a segment so far."""
+
+    ids: tuple[int, ...] = ()
+    tokens: tuple[Token, ...] = ()
+    score: float = 0.0
+    match: Match = NO_MATCH
+
+
+@dataclass(eq=False)
+class Beam:
+    """A stream's search through its open segment. One of width 1 is greedy."""
+
+    width: int
+    hotwords: ContextGraph | None
+    trails: list[Trail] = field(default_factory=lambda: [Trail()])
+    frames: int = 0
+
+    def fresh(self) -> "Beam":
+        return Beam(self.width, self.hotwords)
+
+
+class Search:
+    def __init__(self, folder: Path, model: layout.Description, runtime: Runtime) -> None:
+        self._decoder = runtime.session(folder / layout.DECODER)
+        self._joiner = runtime.session(folder / layout.JOINER)
+        self._speller = Speller(model.symbols, folder / layout.PIECES)
+        self._frame_seconds = model.frame_seconds
+        self._start = (-1,) * (model.context_size - 1) + (_BLANK,)
+        self._is_blank = np.array([symbol == "<unk>" for symbol in model.symbols])
+        self._is_blank[_BLANK] = True
+
+    def open(self, options: Options) -> Beam:
+        width = options.beam_size or 1
+        if not options.hotwords:
+            return Beam(width, None)
+        # A bonus only reorders the paths that are kept, so it needs more than one.
+        width = width if width > 1 else _PATHS_FOR_HOTWORDS
+        return Beam(width, self._speller.graph(options.hotwords))
+
+    def advance(self, beams: Sequence[Beam], encoded: Sequence[Floats]) -> None:
+        """Take each beam through its next frames, [frames, joiner width]."""
+        for search, greedy in ((self._greedy, True), (self._modified_beam, False)):
+            rows = [row for row, beam in enumerate(beams) if (beam.width == 1) == greedy]
+            if rows:
+                search([beams[row] for row in rows], [encoded[row] for row in rows])
+        for beam, frames in zip(beams, encoded, strict=True):
+            beam.frames += len(frames)
+
+    def best(self, beam: Beam, whole_hotwords_only: bool = False) -> Hypothesis:
+        def score_per_token(trail: Trail) -> float:
+            unearned = at_stake(trail.match) if whole_hotwords_only else 0
+            return (trail.score - unearned) / (len(self._start) + len(trail.ids))
+
+        return Hypothesis(max(beam.trails, key=score_per_token).tokens)
+
+    def _greedy(self, beams: Sequence[Beam], encoded: Sequence[Floats]) -> None:
+        """Each turn takes every stream to its next token, or past a run of blanks."""
+        frames = np.concatenate(encoded)
+        stops = np.cumsum([len(each) for each in encoded])
+        starts = np.concatenate([[0], stops[:-1]])
+        cursors = starts.copy()
+        contexts = self._contexts([beam.trails[0] for beam in beams])
+        found: list[list[Token]] = [[] for _ in beams]
+        while len(rows := np.flatnonzero(cursors < stops)):
+            ahead = cursors[rows, None] + np.arange(_LOOKAHEAD)
+            row_of, offset_of = np.nonzero(ahead < stops[rows, None])
+            frame_of = ahead[row_of, offset_of]
+            logits = self._join(frames[frame_of], self._decode(contexts[rows])[row_of])
+            ids = logits.argmax(axis=1)
+            spoken = np.flatnonzero(~self._is_blank[ids])
+            first = spoken[np.unique(row_of[spoken], return_index=True)[1]]
+            speakers = rows[row_of[first]]
+            cursors[rows] += _LOOKAHEAD
+            cursors[speakers] = frame_of[first] + 1
+            contexts[speakers] = np.column_stack([contexts[speakers, 1:], ids[first]])
+            logprobs = _log_softmax(logits[first]).max(axis=1)
+            offsets = frame_of[first] - starts[speakers]
+            columns = (speakers, ids[first], offsets, logprobs)
+            for row, token, offset, logprob in zip(*(c.tolist() for c in columns), strict=True):
+                found[row].append(self._token(token, beams[row].frames + offset, logprob))
+        for beam, tokens in zip(beams, found, strict=True):
+            if tokens:
+                trail = beam.trails[0]
+                new_ids = tuple(token.id for token in tokens)
+                beam.trails = [Trail(trail.ids + new_ids, (*trail.tokens, *tokens))]
+
+    def _modified_beam(self, beams: Sequence[Beam], encoded: Sequence[Floats]) -> None:
+        for offset in range(max(map(len, encoded))):
+            rows = [row for row, frames in enumerate(encoded) if offset < len(frames)]
+            counts = [len(beams[row].trails) for row in rows]
+            trails = [trail for row in rows for trail in beams[row].trails]
+            frames = np.repeat([encoded[row][offset] for row in rows], counts, axis=0)
+            logprobs = _log_softmax(self._join(frames, self._decode(self._contexts(trails))))
+            for row, own in zip(rows, np.split(logprobs, np.cumsum(counts[:-1])), strict=True):
+                self._extend(beams[row], own, beams[row].frames + offset)
+
+    def _extend(self, beam: Beam, logprobs: Floats, frame: int) -> None:
+        """Keep the likeliest continuations, and merge those that spell the same tokens."""
+        so_far = np.array([[trail.score] for trail in beam.trails], np.float32)
+        scores = (logprobs + so_far).ravel()
+        width = min(beam.width, len(scores))
+        likeliest = np.argpartition(scores, -width)[-width:]
+        kept: dict[tuple[int, ...], Trail] = {}
+        for index in likeliest[np.argsort(-scores[likeliest])].tolist():
+            row, token = divmod(index, logprobs.shape[1])
+            ids, tokens, _, match = beam.trails[row]
+            score = float(scores[index])
+            if not self._is_blank[token]:
+                ids += (token,)
+                tokens += (self._token(token, frame, float(logprobs[row, token])),)
+                if beam.hotwords:
+                    gain, match = beam.hotwords.step(match, token)
+                    score += gain
+            if twin := kept.get(ids):
+                kept[ids] = twin._replace(score=float(np.logaddexp(twin.score, score)))
+            else:
+                kept[ids] = Trail(ids, tokens, score, match)
+        beam.trails = list(kept.values())
+
+    def _contexts(self, trails: Sequence[Trail]) -> npt.NDArray[np.int64]:
+        size = len(self._start)
+        return np.array([(self._start + trail.ids[-size:])[-size:] for trail in trails], np.int64)
+
+    def _decode(self, contexts: npt.NDArray[np.int64]) -> Floats:
+        decoded: Floats = self._decoder.run(None, {"y": contexts})[0]
+        return decoded
+
+    def _join(self, encoded: Floats, decoded: Floats) -> Floats:
+        logits: Floats = self._joiner.run(None, {"encoder_out": encoded, "decoder_out": decoded})[0]
+        return logits
+
+    def _token(self, token: int, frame: int, logprob: float) -> Token:
+        return Token(token, frame * self._frame_seconds, (frame + 1) * self._frame_seconds, logprob)
+
+
+def _log_softmax(logits: Floats) -> Floats:
+    shifted: Floats = logits - logits.max(axis=1, keepdims=True)
+    shifted -= np.log(np.exp(shifted).sum(axis=1, keepdims=True))
+    return shifted

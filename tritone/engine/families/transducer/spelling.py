@@ -1,0 +1,67 @@
+"""Spells hotwords in a model's tokens, as its training text would have been."""
+
+import math
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from sentencepiece import SentencePieceProcessor
+from tokenizers.models import Unigram
+
+from tritone.engine.context_graph import ContextGraph
+from tritone.engine.options import Hotword
+from tritone.engine.symbols import BYTE_ALPHABET, CJK, WORD_START, Symbols
+
+_BONUS = 1.5  # in log-probability, for each token of a hotword
+_UNIT = re.compile(f"[{CJK}]|[^{CJK} ]+")  # a word, or a character of an unspaced script
+_SPACED_CHARACTER = re.compile(f"{WORD_START}[{CJK}]")
+
+
+class Speller:
+    def __init__(self, symbols: Sequence[str], pieces: Path) -> None:
+        self._ids = {symbol: index for index, symbol in enumerate(symbols)}
+        vocabulary = Symbols(symbols)
+        self._byte_level = vocabulary.byte_level
+        self._spaces_characters = self._byte_level or any(map(_SPACED_CHARACTER.match, symbols))
+        text = "".join(symbol for symbol in symbols if symbol.isascii() and symbol.isalpha())
+        text = text or "".join(symbol for symbol in symbols if not symbol.startswith("<"))
+        self._case = str.upper if text.isupper() else str.lower if text.islower() else str
+        self._letters = set("".join(symbol for symbol in symbols if not symbol.startswith("<")))
+        self._split = _trained_splitter(pieces) if pieces.exists() else _guessed_splitter(symbols)
+
+    def graph(self, hotwords: Sequence[Hotword]) -> ContextGraph:
+        return ContextGraph((self.spell(each.phrase), _BONUS * each.boost) for each in hotwords)
+
+    def spell(self, phrase: str) -> list[int]:
+        """No tokens if the model cannot write the phrase."""
+        phrase = self._case(phrase.replace("’", "'"))
+        marks = {ord(c): " " for c in set(phrase) - self._letters if not c.isalnum()}
+        tokens: list[int] = []
+        for unit in _UNIT.findall(phrase.translate(marks)):
+            pieces = self._pieces(unit)
+            if not all(piece in self._ids for piece in pieces):
+                return []
+            tokens += (self._ids[piece] for piece in pieces)
+        return tokens
+
+    def _pieces(self, unit: str) -> list[str]:
+        unspaced = not self._spaces_characters and _SPACED_CHARACTER.match(WORD_START + unit)
+        if self._byte_level:
+            unit = "".join(BYTE_ALPHABET[byte] for byte in unit.encode())
+        pieces = self._split(unit)
+        if pieces[:1] == [WORD_START] and (unspaced or WORD_START not in self._ids):
+            return pieces[1:]
+        return pieces
+
+
+def _trained_splitter(path: Path) -> Callable[[str], list[str]]:
+    processor = SentencePieceProcessor(model_file=str(path))
+    return lambda word: list(processor.encode(word, out_type=str))
+
+
+def _guessed_splitter(symbols: Sequence[str]) -> Callable[[str], list[str]]:
+    """Sentencepiece lists its commonest pieces first, so a piece's rank stands in for its score."""
+    listed = ["<unk>", *symbols, WORD_START]
+    ranked = [(symbol, -math.log(10 * rank)) for rank, symbol in enumerate(listed, 1) if symbol]
+    model = Unigram(ranked, 0, byte_fallback="<0x00>" in symbols)
+    return lambda word: [token.value for token in model.tokenize(WORD_START + word)]
