@@ -33,6 +33,8 @@ def group_words(tokens: Sequence[Token], pieces: Sequence[bytes]) -> list[Word]:
     for text, members in _whole_characters(tokens, pieces):
         if groups and not _starts_word(groups[-1][0], text):
             earlier_text, earlier_members = groups.pop()
+            if _is_punctuation(text):
+                members = []  # it is not spoken: its time is the pause after the word
             text, members = earlier_text + text, earlier_members + members
         groups.append((text, members))
     return [_word(text, members) for text, members in groups if text.strip()]
@@ -63,6 +65,10 @@ def _starts_word(before: str, text: str) -> bool:
     if not text[0].isalnum():
         return False
     return is_unspaced(text[0]) or any(map(is_unspaced, before))
+
+
+def _is_punctuation(text: str) -> bool:
+    return all(unicodedata.category(character).startswith("P") for character in text)
 
 
 def _word(text: str, tokens: Sequence[Token]) -> Word:

@@ -1,0 +1,106 @@
+"""Runs Whisper's decoder over a batch of segments, with their keys and values cached.
+
+Every token fed takes the next *column* of its row's cache, and names the columns that it attends
+to. So the beams of a search share one row, and a rejected guess is simply never named again.
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from tritone.engine.audio import Floats
+from tritone.engine.families.whisper.encoder import Encoded
+from tritone.engine.families.whisper.graphs import MASKED, row_picker
+from tritone.engine.families.whisper.spec import DECODER, MEMORY, Spec
+from tritone.engine.runtime import Array, Network, Resident, Runtime
+
+# Vector kernels sum a row's last few elements in another order. With rows padded to whole
+# vectors, a longer companion only adds zeros, and the sums come out the same to the last bit.
+_VECTOR = 16
+
+
+class Fed(NamedTuple):
+    token: int
+    columns: Sequence[int]  # of the text so far, the token's own column last
+
+
+class Prediction(NamedTuple):
+    """What the decoder makes of one column."""
+
+    candidates: Array  # the best next tokens, the best first
+    logprobs: Floats
+    attention: Floats  # [alignment heads, positions]
+
+
+class Decoder:
+    def __init__(self, folder: Path, spec: Spec, runtime: Runtime) -> None:
+        layers = [f"{part}{index}" for index in range(spec.decoder_layers) for part in "kv"]
+        self.audio_caches = [f"audio_{layer}" for layer in layers]
+        self.text_caches = [f"text_{layer}" for layer in layers]
+        self.memory = Network(runtime, folder / MEMORY)
+        self.step = Network(runtime, folder / DECODER)
+        picker = row_picker(self.audio_caches + self.text_caches, spec.half)
+        self.pick_rows = Network(runtime, picker.SerializeToString())
+        shape = (1, spec.decoder_heads, 0, spec.width // spec.decoder_heads)
+        self.no_text = np.zeros(shape, np.float16 if spec.half else np.float32)
+
+
+class Batch:
+    def __init__(self, decoder: Decoder, segments: Sequence[Encoded]) -> None:
+        self._decoder = decoder
+        length = -(-max(len(each.states) for each in segments) // _VECTOR) * _VECTOR
+        states = np.zeros((len(segments), length, segments[0].states.shape[1]), np.float32)
+        self._audio_bias = np.full((len(segments), 1, 1, length), MASKED, np.float32)
+        for row, each in enumerate(segments):
+            states[row, : len(each.states)] = each.states
+            self._audio_bias[row, 0, 0, : len(each.bias)] = each.bias
+        _, self._audio = decoder.memory.run({"states": states}, fetch=0)
+        self.forget_text()
+
+    def forget_text(self) -> None:
+        self.columns = 0
+        empty = self._decoder.no_text.repeat(len(self._audio_bias), axis=0)
+        self._text: list[Resident] = [empty] * len(self._audio)
+
+    def feed(
+        self, rows: Sequence[Sequence[Fed]], width: int = 0
+    ) -> tuple[list[list[Prediction]], Floats]:
+        """Return a prediction for each token fed, and each row's `openings` (see the graph)."""
+        width = width or max(map(len, rows))
+        tokens, positions = np.zeros((2, len(rows), width), np.int64)
+        bias = np.full((len(rows), 1, width, self.columns + width), MASKED, np.float32)
+        for row, fed in enumerate(rows):
+            for offset, (token, columns) in enumerate(fed):
+                tokens[row, offset], positions[row, offset] = token, len(columns) - 1
+                bias[row, 0, offset, list(columns)] = 0
+        inputs = self._caches() | {
+            "tokens": tokens,
+            "positions": positions,
+            "text_bias": bias,
+            "audio_bias": self._audio_bias,
+        }
+        outputs, self._text = self._decoder.step.run(inputs, fetch=4)
+        candidates, logprobs, openings, attention = outputs
+        self.columns += width
+        predictions = [
+            [
+                Prediction(
+                    candidates[row, offset], logprobs[row, offset], attention[row, :, offset]
+                )
+                for offset in range(len(fed))
+            ]
+            for row, fed in enumerate(rows)
+        ]
+        return predictions, openings[:, 0]
+
+    def keep(self, rows: Sequence[int]) -> None:
+        inputs = self._caches() | {"rows": np.array(rows, np.int64)}
+        _, kept = self._decoder.pick_rows.run(inputs, fetch=0)
+        self._audio, self._text = kept[: len(self._audio)], kept[len(self._audio) :]
+        self._audio_bias = self._audio_bias[list(rows)]
+
+    def _caches(self) -> dict[str, Resident]:
+        names = self._decoder.audio_caches + self._decoder.text_caches
+        return dict(zip(names, self._audio + self._text, strict=True))

@@ -1,0 +1,37 @@
+"""Spells hotwords in Whisper's tokens, in each form in which Whisper may write them."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+from tokenizers import CompiledTokenizer, Tokenizer
+
+from tritone.engine.context_graph import ContextGraph
+from tritone.engine.families.whisper.spec import TOKENIZER
+from tritone.engine.options import Hotword
+from tritone.engine.words import is_unspaced
+
+BONUS = 2.0  # added to the log-probability of each of a hotword's tokens
+
+
+class HotwordSpeller:
+    def __init__(self, folder: Path) -> None:
+        self._path = folder / TOKENIZER
+
+    @cached_property
+    def _tokenizer(self) -> CompiledTokenizer:
+        return Tokenizer.from_file(str(self._path)).compile()
+
+    def graph(self, hotwords: Sequence[Hotword]) -> ContextGraph:
+        return ContextGraph(
+            (self._tokenizer.encode(form).ids, BONUS * hotword.boost)
+            for hotword in hotwords
+            for form in _forms(hotword.phrase)
+        )
+
+
+def _forms(phrase: str) -> set[str]:
+    cased = {phrase, phrase[0].upper() + phrase[1:]}
+    if phrase.isupper():  # an acronym, or a list written for a model that knows only capitals
+        cased |= {phrase.lower(), phrase.title()}
+    return {f" {form}" for form in cased} | (cased if is_unspaced(phrase[0]) else set())

@@ -1,0 +1,142 @@
+"""Chooses one segment's tokens. Greedy search is the beam search with one path."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from tritone.engine.audio import Floats
+from tritone.engine.context_graph import NO_MATCH, ContextGraph, Match, at_stake
+from tritone.engine.families.whisper.decoder import Fed, Prediction
+from tritone.engine.families.whisper.spec import Spec
+
+# A loop is a phrase said this often, over this many tokens: more than any dictated number holds.
+_LOOP_REPEATS = 4
+_LOOP_TOKENS = 32
+_LONGEST_LOOPED_PHRASE = 40
+
+# A partial keeps a word of its predecessor that is at least half as likely as the best one.
+_DRAFT_TOLERANCE = math.log(2)
+
+
+@dataclass(frozen=True)
+class Path:
+    tokens: tuple[int, ...] = ()
+    logprobs: tuple[float, ...] = ()
+    columns: tuple[int, ...] = ()  # of the prompt, and of each token once it has been fed
+    score: float = 0.0
+    match: Match = NO_MATCH
+
+    @property
+    def settled_score(self) -> float:
+        return self.score - at_stake(self.match)
+
+
+class Search:
+    def __init__(self, spec: Spec, width: int, hotwords: ContextGraph | None, budget: int) -> None:
+        """`budget` is the most tokens that the segment may take."""
+        self._spec, self._width, self._hotwords, self._budget = spec, width, hotwords, budget
+        self._predictions: dict[int, Prediction] = {}
+        self._banned: dict[tuple[int, ...], list[int]] = {(): list(spec.never_first)}
+        self._live: list[Path] = []
+        self._ended: list[Path] = []
+
+    @property
+    def done(self) -> bool:
+        return not self._live
+
+    @property
+    def best(self) -> Path:
+        return max(self._ended, key=lambda path: path.score)
+
+    def attention(self, path: Path) -> list[Floats]:
+        """Where the decoder looked as it chose each token, and then the end."""
+        columns = path.columns[-len(path.tokens) - 1 :]
+        return [self._predictions[column].attention for column in columns]
+
+    def begin(self, predictions: Sequence[Prediction], draft: Sequence[int]) -> None:
+        """Take the predictions for the prompt and the draft, and keep the draft while it holds."""
+        self._predictions = dict(enumerate(predictions))
+        path = Path(columns=tuple(range(len(predictions) - len(draft))))
+        for token in draft:
+            options = {each.tokens[-1]: each for each in self._successors(path, also=token)}
+            best = max(each.score for each in options.values())
+            if token not in options or options[token].score < best - _DRAFT_TOLERANCE:
+                break
+            path = replace(options[token], columns=(*path.columns, len(path.columns)))
+        self._extend([path])
+
+    def to_feed(self, first_column: int) -> list[Fed]:
+        return [
+            Fed(path.tokens[-1], (*path.columns, column))
+            for column, path in enumerate(self._live, first_column)
+        ]
+
+    def advance(self, fed: Sequence[Fed], predictions: Sequence[Prediction]) -> None:
+        paths = []
+        for path, (_, columns), prediction in zip(self._live, fed, predictions, strict=True):
+            self._predictions[columns[-1]] = prediction
+            paths.append(Path(path.tokens, path.logprobs, tuple(columns), path.score, path.match))
+        self._budget -= 1
+        if paths and (start := _second_round_of_loop(paths[0].tokens)):
+            paths = [self._leave_loop(paths[0], start)]
+        self._extend(paths)
+
+    def _extend(self, paths: Sequence[Path]) -> None:
+        live = []
+        for path in paths:
+            if self._budget <= 0 or len(path.columns) >= self._spec.max_tokens:
+                self._ended.append(replace(path, score=path.settled_score))
+                continue
+            for rank, longer in enumerate(self._successors(path)):
+                if longer.tokens[-1] != self._spec.end:
+                    live.append(longer)
+                elif rank == 0:  # an end that is second best would only drop words
+                    self._ended.append(replace(path, score=longer.score))
+        live.sort(key=lambda path: -path.score)
+        kept = live[: self._width]
+        if self._hotwords and self._width > 1 and live:
+            # Unfinished hotwords must not crowd out the reading that needs none of them.
+            plain = max(live, key=lambda path: path.settled_score)
+            if not any(path is plain for path in kept):
+                kept[-1] = plain
+        to_beat = max((path.score for path in self._ended), default=-math.inf)
+        self._live = [path for path in kept if path.score > to_beat]
+
+    def _successors(self, path: Path, also: int | None = None) -> Iterator[Path]:
+        """The likeliest continuations, the best first, then those that spell a hotword."""
+        prediction = self._predictions[path.columns[-1]]
+        banned = self._banned.get(path.tokens, ())
+        prefixes = (*path.match, self._hotwords.root) if self._hotwords else ()
+        wanted = self._width
+        for token, logprob in zip(
+            prediction.candidates.tolist(), prediction.logprobs.tolist(), strict=True
+        ):
+            if token in banned:
+                continue
+            if wanted > 0 or token == also or any(token in each.branches for each in prefixes):
+                gain, match = self._hotwords.step(path.match, token) if self._hotwords else (0, ())
+                tokens, logprobs = (*path.tokens, token), (*path.logprobs, logprob)
+                yield Path(tokens, logprobs, path.columns, path.score + logprob + gain, match)
+            wanted -= 1
+            if wanted <= 0 and not prefixes and also is None:
+                return
+
+    def _leave_loop(self, path: Path, start: int) -> Path:
+        """Go back to where the phrase began again and say something else: words may follow."""
+        tokens, logprobs = path.tokens[:start], path.logprobs[:start]
+        self._banned.setdefault(tokens, []).append(path.tokens[start])
+        self._ended.clear()
+        return Path(tokens, logprobs, path.columns[: start - len(path.tokens)], sum(logprobs))
+
+
+def _second_round_of_loop(tokens: Sequence[int]) -> int | None:
+    """If the tokens end in a loop, the index at which its phrase is first repeated."""
+    for period in range(1, min(_LONGEST_LOOPED_PHRASE, len(tokens) // _LOOP_REPEATS) + 1):
+        span = max(period * _LOOP_REPEATS, _LOOP_TOKENS)
+        if (
+            span <= len(tokens)
+            and tokens[-1] == tokens[-1 - period]
+            and tokens[period - span :] == tokens[-span:-period]
+        ):
+            return len(tokens) - span + period
+    return None
