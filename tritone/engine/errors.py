@@ -1,8 +1,10 @@
 """The two ways in which things go wrong: a request is refused, or a node cannot be set up."""
 
-from typing import Literal
+from typing import Literal, cast
 
-Code = Literal["invalid_argument", "too_large", "overloaded", "expired", "internal"]
+Code = Literal[
+    "invalid_argument", "too_large", "overloaded", "expired", "shutting_down", "internal"
+]
 
 
 class Refusal(Exception):
@@ -10,6 +12,11 @@ class Refusal(Exception):
 
     def __init__(self, code: Code, message: str) -> None:
         super().__init__(f"{code}: {message}")
+
+    @classmethod
+    def parse(cls, text: str) -> "Refusal":
+        code, _, message = text.partition(": ")
+        return cls(cast(Code, code), message)
 
 
 class SetupError(Exception):

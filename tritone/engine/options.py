@@ -57,11 +57,20 @@ class Options:
         for name, value in parameters.items():
             if name not in _PARSERS:
                 raise Refusal("invalid_argument", f"unknown option {name[:40]!r}")
-            try:
-                values[name] = _PARSERS[name](value)
-            except ValueError as error:
-                raise Refusal("invalid_argument", f"{name} {error}") from None
+            values[name] = _parse(name, value, _PARSERS[name])
         return cls(**values)
+
+
+def take_flag(parameters: dict[str, object], name: str) -> bool:
+    """Remove a switch that belongs to one request rather than to its stream."""
+    return name in parameters and bool(_parse(name, parameters.pop(name), _flag))
+
+
+def _parse(name: str, value: object, parser: Callable[[object], Any]) -> Any:
+    try:
+        return parser(value)
+    except ValueError as error:
+        raise Refusal("invalid_argument", f"{name} {error}") from None
 
 
 def _flag(value: object) -> bool:

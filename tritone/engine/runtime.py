@@ -44,7 +44,7 @@ class Runtime:
         session = ort.InferenceSession(source, options, providers=[(_CUDA, cuda)])
         if _CUDA not in session.get_providers():
             raise SetupError(
-                f"ONNX Runtime cannot use GPU {self.gpu}: install tritone[cuda] and a CUDA 13 driver"
+                f"ONNX Runtime cannot use GPU {self.gpu}: it needs tritone[cuda] and CUDA 13"
             )
         session.disable_fallback()
         return session
@@ -74,3 +74,12 @@ class Network:
         self._session.run_with_iobinding(binding)
         outputs = binding.get_outputs()
         return [output.numpy() for output in outputs[:fetch]], outputs[fetch:]
+
+
+def try_gpu(gpu: int) -> None:
+    """Multiply two matrices there, or raise."""
+    from tritone.engine.graph import Graph
+
+    graph, ones = Graph(), np.ones((2, 2), np.float32)
+    product = graph.op("MatMul", graph.input("x", np.float32, [2, 2]), ones)
+    Network(Runtime(gpu), graph.model({"y": product}).SerializeToString()).run({"x": ones})

@@ -1,0 +1,58 @@
+"""Recognises files on a thread that gives way to live calls."""
+
+import os
+import queue
+import threading
+from collections.abc import Sequence
+from concurrent.futures import Future
+from typing import Any
+
+from tritone.engine.families.seam import Hypothesis, Model, Step
+
+Answers = Future[list[Hypothesis | None]]
+Job = tuple[Sequence[Step[Any]], Answers]
+
+_NICENESS = 12
+
+
+def run_together(model: Model[Any], jobs: Sequence[Job]) -> None:
+    """Advance the model once for all the jobs, and settle each one's future."""
+    jobs = [job for job in jobs if job[1].set_running_or_notify_cancel()]
+    steps = [step for steps, _ in jobs for step in steps]
+    try:
+        answers = iter(model.advance(steps) if steps else ())
+    except Exception as error:
+        for _, future in jobs:
+            future.set_exception(error)
+    else:
+        for own_steps, future in jobs:
+            future.set_result([next(answers) for _ in own_steps])
+
+
+class Background:
+    def __init__(self, model: Model[Any], segments_at_once: int) -> None:
+        self._model, self._segments_at_once = model, segments_at_once
+        self._jobs: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
+        self._thread = threading.Thread(target=self._work, name="background", daemon=True)
+        self._thread.start()
+
+    def submit(self, job: Job) -> None:
+        self._jobs.put(job)
+
+    def stop(self) -> None:
+        self._jobs.put(None)
+        self._thread.join()
+
+    def _work(self) -> None:
+        os.nice(_NICENESS)  # on Linux, of this thread alone
+        while True:
+            jobs = [self._jobs.get()]
+            while not self._jobs.empty() and _closings(jobs) < self._segments_at_once:
+                jobs.append(self._jobs.get())
+            run_together(self._model, [job for job in jobs if job])
+            if None in jobs:
+                return
+
+
+def _closings(jobs: Sequence[Job | None]) -> int:
+    return sum(step.last for job in jobs if job for step in job[0])

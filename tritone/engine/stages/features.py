@@ -1,0 +1,175 @@
+"""The first stage: checks a request, finds its speech and turns that into frames."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from tritone.engine.audio import SAMPLE_RATE, Samples, to_samples
+from tritone.engine.errors import Refusal
+from tritone.engine.families.seam import Traits
+from tritone.engine.filterbank import FrameStream
+from tritone.engine.options import Options, take_flag
+from tritone.engine.segmenter import Reason, Segmenter
+from tritone.engine.stages.messages import Envelope, Piece, Segments
+from tritone.engine.stages.offer import Offer
+from tritone.engine.stages.streams import Key, Streams, explain
+from tritone.engine.voice import WINDOW, Silero, VoiceDetector
+
+MAX_REQUEST_SECONDS = 120
+LONGEST_SEGMENT_SECONDS = 30  # with voice activity on, so that any family can be the second pass
+RECORDING_ENDPOINT_MS = 2000  # nobody is waiting, and longer segments read better
+
+_LOUDEST_SAMPLE = 64.0  # float audio may overshoot 1, but 16-bit values are a mistake
+_PARTIAL_STEP = to_samples(0.4)
+_SILENCE_STEP = to_samples(0.5)
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """One request's audio, or one row of it."""
+
+    samples: Samples
+    parameters: Mapping[str, object] = field(default_factory=dict)
+    stream: Key = None  # None for a whole recording
+    start: bool = True
+    end: bool = True
+    error: Refusal | None = None  # what is wrong with the request as a whole
+
+
+@dataclass
+class _Stream:
+    options: Options
+    segmenter: Segmenter
+    frames: FrameStream
+
+
+class Features:
+    def __init__(
+        self,
+        traits: Traits,
+        silero: Silero,
+        offer: Offer,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self._traits, self._silero, self._offer, self._clock = traits, silero, offer, clock
+        self._streams = Streams[_Stream](clock=clock)
+
+    @property
+    def open_streams(self) -> int:
+        return len(self._streams)
+
+    def process(self, chunks: Sequence[Chunk]) -> list[Segments]:
+        self._streams.expire()
+        return [self._answer(chunk) for chunk in chunks]
+
+    def _answer(self, chunk: Chunk) -> Segments:
+        try:
+            return self._segment(chunk)
+        except Exception as error:
+            message = explain(error)
+            self._streams.fail(chunk.stream, message)
+            return Segments(Envelope(chunk.stream, chunk.start, chunk.end, error=message))
+        finally:
+            if chunk.end:
+                self._streams.remove(chunk.stream)
+
+    def _segment(self, chunk: Chunk) -> Segments:
+        parameters = dict(chunk.parameters)
+        finalize, background, discard, probe = (
+            take_flag(parameters, name) for name in ("finalize", "background", "discard", "probe")
+        )
+        if chunk.start:
+            self._streams.remove(chunk.stream)
+            if chunk.error:
+                raise chunk.error
+            if chunk.stream is not None and not (probe and chunk.end):
+                self._check_room()
+            self._streams.add(chunk.stream, self._open(chunk, parameters))
+        stream = self._streams.get(chunk.stream)
+        _check_audio(chunk)
+        close: Reason | None = "end" if chunk.end else "finalize" if finalize else None
+        discard = discard and chunk.end
+        pieces = [] if discard else self._pieces(stream, chunk.samples, close)
+        status: dict[str, Any] = {
+            "next_samples": self._next_samples(stream),
+            "streams": len(self._streams) - chunk.end,
+        }
+        if chunk.start:
+            status |= self._offer.greeting(stream.options)
+        options = stream.options if chunk.start else None
+        envelope = Envelope(chunk.stream, chunk.start, chunk.end, options)
+        resume = stream.segmenter.resume
+        return Segments(envelope, pieces, resume, background, discard, self._clock(), status)
+
+    def _check_room(self) -> None:
+        if len(self._streams) >= self._offer.max_streams:
+            raise Refusal("overloaded", f"the node is at its limit of {len(self._streams)} streams")
+
+    def _open(self, chunk: Chunk, parameters: dict[str, object]) -> _Stream:
+        is_recording = chunk.stream is None
+        defaults = {"endpoint_ms": RECORDING_ENDPOINT_MS} if is_recording else {}
+        options = Options.parse(defaults | parameters)
+        self._offer.check(options)
+        longest = to_samples(self._traits.longest_segment_seconds)
+        if options.vad:
+            longest = min(longest, to_samples(LONGEST_SEGMENT_SECONDS))
+        elif is_recording and len(chunk.samples) <= longest:
+            longest *= 2  # it fits, so no pause need be looked for as it nears the limit
+        segmenter = Segmenter(
+            VoiceDetector(self._silero) if options.vad else None,
+            endpoint=to_samples(options.endpoint_ms / 1000),
+            longest=longest,
+            resume=options.resume,
+        )
+        return _Stream(options, segmenter, FrameStream(self._traits.filterbank))
+
+    def _pieces(self, stream: _Stream, samples: Samples, close: Reason | None) -> list[Piece]:
+        pieces = []
+        for span, audio in stream.segmenter.push(samples, close):
+            closed = span.reason is not None
+            frames = (
+                stream.frames.push(audio, closed).tobytes() if stream.options.recognize else b""
+            )
+            pieces.append(Piece(span, frames))
+            if closed:
+                stream.frames = FrameStream(self._traits.filterbank)
+        return pieces
+
+    def _next_samples(self, stream: _Stream) -> int:
+        """How much audio the caller may gather before anything new could be said."""
+        heard = stream.segmenter.open_samples
+        if heard is None or not stream.options.partials:
+            step = _SILENCE_STEP
+        elif self._traits.chunk_samples:
+            first, later = self._traits.chunk_samples
+            step = first - heard if heard < first else later - (heard - first) % later
+        else:
+            step = _PARTIAL_STEP
+        if stream.options.vad:
+            step = min(step, stream.segmenter.samples_to_endpoint)
+        return max(step, WINDOW // 2)
+
+
+def _check_audio(chunk: Chunk) -> None:
+    if chunk.error:
+        raise chunk.error
+    peak = np.abs(chunk.samples).max(initial=0)
+    if not np.isfinite(peak):
+        raise Refusal("invalid_argument", "the audio holds NaN or infinite samples")
+    if peak > _LOUDEST_SAMPLE:
+        raise Refusal("invalid_argument", f"samples must lie in [-1, 1], but one is {peak:.0f}")
+
+
+def cut_rows(wav: Samples, lengths: Sequence[int]) -> list[Samples]:
+    """The valid samples of each row of a request."""
+    if not all(0 <= length <= wav.shape[1] for length in lengths):
+        raise Refusal("invalid_argument", f"WAV_LENS must be from 0 to {wav.shape[1]}, as WAV is")
+    if sum(lengths) > MAX_REQUEST_SECONDS * SAMPLE_RATE:
+        raise Refusal(
+            "too_large",
+            f"a request holds at most {MAX_REQUEST_SECONDS} s: send longer audio as a sequence",
+        )
+    return [row[:length] for row, length in zip(wav, lengths, strict=True)]

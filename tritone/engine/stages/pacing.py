@@ -1,0 +1,42 @@
+"""Decides which streams get a partial from a model that must read the whole segment again."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+_NEW_FRAMES = 25  # the least that is worth another reading
+_SHARE = 0.5  # of the recognizer's time; the rest stays free for finals
+_LONGEST_TURN_SECONDS = 0.2  # how long partials may keep a final waiting
+_BACKLOG_SECONDS = 0.3
+
+
+@dataclass
+class Pace:
+    """One stream's claim to a partial."""
+
+    new_frames: int = 0
+    not_before: float = 0.0
+
+
+class Pacer:
+    def __init__(self) -> None:
+        self._seconds_each = 0.0
+
+    def choose(self, paces: Sequence[Pace], now: float, delay: float) -> list[int]:
+        """The indices of those whose turn it is. `delay` is how long the batch had to wait."""
+        if delay > _BACKLOG_SECONDS:
+            return []
+        due = [
+            index
+            for index, pace in enumerate(paces)
+            if pace.new_frames >= _NEW_FRAMES and pace.not_before <= now
+        ]
+        due.sort(key=lambda index: paces[index].not_before)
+        room = int(_LONGEST_TURN_SECONDS / self._seconds_each) if self._seconds_each else 1
+        return due[: max(room, 1)]
+
+    def charge(self, paces: Sequence[Pace], began: float, ended: float, speakers: int) -> None:
+        """Make each wait so long that all the speakers' partials together keep to their share."""
+        self._seconds_each = (ended - began) / len(paces)
+        for pace in paces:
+            pace.new_frames = 0
+            pace.not_before = began + self._seconds_each * speakers / _SHARE
