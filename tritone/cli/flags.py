@@ -1,5 +1,6 @@
 """Flags that can also be set from the environment."""
 
+import os
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -24,3 +25,12 @@ def combine(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
         return command
 
     return decorate
+
+
+def without_flags() -> dict[str, str]:
+    """The environment for a command that must see only the flags on its command line."""
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith("TRITONE_") or name == "TRITONE_CACHE"
+    }

@@ -1,0 +1,5 @@
+from tritone.node.backend import DetokenizerAdapter
+
+
+class TritonPythonModel(DetokenizerAdapter):
+    pass

@@ -1,0 +1,5 @@
+from tritone.node.backend import FeaturesAdapter
+
+
+class TritonPythonModel(FeaturesAdapter):
+    pass

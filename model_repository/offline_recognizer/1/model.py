@@ -1,0 +1,5 @@
+from tritone.node.backend import RecognizerAdapter
+
+
+class TritonPythonModel(RecognizerAdapter):
+    pass

@@ -1,0 +1,23 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from tests.support.servers import Serve
+
+
+@pytest.fixture(scope="session")
+def server():
+    """One `tritone serve` with Whisper tiny, for every test that leaves it as it found it."""
+    aliases = ["streaming_wenet", "attention_rescoring", "sensevoice", "infer_bls"]
+    with Serve(*(f"--alias={name}" for name in aliases)) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def speech():
+    """A folder of recorded speech: en/, zh/, other/ and nonspeech/, each with a manifest.jsonl."""
+    folder = os.environ.get("TRITONE_TEST_SPEECH")
+    if not folder:
+        pytest.skip("needs recorded speech: set TRITONE_TEST_SPEECH (see docs/development.md)")
+    return Path(folder)

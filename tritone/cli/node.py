@@ -1,0 +1,216 @@
+"""`tritone node`, `repository` and `probe`, and the node's half of `tritone serve`."""
+
+import asyncio
+import re
+import signal
+import subprocess
+import sys
+from collections.abc import Awaitable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from tritone.cli.flags import combine, option, without_flags
+from tritone.cli.gateway import run_loop, stop_on_signals
+from tritone.engine.errors import SetupError
+from tritone.node.hardware import check_platform
+from tritone.node.settings import Models, Ports
+
+if TYPE_CHECKING:
+    from tritone.node.supervisor import Node
+
+_PORT = click.IntRange(0, 65535)
+
+model_options = combine(
+    option("--model", default=Models.model, help="A Hugging Face id, or a folder."),
+    option("--final-model", help="A second model, for the finals and for files."),
+    option("--punctuation-model", help="Punctuation for models that have none of their own."),
+    option(
+        "--vad-model",
+        type=click.Path(exists=True, dir_okay=False, path_type=Path),
+        help="A copy of Silero's silero_vad_16k_sequence.onnx, instead of fetching it.",
+    ),
+    option(
+        "--device", default=Models.device, metavar="auto|cpu|cuda[:N,...]", help="Where to run."
+    ),
+    option(
+        "--precision",
+        type=click.Choice(["auto", "fp32", "fp16", "int8"]),
+        default=Models.precision,
+        help="auto is int8 on the CPU and fp16 on a GPU.",
+    ),
+    option("--full-window", is_flag=True, help="Have Whisper encode 30 s for every segment."),
+    option("--threads", type=click.IntRange(1, 256), help="Of each instance; chosen by the cores."),
+    option(
+        "--instances",
+        type=click.IntRange(1, 64),
+        help="Copies of the model in each ensemble, on each GPU; chosen by the cores.",
+    ),
+    option("--max-batch-size", type=click.IntRange(1, 1024), help="16, or 64 on a GPU."),
+    option(
+        "--max-streams",
+        type=click.IntRange(1, 100_000),
+        default=Models.max_streams,
+        help="Refuse streams beyond this many.",
+    ),
+)
+alias_option = option(
+    "--alias",
+    "aliases",
+    multiple=True,
+    metavar="NAME[=streaming|offline]",
+    help="Another name for an ensemble, for other recipes' Triton clients. May be repeated.",
+)
+port_options = combine(
+    option(
+        "--http-port", type=_PORT, default=Ports.http_port, help="Triton's; 0 takes a free one."
+    ),
+    option(
+        "--grpc-port", type=_PORT, default=Ports.grpc_port, help="Triton's; 0 takes a free one."
+    ),
+    option(
+        "--metrics-port",
+        type=_PORT,
+        default=Ports.metrics_port,
+        help="Triton's; 0 takes a free one.",
+    ),
+)
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    """Show a SetupError as one line."""
+    try:
+        yield
+    except SetupError as error:
+        raise click.ClickException(str(error)) from None
+
+
+def choose_ports(flags: dict[str, Any], host: str) -> Ports:
+    """Take the values of `port_options` out of `flags`. It fails before any long download."""
+    with explained():
+        check_platform()
+        from tritone.node.launch import claim_ports
+
+        wanted = [flags.pop(name) for name in ("http_port", "grpc_port", "metrics_port")]
+        return claim_ports(Ports(host, *wanted))
+
+
+@contextmanager
+def prepared_node(flags: dict[str, Any], ports: Ports) -> Iterator["Node"]:
+    """Takes the values of `model_options` and `alias_option`."""
+    from tritone.node.supervisor import open_node
+
+    # Until the event loop takes over, SIGTERM must clean up as Ctrl-C does.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    with explained(), open_node(Models(**flags), ports) as prepared:
+        yield prepared
+
+
+async def first_of(*jobs: Awaitable[object]) -> None:
+    """Wait for one job to end, and cancel the others."""
+    tasks = [asyncio.ensure_future(job) for job in jobs]
+    try:
+        await next(asyncio.as_completed(tasks))
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
+
+
+def describe(running: "Node") -> str:
+    ports = running.ports
+    return (
+        f"Model    {running.summary}\n"
+        f"Triton   gRPC {running.address}, HTTP {ports.local(ports.http_port)}, "
+        f"metrics {ports.local(ports.metrics_port)}"
+    )
+
+
+@contextmanager
+def private_server(**choices: Any) -> Iterator[str]:
+    """Run `tritone serve` on free ports, given the values of `model_options`. Yields its URL."""
+    with explained():
+        check_platform()
+    from tritone.node.launch import die_with_parent
+
+    command = [sys.executable, "-m", "tritone", "serve", "--log-level=error", "--drain-seconds=0"]
+    command += [f"--{port}=0" for port in ("port", "http-port", "grpc-port", "metrics-port")]
+    for name, value in choices.items():
+        if value:
+            command.append(f"--{name.replace('_', '-')}" + ("" if value is True else f"={value}"))
+    with subprocess.Popen(
+        command,
+        env=without_flags(),
+        stdout=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+        preexec_fn=lambda: die_with_parent(signal.SIGTERM),
+    ) as server:
+        try:
+            ready = (re.match(r"Ready on (\S+)", line) for line in server.stdout or ())
+            if not (match := next(filter(None, ready), None)):
+                raise click.exceptions.Exit(1)  # the server has said why
+            yield match[1]
+        finally:
+            server.terminate()
+
+
+@click.command()
+@model_options
+@alias_option
+@option("--host", default=Ports.host, help="The address that Triton listens on, with no key.")
+@port_options
+@option(
+    "--drain-seconds",
+    type=click.FloatRange(min=0),
+    default=20.0,
+    metavar="SECONDS",
+    help="How long open streams may run on after SIGTERM.",
+)
+def node(host: str, drain_seconds: float, **flags: Any) -> None:
+    """Run and supervise Triton alone, for gateways and gRPC callers."""
+
+    async def serve(prepared: "Node") -> None:
+        await prepared.start()
+        click.echo(f"{describe(prepared)}\nReady on {prepared.address}")
+        await prepared.watch()
+
+    async def run(prepared: "Node") -> None:
+        await first_of(serve(prepared), stop_on_signals().wait())
+        await prepared.stop(drain_seconds)
+
+    with prepared_node(flags, choose_ports(flags, host)) as prepared:
+        run_loop(run(prepared))
+
+
+@click.command()
+@click.argument("folder", type=click.Path(path_type=Path))
+@model_options
+@alias_option
+def repository(folder: Path, **flags: Any) -> None:
+    """Write a model repository for a stock tritonserver."""
+    with explained():
+        check_platform()
+        from tritone.node.repository import gather, write_repository
+
+        contents = gather(Models(**flags), runs_here=False)
+        write_repository(contents, folder)
+    click.echo(f"Wrote {folder}: {contents.summary}")
+
+
+@click.command()
+@option("--triton", default="127.0.0.1:8001", metavar="HOST:PORT", help="The node's gRPC address.")
+@click.option("--timeout", type=click.FloatRange(min=0), default=10.0, show_default=True)
+def probe(triton: str, timeout: float) -> None:
+    """Exit with 0 if a node completes a real inference, and with 1 if not."""
+    from tritone.node.probe import probe_node
+    from tritone_client._events import TritoneError
+
+    try:
+        asyncio.run(probe_node(triton, timeout))
+    except TritoneError as error:
+        raise click.ClickException(str(error)) from None
+    click.echo(f"{triton} is ready")

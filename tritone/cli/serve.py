@@ -1,0 +1,56 @@
+"""`tritone serve`: a node and a gateway in one command."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from tritone.cli.flags import option
+from tritone.cli.gateway import gateway_options, open_gateway, run_loop, stop_on_signals
+from tritone.cli.node import (
+    alias_option,
+    choose_ports,
+    describe,
+    first_of,
+    model_options,
+    port_options,
+    prepared_node,
+)
+from tritone.node.settings import Ports
+
+if TYPE_CHECKING:
+    from tritone_gateway.server import Gateway
+
+    from tritone.node.supervisor import Node
+
+
+@click.command()
+@model_options
+@alias_option
+@gateway_options
+@option(
+    "--triton-host",
+    default=Ports.host,
+    help="The address that Triton listens on. Its ports ask for no key.",
+)
+@port_options
+def serve(triton_host: str, **flags: Any) -> None:
+    """Run a node and a gateway on this machine."""
+    drain_seconds = flags["drain_seconds"]
+    ports = choose_ports(flags, triton_host)
+    gateway = open_gateway(flags, [ports.local(ports.grpc_port)])
+    with prepared_node(flags, ports) as node:
+        run_loop(_run(node, gateway, drain_seconds))
+
+
+async def _run(node: "Node", gateway: "Gateway", drain_seconds: float) -> None:
+    stop = stop_on_signals()
+
+    def announce() -> None:
+        stream = gateway.url.replace("http", "ws", 1)
+        click.echo(f"{describe(node)}\nStream   {stream}/v1/stream\nReady on {gateway.url}")
+
+    await first_of(node.start(), stop.wait())
+    if not stop.is_set():
+        await first_of(gateway.run(stop, announce), node.watch())
+        # The gateway's streams have ended. Callers of Triton itself may still have some.
+        await node.stop(drain_seconds)

@@ -1,0 +1,164 @@
+"""Adapts the engine's stages to Triton's Python backend.
+
+The `model.py` files of stored repositories import these classes by name.
+"""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+import numpy as np
+import triton_python_backend_utils as pb
+
+from tritone.engine.audio import NO_SAMPLES
+from tritone.engine.errors import Refusal, SetupError
+from tritone.engine.families import family_of
+from tritone.engine.formatting import Formatter
+from tritone.engine.runtime import Runtime
+from tritone.engine.stages.detokenizer import Detokenizer, Reply
+from tritone.engine.stages.features import Chunk, Features, cut_rows
+from tritone.engine.stages.messages import Hypotheses, Segments
+from tritone.engine.stages.offer import Offer
+from tritone.engine.stages.recognizer import Recognizer
+from tritone.engine.voice import Silero
+from tritone.node import layout
+from tritone.node.aliases import recipe_options
+
+Request = Any
+Response = Any
+Row = TypeVar("Row")
+Answer = TypeVar("Answer")
+
+_encode = msgspec.msgpack.Encoder().encode
+
+
+class _Adapter:
+    def initialize(self, args: dict[str, str]) -> None:
+        config = json.loads(args["model_config"])
+        self.parameters = {key: each["string_value"] for key, each in config["parameters"].items()}
+        if self.parameters.get("format") != str(layout.FORMAT):
+            raise SetupError(
+                f"this Tritone reads repositories of format {layout.FORMAT}, not "
+                f"{self.parameters.get('format')}: upgrade it, or run `tritone repository` again"
+            )
+        self.folder = Path(args["model_repository"], args["model_version"])
+        self.model = self.folder / layout.MODEL
+        self.family = family_of(self.model)
+        self.traits = self.family.traits(self.model)
+        self.is_live = "sequence_batching" in config
+        self.max_batch_size: int = config["max_batch_size"]
+
+
+class FeaturesAdapter(_Adapter):
+    def initialize(self, args: dict[str, str]) -> None:
+        super().initialize(args)
+        offer = msgspec.json.decode(self.parameters["offer"], type=Offer)
+        self._stage = Features(self.traits, Silero(self.folder / layout.VOICE), offer)
+        self._reported = 0
+        if self.is_live:
+            self._metrics = pb.MetricFamily(
+                name=layout.STREAMS_METRIC, description="Open streams", kind=pb.MetricFamily.GAUGE
+            )
+            self._open_streams = self._metrics.Metric(labels={})
+
+    def execute(self, requests: Sequence[Request]) -> list[Response]:
+        answers = _by_request(self._stage.process, list(map(self._chunks, requests)))
+        if self.is_live and self._reported != self._stage.open_streams:
+            self._reported = self._stage.open_streams
+            self._open_streams.set(self._reported)
+        return [_pass_on("SEGMENTS", rows) for rows in answers]
+
+    def _chunks(self, request: Request) -> list[Chunk]:
+        tensors = {tensor.name(): tensor.as_numpy() for tensor in request.inputs()}
+        wav, lengths = tensors.pop("WAV"), tensors.pop("WAV_LENS")[:, 0].tolist()
+        chunk = Chunk(NO_SAMPLES, json.loads(request.parameters() or "{}"))
+        if self.is_live:
+            start = bool(request.flags() & pb.TRITONSERVER_REQUEST_FLAG_SEQUENCE_START)
+            end = bool(request.flags() & pb.TRITONSERVER_REQUEST_FLAG_SEQUENCE_END)
+            chunk = replace(chunk, stream=request.correlation_id(), start=start, end=end)
+        try:
+            if chunk.start and (self.folder / layout.DRAINING).exists():
+                raise Refusal("shutting_down", "the node is shutting down")
+            rows = cut_rows(wav if wav is not None else np.zeros((len(lengths), 0)), lengths)
+        except Refusal as refusal:
+            return [replace(chunk, error=refusal)] * len(lengths)
+        return [
+            replace(
+                chunk, samples=row, parameters={**recipe_options(tensors, i), **chunk.parameters}
+            )
+            for i, row in enumerate(rows)
+        ]
+
+
+class RecognizerAdapter(_Adapter):
+    def initialize(self, args: dict[str, str]) -> None:
+        super().initialize(args)
+        on_gpu = args["model_instance_kind"] == "GPU"
+        runtime = Runtime(
+            gpu=int(args["model_instance_device_id"]) if on_gpu else None,
+            threads=int(self.parameters["threads"]),
+            max_batch_size=self.max_batch_size,
+            # Recordings and probes need a slot for just one batch.
+            max_streams=int(self.parameters["max_streams"]) + self.max_batch_size,
+        )
+        self._stage = Recognizer(self.family.load(self.model, runtime), self.traits, runtime)
+        self._stage.warm_up()
+        self._read = partial(_received, "SEGMENTS", msgspec.msgpack.Decoder(Segments))
+
+    def execute(self, requests: Sequence[Request]) -> list[Response]:
+        answers = _by_request(self._stage.process, list(map(self._read, requests)))
+        return [_pass_on("HYPOTHESES", rows) for rows in answers]
+
+    def finalize(self) -> None:
+        self._stage.close()
+
+
+class DetokenizerAdapter(_Adapter):
+    def initialize(self, args: dict[str, str]) -> None:
+        super().initialize(args)
+        punctuation = self.folder / layout.PUNCTUATION
+        formatter = Formatter(punctuation if punctuation.exists() else None, self.traits.punctuates)
+        self._stage = Detokenizer(self.family.vocabulary(self.model), formatter)
+        self._read = partial(_received, "HYPOTHESES", msgspec.msgpack.Decoder(Hypotheses))
+
+    def execute(self, requests: Sequence[Request]) -> list[Response]:
+        return list(
+            map(_respond, _by_request(self._stage.process, list(map(self._read, requests))))
+        )
+
+
+def _by_request(
+    process: Callable[[Sequence[Row]], list[Answer]], requests: Sequence[Sequence[Row]]
+) -> list[list[Answer]]:
+    """Process all the requests' rows as one batch."""
+    answers = iter(process([row for rows in requests for row in rows]))
+    return [[next(answers) for _ in rows] for rows in requests]
+
+
+def _received(name: str, decoder: msgspec.msgpack.Decoder[Any], request: Request) -> list[Any]:
+    return list(map(decoder.decode, pb.get_input_tensor_by_name(request, name).as_numpy()[:, 0]))
+
+
+def _pass_on(name: str, messages: Sequence[object]) -> Response:
+    rows = np.array([[_encode(message)] for message in messages], object)
+    return pb.InferenceResponse([pb.Tensor(name, rows)])
+
+
+def _respond(replies: Sequence[Reply]) -> Response:
+    if error := next((reply.error for reply in replies if reply.error), None):
+        code = {
+            "internal": pb.TritonError.INTERNAL,
+            "overloaded": pb.TritonError.UNAVAILABLE,
+            "shutting_down": pb.TritonError.UNAVAILABLE,
+        }.get(error.partition(":")[0], pb.TritonError.INVALID_ARG)
+        return pb.InferenceResponse(error=pb.TritonError(error, code))
+    return pb.InferenceResponse(
+        [
+            pb.Tensor("TRANSCRIPTS", np.array([reply.transcript for reply in replies], object)),
+            pb.Tensor("RESULT", np.array([reply.result for reply in replies], object)),
+        ]
+    )

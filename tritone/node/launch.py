@@ -1,0 +1,157 @@
+"""Makes NVIDIA's `tritonserver`, from the nvidia-pytriton wheel, run in this Python environment."""
+
+import ctypes
+import fcntl
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import sysconfig
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from importlib.util import find_spec
+from pathlib import Path
+
+from tritone.engine.errors import SetupError
+from tritone.node.settings import Ports
+
+_PREFIX = "tritone-node-"
+_SHARED_MEMORY = Path("/dev/shm")
+_PR_SET_PDEATHSIG = 1
+_EXIT_SECONDS = 5  # for requests in flight
+
+
+class Launcher:
+    """Holds what a launch needs in a scratch folder, whose name also marks the shared memory."""
+
+    def __init__(self, scratch: Path) -> None:
+        self.scratch = scratch
+        spec = find_spec("pytriton")
+        if not spec or not spec.origin:
+            raise SetupError("nvidia-pytriton, which holds tritonserver, is not installed")
+        package = Path(spec.origin).parent
+        self._binary = package / "tritonserver/bin/tritonserver"
+        libraries = [package.parent / "nvidia_pytriton.libs", *_libpython_folder()]
+        backend = scratch / "backends/python"
+        shutil.copytree(package / "tritonserver/backends/python", backend)
+        stubs = package / "tritonserver/python_backend_stubs" / sysconfig.get_python_version()
+        shutil.copy(stubs / "triton_python_backend_stub", backend)
+        self.environment = {
+            # The stub takes its environment from the first python3 on PATH.
+            "PATH": _prepend("PATH", [Path(sys.executable).parent]),
+            "LD_LIBRARY_PATH": _prepend("LD_LIBRARY_PATH", libraries),
+            "OPENBLAS_NUM_THREADS": "1",
+        }
+
+    def command(self, repository: Path, ports: Ports) -> list[str]:
+        return [
+            str(self._binary),
+            f"--model-repository={repository}",
+            f"--backend-directory={self.scratch / 'backends'}",
+            f"--backend-config=python,shm-region-prefix-name={self.scratch.name}_",
+            "--disable-auto-complete-config",
+            "--log-info=false",
+            "--pinned-memory-pool-byte-size=0",
+            f"--exit-timeout-secs={_EXIT_SECONDS}",
+            f"--http-address={ports.host}",
+            f"--http-port={ports.http_port}",
+            f"--grpc-address={f'[{ports.host}]' if ':' in ports.host else ports.host}",
+            f"--grpc-port={ports.grpc_port}",
+            f"--metrics-address={ports.host}",
+            f"--metrics-port={ports.metrics_port}",
+        ]
+
+    def start(self, repository: Path, ports: Ports) -> "subprocess.Popen[bytes]":
+        """Triton gets a process group of its own, so that Ctrl-C reaches only us."""
+        return subprocess.Popen(
+            self.command(repository, ports),
+            env=os.environ | self.environment,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,
+            preexec_fn=lambda: die_with_parent(signal.SIGKILL),
+        )
+
+    def kill(self, triton: "subprocess.Popen[bytes]") -> None:
+        with suppress(ProcessLookupError):
+            os.killpg(triton.pid, signal.SIGKILL)
+        triton.wait()
+        _free_shared_memory(self.scratch)
+
+
+def die_with_parent(number: signal.Signals) -> None:
+    """Call it in a child process: the kernel sends the signal when the parent is gone."""
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, int(number))
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """A folder that is removed afterwards, or by the next node if this one is killed."""
+    _sweep_after_killed_nodes()
+    folder = Path(tempfile.mkdtemp(prefix=_PREFIX))
+    try:
+        with (folder / "claim").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            (folder / "claim").rename(folder / "lock")
+            yield folder
+    finally:
+        _remove(folder)
+
+
+def claim_ports(ports: Ports) -> Ports:
+    """Check that the ports are free, and choose a free one for each that is 0."""
+    chosen = {}
+    with ExitStack() as held:
+        for name in ("http_port", "grpc_port", "metrics_port"):
+            port, flag = getattr(ports, name), f"--{name.replace('_', '-')}"
+            family = socket.AF_INET6 if ":" in ports.host else socket.AF_INET
+            try:
+                listener = socket.create_server((ports.host, port), family=family)
+            except OSError as error:
+                reason = os.strerror(error.errno) if (error.errno or 0) > 0 else "unknown host"
+                raise SetupError(
+                    f"cannot listen on {ports.host}:{port} ({flag}): {reason}"
+                ) from None
+            chosen[name] = held.enter_context(listener).getsockname()[1]
+    return replace(ports, **chosen)
+
+
+def _sweep_after_killed_nodes() -> None:
+    for path in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*/lock"):
+        with suppress(OSError), path.open() as lock:  # a live node holds its lock
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            _remove(path.parent)
+
+
+def _remove(scratch: Path) -> None:
+    _free_shared_memory(scratch)
+    shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _free_shared_memory(scratch: Path) -> None:
+    for region in _SHARED_MEMORY.glob(f"{scratch.name}_*"):
+        region.unlink(missing_ok=True)
+
+
+def _libpython_folder() -> list[Path]:
+    """Triton's stub links to the shared libpython, which not every Python comes with."""
+    version = sysconfig.get_python_version()
+    name = f"libpython{version}.so.1.0"
+    libdir = Path(sysconfig.get_config_var("LIBDIR") or "")
+    multiarch = sysconfig.get_config_var("MULTIARCH") or ""
+    for folder in (libdir, libdir / multiarch, Path(sys.base_prefix, "lib")):
+        if (folder / name).exists():
+            return [folder]
+    raise SetupError(
+        f"Triton needs {name}, which this Python lacks: install it (apt install "
+        f"libpython{version}), or run `make install`, which gets a Python that has it"
+    )
+
+
+def _prepend(variable: str, folders: Sequence[Path]) -> str:
+    return os.pathsep.join(filter(None, [*map(str, folders), os.environ.get(variable)]))

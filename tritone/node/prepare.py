@@ -1,0 +1,138 @@
+"""Fetches models and prepares them for serving, once, in the cache."""
+
+import hashlib
+import re
+import subprocess
+import sys
+import tempfile
+import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from rich.console import Console
+from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+from tritone.engine.errors import SetupError
+from tritone.engine.families import FAMILIES, FAMILY_FILE, family_named, family_of
+from tritone.engine.families.seam import Build, Traits
+from tritone.engine.formatting import punctuation
+from tritone.engine.voice import Silero
+from tritone.node.cache import cache_root, cached, versioned
+from tritone.node.sources import Source, find_source
+
+# Silero's makers publish the graph in a wheel that depends on PyTorch, so it is not installed.
+_SILERO_WHEEL = "silero-vad==6.3"
+_SILERO_MEMBER = "silero_vad/data/silero_vad_16k_sequence.onnx"
+_SILERO_SHA256 = "b8918bcf4e9e13870dd43a6eda22ab4faaa0afcb22b9c7cd6bc85900d30cffca"
+
+
+@dataclass(frozen=True)
+class Prepared:
+    name: str
+    folder: Path
+
+    @property
+    def traits(self) -> Traits:
+        return family_of(self.folder).traits(self.folder)
+
+    @property
+    def size(self) -> int:
+        return sum(path.stat().st_size for path in self.folder.iterdir())
+
+
+def prepare_model(model: str, build: Build) -> Prepared:
+    source = find_source(model)
+
+    def prepare(target: Path) -> None:
+        names = source.list_files()
+        for name in FAMILIES:
+            family = family_named(name)
+            files = source.fetch(family.choose_files(names, build))
+            with _reading(source):
+                if files and family.recognises(files):
+                    with _progress(f"Preparing {source.name} ({build.precision})") as report:
+                        family.prepare(files, target, build, report)
+                    (target / FAMILY_FILE).write_text(name)
+                    return
+        raise SetupError(
+            f"{model} holds no model that Tritone knows: Whisper needs config.json and "
+            "model.safetensors, the others sherpa-onnx's .onnx files and tokens.txt"
+        )
+
+    return Prepared(source.name, cached(_entry(source, build), prepare))
+
+
+def prepare_punctuation(model: str, build: Build) -> Path:
+    source = find_source(model)
+
+    def prepare(target: Path) -> None:
+        files = source.fetch(punctuation.choose_files(source.list_files(), build))
+        with _reading(source), _progress(f"Preparing {source.name}") as report:
+            punctuation.prepare(files, target, build, report)
+
+    return cached(_entry(source, build, "punctuation"), prepare)
+
+
+def prepare_voice_detector(local: Path | None) -> Path:
+    if local is None:
+        return cached(cache_root() / f"silero-{_SILERO_SHA256[:10]}", _fetch_silero) / "vad.onnx"
+    try:
+        Silero(local)
+    except Exception as error:
+        raise SetupError(f"--vad-model cannot be used: {_first_line(error)}") from None
+    return local.resolve()
+
+
+def _fetch_silero(target: Path) -> None:
+    with tempfile.TemporaryDirectory() as downloads, _progress("Fetching Silero") as report:
+        report(_SILERO_WHEEL)
+        pip = [sys.executable, "-m", "pip", "download", "--no-deps", "--only-binary=:all:"]
+        pip += ["--retries=1", "--dest", downloads, _SILERO_WHEEL]
+        if subprocess.run(pip, capture_output=True, check=False).returncode:
+            raise SetupError(
+                f"pip cannot download {_SILERO_WHEEL}: check the network, "
+                f"or give --vad-model a copy of its {Path(_SILERO_MEMBER).name}"
+            )
+        with zipfile.ZipFile(next(Path(downloads).glob("*.whl"))) as wheel:
+            graph = wheel.read(_SILERO_MEMBER) if _SILERO_MEMBER in wheel.namelist() else b""
+    if hashlib.sha256(graph).hexdigest() != _SILERO_SHA256:
+        raise SetupError(f"the package index served a {_SILERO_WHEEL} with the wrong contents")
+    (target / "vad.onnx").write_bytes(graph)
+
+
+def _entry(source: Source, build: Build, kind: str = "") -> Path:
+    digest = hashlib.sha256(f"{source.identity} {build} {kind}".encode()).hexdigest()
+    readable = re.sub(r"[^\w.-]", "-", source.name)[:80]
+    return versioned(f"{readable}-{build.precision}-{digest[:10]}")
+
+
+@contextmanager
+def _reading(source: Source) -> Iterator[None]:
+    """A damaged file fails in whichever library opens it, with an error of that library's own."""
+    try:
+        yield
+    except Exception as error:
+        cause = _first_line(error)
+        if not isinstance(error, SetupError):
+            cause = f"{type(error).__name__}: {cause}"
+        raise SetupError(f"cannot prepare {source.name}: {cause}") from error
+
+
+@contextmanager
+def _progress(title: str) -> Iterator[Callable[[str], None]]:
+    console = Console(stderr=True)
+    if not console.is_terminal:
+        yield lambda step: print(f"{title}: {step}", file=sys.stderr, flush=True)
+        return
+    text = TextColumn("{task.description}", markup=False)
+    with Progress(
+        SpinnerColumn(), text, TimeElapsedColumn(), console=console, transient=True
+    ) as bar:
+        task = bar.add_task(title)
+        yield lambda step: bar.update(task, description=f"{title}: {step}")
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).partition("\n")[0]
