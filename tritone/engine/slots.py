@@ -99,7 +99,9 @@ def pool_states(model: onnx.ModelProto, states: Mapping[str, str]) -> None:
     inputs.append(helper.make_tensor_value_info(_READ, TensorProto.INT64, ["N"]))
     inputs.append(helper.make_tensor_value_info(_WRITE, TensorProto.INT64, ["N", 1]))
     nodes = list(graph.node)
-    for state in (value for value in graph.input if value.name in states):
+    # ONNX Runtime works from the last output back. So each layer's state is stored while it is
+    # still in the processor's cache, not after the last layer.
+    for state in (value for value in reversed(graph.input) if value.name in states):
         sizes = [dim.dim_value for dim in state.type.tensor_type.shape.dim]
         if sizes.count(0) != 1:
             raise SetupError(f"{state.name} cannot be batched: export with a dynamic batch size")
@@ -124,14 +126,15 @@ def _pool_access(
     rows, shape, moved, new_rows = (
         f"{pool}/{part}" for part in ("rows", "shape", "moved", "new_rows")
     )
+    rows = rows if axis else state
     gather = [node("Gather", [pool, _READ], [rows])]
     scatter = []
-    if all(size == 1 for size in sizes[:axis]):  # the batch already leads in memory
+    if set(sizes[:axis]) == {1}:  # the batch already leads in memory
         gather += [
             node("Constant", [], [moved], value_ints=[size or -1 for size in sizes]),
             node("Reshape", [rows, moved], [state]),
         ]
-    else:
+    elif axis:
         order = [*range(1, axis + 1), 0, *range(axis + 1, len(sizes))]
         gather.append(node("Transpose", [rows], [state], perm=order))
         scatter.append(node("Transpose", [new_state], [moved], perm=np.argsort(order).tolist()))

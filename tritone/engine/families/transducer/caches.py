@@ -64,8 +64,10 @@ class _Caches:
         _, channels, past = graph.shape(found["cache"])
         new = graph.op("Transpose", found["new"], perm=[0, 2, 1])
         whole = self._slide(graph, found["cache"], new, [past, channels], axis=1)
-        causal = _depthwise(graph, whole, found["causal"])
-        chunkwise = _depthwise(graph, new, found["chunkwise"])
+        causal = _depthwise(graph, graph.op("Transpose", whole, perm=[1, 0, 2]), found["causal"])
+        chunkwise = _depthwise(
+            graph, graph.op("Transpose", new, perm=[1, 0, 2]), found["chunkwise"]
+        )
         scaled = graph.op("Mul", chunkwise, graph.value(found["SCALE"]).T[:, None])
         return graph.op("Add", scaled, causal)
 
@@ -86,14 +88,17 @@ class _Caches:
 
 
 def _depthwise(graph: Surgery, x: str, convolution: str) -> str:
-    """Convolve [batch, time, channels] into [time, batch, channels].
+    """Redo a convolution on [time, batch, channels].
 
     Time is the image's height and the batch its width, along which the kernel is vectorised.
     """
-    _, weight, bias = graph.maker(convolution).input
+    source, weight, bias = graph.maker(convolution).input
     before, after = graph.attributes(convolution).get("pads", (0, 0))
-    kernel = graph.value(weight)[..., None]
-    image = graph.op("Unsqueeze", graph.op("Transpose", x, perm=[1, 0, 2]), [0])
+    kernel, frames = graph.value(weight)[..., None], graph.shape(source)[2]
+    channels = len(kernel)
+    # Only a transposition that stands alone is fused into the kernel's own packing.
+    image = graph.op("Reshape", x, [1, frames, -1, channels])
     image = graph.op("Transpose", image, perm=[0, 3, 1, 2])
-    image = graph.op("Conv", image, kernel, bias, group=len(kernel), pads=[before, 0, after, 0])
-    return graph.op("Squeeze", graph.op("Transpose", image, perm=[0, 2, 3, 1]), [0])
+    image = graph.op("Conv", image, kernel, bias, group=channels, pads=[before, 0, after, 0])
+    image = graph.op("Transpose", image, perm=[0, 2, 3, 1])
+    return graph.op("Reshape", image, [graph.shape(convolution)[2], -1, channels])

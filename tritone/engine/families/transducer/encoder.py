@@ -17,6 +17,7 @@ _OPSET = 13  # the rewrites' operators; ONNX Runtime has kernels for it on every
 _TOLERANCE = 1e-3  # of the output's largest magnitude
 _CHECKED_CHUNKS = 10  # enough to fill the usual caches
 _CHECKED_FRAMES = 333
+_SMALLEST_INT8_MATRIX = 25_000  # below this, quantizing the rows costs more than int8 saves
 
 
 def states_of(model: onnx.ModelProto) -> dict[str, str]:
@@ -90,12 +91,12 @@ def at_precision(model: onnx.ModelProto, precision: Precision) -> onnx.ModelProt
         return _halved(model)
     graph = Surgery(model)
     if precision == "int8":
-        rewrites.pointwise_as_products(graph)
         swoosh.spell_roughly(graph)
+        rewrites.pointwise_as_products(graph)
     swoosh.spell_exactly(graph)
     model = graph.finish()
     if precision == "int8":
-        quantize_rows(model)
+        quantize_rows(model, lambda weight: weight.size >= _SMALLEST_INT8_MATRIX)
     return model
 
 

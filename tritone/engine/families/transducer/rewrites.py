@@ -3,7 +3,6 @@
 Between layers, tensors are [time, batch, channels].
 """
 
-
 import numpy as np
 
 from tritone.engine.products import widen_convolutions

@@ -38,6 +38,9 @@ def spell_roughly(graph: Surgery) -> None:
     """Without the logarithm, which costs twice as much as the rest. For int8, whose steps are
     far coarser than the error."""
     graph.rewrite(_SWOOSH, _roughly)
+    scaled = ("Mul", "x", "SCALE")
+    graph.rewrite(("Conv", scaled, "WEIGHT"), _scale_weights)
+    graph.rewrite(("MatMul", scaled, "WEIGHT"), _scale_weights)
 
 
 def _softplus(graph: Surgery, found: Found) -> str | None:
@@ -50,11 +53,21 @@ def _roughly(graph: Surgery, found: Found) -> str | None:
     shift, slope, offset = (graph.value(found[label]) for label in ("SHIFT", "SLOPE", "OFFSET"))
     if shift.ndim:
         return None
+    rise = 1 - float(slope)  # dividing by it lets one LeakyRelu draw both asymptotes
     z = _shifted(graph, found["x"], -shift)
     growth = graph.op("Add", graph.op("Exp", graph.op("Abs", z)), np.float32(_B))
-    bend = graph.op("Div", np.float32(_A), growth)
-    lines = graph.op("Sub", graph.op("Relu", z), graph.op("Mul", z, slope))
-    return graph.op("Sub", graph.op("Add", lines, bend), np.float32(offset + slope * shift))
+    bend = graph.op("Div", np.float32(_A / rise), growth)
+    curve = graph.op("Add", graph.op("LeakyRelu", z, alpha=-float(slope) / rise), bend)
+    curve = graph.op("Sub", curve, np.float32((offset + slope * shift) / rise))
+    return graph.op("Mul", curve, np.float32(rise))
+
+
+def _scale_weights(graph: Surgery, found: Found) -> str | None:
+    scale, node = graph.value(found["SCALE"]), graph.maker(found["out"])
+    if scale.ndim:
+        return None
+    weight, bias = graph.value(found["WEIGHT"]) * scale, node.input[2:]
+    return graph.op(node.op_type, found["x"], weight, *bias, **graph.attributes(found["out"]))
 
 
 def _shifted(graph: Surgery, tensor: str, shift: Array) -> str:
