@@ -83,7 +83,7 @@ class FeaturesAdapter(_Adapter):
         try:
             if chunk.start and (self.folder / layout.DRAINING).exists():
                 raise Refusal("shutting_down", "the node is shutting down")
-            rows = cut_rows(wav if wav is not None else np.zeros((len(lengths), 0)), lengths)
+            rows = cut_rows(wav, lengths)
         except Refusal as refusal:
             return [replace(chunk, error=refusal)] * len(lengths)
         return [

@@ -113,7 +113,9 @@ def claim_ports(ports: Ports) -> Ports:
             try:
                 listener = socket.create_server((ports.host, port), family=family)
             except OSError as error:
-                reason = os.strerror(error.errno) if (error.errno or 0) > 0 else "unknown host"
+                reason = (
+                    os.strerror(error.errno) if error.errno and error.errno > 0 else "unknown host"
+                )
                 raise SetupError(
                     f"cannot listen on {ports.host}:{port} ({flag}): {reason}"
                 ) from None

@@ -70,7 +70,7 @@ class Node:
         for stage in ("asr_features", "offline_features"):
             (self._repository / stage / "1" / layout.DRAINING).touch()
         deadline = time.monotonic() + grace_seconds
-        while time.monotonic() < deadline and await asyncio.to_thread(self._open_streams):
+        while time.monotonic() < deadline and await asyncio.to_thread(self._has_streams):
             await asyncio.sleep(_GLANCE_SECONDS)
         self._triton.terminate()
         with suppress(subprocess.TimeoutExpired):
@@ -104,15 +104,15 @@ class Node:
                 if error.code != "overloaded":
                     return f"the probe failed ({error})"
 
-    def _open_streams(self) -> int:
+    def _has_streams(self) -> bool:
         url = f"http://{self.ports.local(self.ports.metrics_port)}/metrics"
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         with suppress(OSError), direct.open(url, timeout=2) as response:
             if match := re.search(
                 rf"^{layout.STREAMS_METRIC} (\d+)", response.read().decode(), re.M
             ):
-                return int(match[1])
-        return 0
+                return int(match[1]) > 0
+        return False
 
 
 @contextmanager

@@ -41,7 +41,9 @@ class Checkpoint:
         self._files = {path.name: path for path in files}
         self.config = self._json("config.json")
         self._generation = self.config | self._json("generation_config.json")
-        shards = [safe_open(path, "np") for path in files if _WEIGHTS.fullmatch(path.name)]
+        shards: list[Any] = [
+            safe_open(path, "np") for path in files if _WEIGHTS.fullmatch(path.name)
+        ]
         self._shards = {name: shard for shard in shards for name in shard.keys()}  # noqa: SIM118
         self.tokenizer, self.pieces, self._special = self._read_tokenizer()
 
@@ -104,7 +106,9 @@ class Checkpoint:
             merges = [line for line in lines if line and not line.startswith("#version")]
         else:
             raise SetupError("the Whisper model has no tokenizer.json")
-        pairs = [tuple(pair.split(" ") if isinstance(pair, str) else pair) for pair in merges]
+        pairs: list[Any] = [
+            tuple(pair.split(" ") if isinstance(pair, str) else pair) for pair in merges
+        ]
         tokenizer = Tokenizer(models.BPE(vocabulary, pairs, byte_level=True))
         tokenizer.pre_tokenizer = pre_tokenizers.Split(Regex(_WORDS), "isolated")
         pieces = [_token_bytes(token) for token in sorted(vocabulary, key=vocabulary.get)]

@@ -1,0 +1,28 @@
+BIN := .venv/bin
+
+.PHONY: run install test lint perf perf-analyzer
+
+# Start a server, stream a clip through it and keep serving. TRITONE_* variables set its flags.
+run: install
+	@$(BIN)/python scripts/demo.py
+
+install: .venv/installed
+
+test: .venv/installed-dev
+	$(BIN)/pytest
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+$(BIN)/python:
+	@sh scripts/make_venv.sh
+
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/python -m pip install --quiet -c constraints.txt -e .
+	@touch $@
+
+.venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/python -m pip install --quiet -c constraints.txt -e '.[dev]'
+	@touch $@ .venv/installed
