@@ -33,7 +33,9 @@ _CHANNEL_OPTIONS = [
     ("grpc.max_reconnect_backoff_ms", 500),
     ("grpc.use_local_subchannel_pool", 1),
 ]
-_NODE_ERROR = re.compile(r"\b(invalid_argument|too_large|overloaded|expired|internal): (.*)", re.S)
+_NODE_ERROR = re.compile(
+    r"\b(invalid_argument|too_large|overloaded|shutting_down|expired|internal): (.*)", re.S
+)
 _ABANDON_TIMEOUT_S = 10
 
 
@@ -67,6 +69,7 @@ class Triton:
             request_serializer=service_pb2.ModelInferRequest.SerializeToString,
             response_deserializer=service_pb2.ModelInferResponse.FromString,
         )
+        self._server_live = self._channel.unary_unary("/inference.GRPCInferenceService/ServerLive")
 
     async def recognize(
         self,
@@ -94,6 +97,14 @@ class Triton:
             raise TritoneError("unavailable", "the connection to the node was closed") from None
         result: dict[str, Any] = json.loads(response.raw_output_contents[0][4:])  # after its length
         return result
+
+    async def is_silent(self, seconds: float) -> bool:
+        """Whether a ping gets neither an answer nor a refusal in this time."""
+        try:
+            await self._server_live(b"", timeout=seconds)
+        except grpc.aio.AioRpcError as error:
+            return bool(error.code() == grpc.StatusCode.DEADLINE_EXCEEDED)
+        return False
 
     async def close(self) -> None:
         await self._channel.close()
@@ -142,7 +153,12 @@ class Sequence:
         """Free the node's slot if the sequence is still open, and drop its last results."""
         if self._started and not self._ended:
             with contextlib.suppress(TritoneError):
-                await self.send(end=True, timeout=_ABANDON_TIMEOUT_S)
+                await self._triton.infer(
+                    "streaming_asr",
+                    NO_SAMPLES,
+                    {"sequence_id": self._id, "sequence_end": True, "discard": True},
+                    _ABANDON_TIMEOUT_S,
+                )
             self._ended = True
 
 

@@ -1,0 +1,24 @@
+"""The gateway's Prometheus metrics. docs/operations.md lists them."""
+
+from prometheus_client import Counter, Gauge, Histogram
+
+_SECONDS = (0.025, 0.05, 0.1, 0.2, 0.35, 0.5, 0.75, 1, 1.5, 2, 3, 5, 10, 30)
+
+OPEN_STREAMS = Gauge("tritone_open_streams", "Streams open on this gateway")
+STREAMS = Counter("tritone_streams", "Streams that have ended", ["dialect", "outcome"])
+REFUSALS = Counter("tritone_refusals", "Streams and requests turned away", ["code"])
+AUDIO = Counter("tritone_audio_seconds", "Audio that nodes have taken")
+BACKLOG = Gauge("tritone_backlog_seconds", "Audio of live streams that waits to go to a node")
+FAILOVERS = Counter("tritone_failovers", "Streams replayed as a new sequence")
+PARTIAL_LATENCY = Histogram(
+    "tritone_partial_latency_seconds", "From live audio's arrival to its partial", buckets=_SECONDS
+)
+FINAL_LATENCY = Histogram(
+    "tritone_final_latency_seconds",
+    "From the arrival of what closed a live segment to its final",
+    buckets=_SECONDS,
+)
+NODE_READY = Gauge("tritone_node_ready", "1 if an inference has just succeeded there", ["node"])
+NODE_STREAMS = Gauge("tritone_node_streams", "Streams on a node, from all callers", ["node"])
+NODE_MAX_STREAMS = Gauge("tritone_node_max_streams", "Streams that a node admits", ["node"])
+NODE_DELAY = Gauge("tritone_node_delay_seconds", "How far behind a node is", ["node"])

@@ -1,0 +1,58 @@
+"""Drops peers that have died or stopped reading.
+
+uvicorn's own ping timeout would drop a fast sender too: its pongs wait behind audio that we
+are not reading yet. So uvicorn only pings, and any bytes at all count as a sign of life.
+"""
+
+import asyncio
+from typing import Any
+
+from uvicorn.protocols.http.h11_impl import H11Protocol
+from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
+
+
+def watchful_protocols(timeout: float) -> tuple[type[asyncio.Protocol], type[asyncio.Protocol]]:
+    """uvicorn's HTTP and WebSocket protocols, with `timeout` seconds of patience."""
+
+    class DropsNonReaders(asyncio.Protocol):
+        _stalled: asyncio.TimerHandle | None = None
+
+        def connection_made(self, transport: Any) -> None:
+            self._peer: asyncio.Transport = transport
+            super().connection_made(transport)
+
+        def pause_writing(self) -> None:
+            self._stalled = asyncio.get_running_loop().call_later(timeout, self._peer.abort)
+            super().pause_writing()
+
+        def resume_writing(self) -> None:
+            if self._stalled:
+                self._stalled.cancel()
+            super().resume_writing()
+
+    class Http(DropsNonReaders, H11Protocol):
+        pass
+
+    class WebSocket(DropsNonReaders, WebSocketsSansIOProtocol):
+        _heard = True
+
+        def connection_made(self, transport: Any) -> None:
+            super().connection_made(transport)
+            self._check_pulse()
+
+        def data_received(self, data: bytes) -> None:
+            self._heard = True
+            super().data_received(data)
+
+        def connection_lost(self, exc: Exception | None) -> None:
+            self._pulse.cancel()
+            super().connection_lost(exc)
+
+        def _check_pulse(self) -> None:
+            if not self._heard and self._peer.is_reading():
+                self._peer.abort()
+                return
+            self._heard = not self._peer.is_reading()
+            self._pulse = asyncio.get_running_loop().call_later(timeout, self._check_pulse)
+
+    return Http, WebSocket

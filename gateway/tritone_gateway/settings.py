@@ -1,0 +1,24 @@
+"""What an operator may set. `tritone gateway --help` describes each."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+
+class StartError(Exception):
+    """The gateway cannot start. The message is one line, written for the user."""
+
+
+@dataclass(frozen=True)
+class Settings:
+    triton: tuple[str, ...] = ("127.0.0.1:8001",)
+    host: str = "127.0.0.1"
+    port: int = 6006
+    api_keys: tuple[str, ...] = field(default=(), repr=False)
+    allowed_origins: tuple[str, ...] = ()
+    tls_cert: Path | None = None
+    tls_key: Path | None = None
+    max_delay: float = 2.0  # seconds, like the three below
+    failover_timeout: float = 120.0
+    peer_timeout: float = 40.0
+    drain_seconds: float = 10.0
+    log_level: str = "info"

@@ -1,0 +1,155 @@
+"""One channel of a stream: a sequence on a node, replayed elsewhere if that node is lost."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from tritone_client._events import Final, Partial, TritoneError
+from tritone_client._triton import NO_SAMPLES, SAMPLE_RATE, Result, Samples
+from tritone_gateway import logs, metrics
+from tritone_gateway.cluster import Cluster
+from tritone_gateway.node import Lease, Node
+from tritone_gateway.second_pass import Draft
+from tritone_gateway.tape import Request, Tape
+
+_MOST_PENDING_S = 45.0  # of closed segments that wait in the node's background
+_MOST_TAPE_SAMPLES = 110 * SAMPLE_RATE  # a segment must fit one request of the second pass
+_MOST_REPLAYS = 3  # of the same audio, which may be what kills the nodes
+
+Emit = Callable[[Partial | Final | Draft], Awaitable[None]]
+
+
+class Track:
+    def __init__(
+        self,
+        stream_id: str,
+        channel: int,
+        options: Mapping[str, object],
+        cluster: Cluster,
+        emit: Emit,
+    ) -> None:
+        self.next_samples = 1
+        self.pending = 0.0
+        self._stream_id = stream_id
+        self._channel = channel
+        self._options = options
+        self._cluster = cluster
+        self._emit = emit
+        self._tape = Tape()
+        self._lease: Lease | None = None
+        self._resume: dict[str, Any] | None = None
+        self._last_final = self._last_partial = -1  # segment numbers
+
+    @property
+    def poll_interval(self) -> float:
+        """How long to leave the node's background to its work before asking again."""
+        return min(0.02 + self.pending / 200, 0.2)
+
+    async def open(self, recording: bool) -> Result:
+        """Start on the best node that takes the stream, or raise its refusal."""
+        refused: frozenset[Node] = frozenset()
+        while True:
+            node = self._cluster.admit(recording, avoiding=refused)
+            try:
+                return await self._start_on(node)
+            except TritoneError as error:
+                if not error.retryable:
+                    raise
+                refused |= {node}
+
+    async def advance(self, samples: Samples, closes: str | None, background: bool) -> None:
+        """Have this audio heard. If it `closes` a segment, all finals are emitted first."""
+        if len(self._tape) > _MOST_TAPE_SAMPLES and not self.pending:
+            closes = closes or "length"
+        self._tape.record(samples, closes)
+        if self._lease and not self._lease.node.serving and self._cluster.has_room():
+            await self._move("its node is out of service")
+        for replays in range(_MOST_REPLAYS + 1):
+            try:
+                await self._play_out(background)
+                return
+            except TritoneError as error:
+                if not error.retryable or replays == _MOST_REPLAYS:
+                    raise
+                await self._move(error.message)
+
+    async def finish(self, duration: float) -> None:
+        """Free the slot, once `advance` has closed the last segment."""
+        if self._last_partial > self._last_final:  # a replay heard no speech there after all
+            await self._emit(Final(self._channel, self._last_partial, "", duration, duration))
+        if released := self.release():
+            await asyncio.shield(released)
+
+    def release(self) -> asyncio.Task[None] | None:
+        lease, self._lease = self._lease, None
+        return self._cluster.release(lease) if lease else None
+
+    async def _start_on(self, node: Node) -> Result:
+        options = {**self._options, "resume": self._resume}
+        if node.has_second_pass and options.get("partials") is False:
+            options["recognize"] = False
+        self._lease = Lease(node, options)
+        try:
+            return await self._send(Request(NO_SAMPLES, None), background=False)
+        except TritoneError:
+            self.release()
+            raise
+
+    async def _move(self, reason: str) -> None:
+        logs.warning("stream failing over", stream=self._stream_id, reason=reason)
+        self.release()
+        self._tape.rewind()
+        async for node in self._cluster.attempts():
+            try:
+                await self._start_on(node)
+            except TritoneError as error:
+                if not error.retryable:
+                    raise
+            else:
+                metrics.FAILOVERS.inc()
+                logs.info("stream resumed", stream=self._stream_id, node=node.address)
+                return
+
+    async def _play_out(self, background: bool) -> None:
+        while True:
+            request = self._tape.play()
+            # A foreground request would block the recognizer until the background is done.
+            await self._send(request, background or self.pending > 0)
+            while self.pending > (0 if request.closes else _MOST_PENDING_S):
+                await asyncio.sleep(self.poll_interval)
+                await self._accept(await self._ask(NO_SAMPLES, background=True), request.closes)
+            if self._tape.played_out:
+                return
+
+    async def _send(self, request: Request, background: bool) -> Result:
+        end = request.closes == "end" and not background  # END cannot be answered later
+        finalize = request.closes is not None and not end
+        result = await self._ask(request.samples, finalize=finalize, end=end, background=background)
+        await self._accept(result, request.closes)
+        return result
+
+    async def _ask(self, samples: Samples, **flags: bool) -> Result:
+        assert self._lease
+        return await self._lease.send(samples, **flags)
+
+    async def _accept(self, result: Result, closes: str | None) -> None:
+        for event in result.events:
+            if event.segment <= self._last_final:
+                continue  # said before the replay
+            if isinstance(event, Partial):
+                self._last_partial = event.segment
+                await self._emit(replace(event, channel=self._channel))
+            else:
+                self._last_final = event.segment
+                await self._emit(self._final(event, closes, *result.spans[event.segment]))
+        self._resume = result.resume
+        self.next_samples, self.pending = max(1, result.next_samples), result.pending
+        self._tape.forget(result.resume["sample"])
+
+    def _final(self, final: Final, closes: str | None, first: int, stop: int) -> Final | Draft:
+        reason = closes if closes and final.reason == "finalize" else final.reason
+        final = replace(final, channel=self._channel, reason=reason)
+        if self._lease and self._lease.node.has_second_pass:
+            return Draft(final, first, self._tape.copy(first, stop))
+        return final

@@ -1,0 +1,57 @@
+import pytest
+from starlette.requests import HTTPConnection
+
+from tritone_client._events import TritoneError
+from tritone_gateway.access import check_access
+from tritone_gateway.settings import Settings
+
+
+def verdict(settings, query="", subprotocols=(), **headers):
+    scope = {
+        "type": "websocket",
+        "query_string": query.encode(),
+        "subprotocols": list(subprotocols),
+        "headers": [(name.encode(), value.encode()) for name, value in headers.items()],
+    }
+    try:
+        check_access(HTTPConnection(scope), settings)
+    except TritoneError as error:
+        return error.code
+    return "allowed"
+
+
+@pytest.mark.parametrize(
+    ("caller", "expected"),
+    [
+        ({"authorization": "Bearer old"}, "allowed"),
+        ({"authorization": "token new"}, "allowed"),
+        ({"query": "api_key=new"}, "allowed"),
+        ({"subprotocols": ["binary", "token", "new"]}, "allowed"),
+        ({}, "unauthenticated"),
+        ({"authorization": "Bearer "}, "unauthenticated"),
+        ({"authorization": "Bearer ne"}, "unauthenticated"),
+        ({"authorization": "Bearer nëw"}, "unauthenticated"),
+        ({"subprotocols": ["new", "bearer"]}, "unauthenticated"),
+    ],
+)
+def test_keys(caller, expected):
+    assert verdict(Settings(api_keys=("old", "new")), **caller) == expected
+
+
+@pytest.mark.parametrize(
+    ("settings", "origin", "host", "expected"),
+    [
+        (Settings(), "http://localhost:6006", "localhost:6006", "allowed"),
+        (Settings(), "http://[::1]:6006", "[::1]:6006", "allowed"),
+        (Settings(), "http://localhost:3000", "localhost:6006", "forbidden"),
+        (Settings(), "null", "", "forbidden"),
+        (Settings(), "http://[", "localhost", "forbidden"),
+        (Settings(), "http://rebound.example:6006", "rebound.example:6006", "forbidden"),
+        (Settings(host="0.0.0.0"), "https://asr.example", "asr.example", "allowed"),
+        (Settings(allowed_origins=("https://a.example",)), "https://a.example", "x", "allowed"),
+        (Settings(allowed_origins=("https://a.example",)), "https://b.example", "x", "forbidden"),
+        (Settings(allowed_origins=("*",)), "null", "x", "allowed"),
+    ],
+)
+def test_origins(settings, origin, host, expected):
+    assert verdict(settings, origin=origin, host=host) == expected

@@ -1,0 +1,134 @@
+"""`tritone gateway`, and the gateway's half of `tritone serve`."""
+
+import asyncio
+import signal
+import sys
+from collections.abc import Coroutine, Sequence
+from dataclasses import fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from tritone.cli.flags import combine, option
+from tritone_gateway.settings import Settings, StartError
+
+if TYPE_CHECKING:
+    from tritone_gateway.server import Gateway
+
+_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+_SECONDS = {"type": click.FloatRange(min=0), "metavar": "SECONDS"}
+
+
+def _items(context: click.Context, flag: click.Parameter, values: Sequence[str]) -> tuple[str, ...]:
+    """A list may be given by repeating its flag, or with commas."""
+    items = tuple(item.strip() for value in values for item in value.split(","))
+    if not all(items):
+        raise click.BadParameter("must not be empty")
+    return items
+
+
+gateway_options = combine(
+    option("--host", default=Settings.host, help="The address that the gateway listens on."),
+    option(
+        "--port", type=click.IntRange(0, 65535), default=Settings.port, help="The gateway's port."
+    ),
+    option(
+        "--api-key",
+        "api_keys",
+        multiple=True,
+        callback=_items,
+        metavar="KEY",
+        help="Require this key, or any one of several.",
+    ),
+    option(
+        "--allow-origin",
+        "allowed_origins",
+        multiple=True,
+        callback=_items,
+        metavar="ORIGIN",
+        help="Let web pages of this origin connect, such as https://example.com, or * for all.",
+    ),
+    option("--tls-cert", type=_FILE, help="Serve TLS with this PEM certificate chain."),
+    option("--tls-key", type=_FILE, help="Its private key, if that is in another file."),
+    option(
+        "--max-delay",
+        default=Settings.max_delay,
+        help="Refuse new streams on a node that is further behind than this.",
+        **_SECONDS,
+    ),
+    option(
+        "--failover-timeout",
+        default=Settings.failover_timeout,
+        help="How long a stream whose node is lost waits for another.",
+        **_SECONDS,
+    ),
+    option(
+        "--peer-timeout",
+        type=click.FloatRange(min=1),
+        metavar="SECONDS",
+        default=Settings.peer_timeout,
+        help="Drop a client that answers no ping, or reads nothing, for this long.",
+    ),
+    option(
+        "--drain-seconds",
+        default=Settings.drain_seconds,
+        help="How long open streams may run on after SIGTERM.",
+        **_SECONDS,
+    ),
+    option(
+        "--log-level",
+        type=click.Choice(["info", "warning", "error"]),
+        default=Settings.log_level,
+        help="The least that the gateway logs.",
+    ),
+)
+
+
+def open_gateway(flags: dict[str, Any], triton: Sequence[str]) -> "Gateway":
+    """Take the values of `gateway_options` out of `flags`, and the port from the system."""
+    from tritone_gateway.server import Gateway
+
+    own = {each.name: flags.pop(each.name) for each in fields(Settings) if each.name != "triton"}
+    try:
+        return Gateway(Settings(tuple(triton), **own), lambda service: [])
+    except StartError as error:
+        raise click.ClickException(str(error)) from None
+
+
+def run_loop(main: Coroutine[Any, Any, None]) -> None:
+    """`asyncio.run`, on the faster loop where there is one."""
+    if sys.platform == "win32":
+        asyncio.run(main)
+    else:
+        import uvloop
+
+        uvloop.run(main)
+
+
+def stop_on_signals() -> asyncio.Event:
+    """An event that SIGTERM and Ctrl-C set. Call it within the running loop."""
+    stop, loop = asyncio.Event(), asyncio.get_running_loop()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
+    return stop
+
+
+@click.command()
+@option(
+    "--triton",
+    multiple=True,
+    callback=_items,
+    default=Settings.triton,
+    metavar="HOST:PORT",
+    help="A node's gRPC address, or a DNS name for many. May be repeated.",
+)
+@gateway_options
+def gateway(triton: tuple[str, ...], **flags: Any) -> None:
+    """Run a gateway in front of one or more nodes."""
+    server = open_gateway(flags, triton)
+
+    async def run() -> None:
+        await server.run(stop_on_signals(), lambda: click.echo(f"Ready on {server.url}"))
+
+    run_loop(run())
