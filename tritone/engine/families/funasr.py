@@ -16,8 +16,10 @@ from tritone.engine.errors import SetupError
 from tritone.engine.families.seam import Build
 from tritone.engine.filterbank import Filterbank, kaldi_filterbank
 from tritone.engine.graph import save
+from tritone.engine.products import plain_products, widen_convolutions
 from tritone.engine.quantize import quantize_rows
 from tritone.engine.runtime import Array, Runtime
+from tritone.engine.surgery import Surgery
 from tritone.engine.symbols import read_symbols
 
 Metadata = Mapping[str, str]
@@ -99,10 +101,22 @@ def choose_graphs(names: Sequence[str], stems: Sequence[str]) -> list[str]:
 
 
 def read_graph(path: Path) -> onnx.ModelProto:
+    """With fp32 weights, and in the form that runs best."""
+    graph = Surgery(_load(path))
+    plain_products(graph)
+    widen_convolutions(graph)
+    return graph.finish()
+
+
+def published_metadata(path: Path) -> Metadata:
+    return metadata_of(_load(path))
+
+
+def _load(path: Path) -> onnx.ModelProto:
     try:
         return onnx.load(path)
-    except (DecodeError, onnx.checker.ValidationError) as error:
-        raise SetupError(f"{path} is not a whole ONNX model: {error}") from None
+    except DecodeError:
+        raise SetupError(f"{path} is not a whole ONNX file") from None
 
 
 def metadata_of(model: onnx.ModelProto) -> dict[str, str]:

@@ -26,7 +26,7 @@ _PEAKS_PER_ROW = 3
 _LONGEST_TOKEN_SECONDS = 0.6  # the rest of the time until the next token is a pause
 _FATAL_ONLY = 4
 # The exported graph trips over its own empty tensors if a segment has no token.
-_NO_TOKENS = re.compile(r"shape: ?\{(\d+,)*0[,}]|ConstantOfShape node")
+_NO_TOKENS = re.compile(r"shape: ?\{(\d+,)*0[,}]|Invalid input shape|ConstantOfShape node")
 
 
 def choose_files(names: Sequence[str], build: Build) -> list[str]:
@@ -34,7 +34,7 @@ def choose_files(names: Sequence[str], build: Build) -> list[str]:
 
 
 def recognises(files: Sequence[Path]) -> bool:
-    return funasr.metadata_of(funasr.read_graph(files[0])).get("model_type") == "paraformer"
+    return funasr.published_metadata(files[0]).get("model_type") == "paraformer"
 
 
 def prepare(

@@ -36,7 +36,7 @@ def choose_files(names: Sequence[str], build: Build) -> list[str]:
 
 
 def recognises(files: Sequence[Path]) -> bool:
-    metadata = funasr.metadata_of(funasr.read_graph(files[0]))
+    metadata = funasr.published_metadata(files[0])
     return {"encoder_output_size", "decoder_num_blocks"} <= set(metadata)
 
 
@@ -49,7 +49,7 @@ def prepare(
     new_caches = [tensor.name for tensor in decoder.graph.output[2:]]
     if tuple(inputs[: len(_DECODER_INPUTS)]) != _DECODER_INPUTS or len(caches) != len(new_caches):
         raise SetupError(f"{files[1]} is not the decoder of a streaming Paraformer")
-    # A folder's own int8 graphs quantize a whole batch with one scale.
+    # Any int8 operator that is left quantizes a whole batch with one scale.
     operators = {node.op_type for model in (encoder, decoder) for node in model.graph.node}
     mixing = {"mixes_batches": "1"} if "DynamicQuantizeLinear" in operators else {}
     funasr.write_description(funasr.metadata_of(encoder) | mixing, files[2], target)

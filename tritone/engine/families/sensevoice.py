@@ -26,7 +26,7 @@ def choose_files(names: Sequence[str], build: Build) -> list[str]:
 
 
 def recognises(files: Sequence[Path]) -> bool:
-    return funasr.metadata_of(funasr.read_graph(files[0])).get("model_type") == "sense_voice_ctc"
+    return funasr.published_metadata(files[0]).get("model_type") == "sense_voice_ctc"
 
 
 def prepare(
