@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -39,8 +39,10 @@ def prepare(
 
     with _blaming(parts["encoder"]):
         states, expected = encoder.states_of(model), encoder.listen(model)
-    _, window, bins = (dim.dim_value for dim in model.graph.input[0].type.tensor_type.shape.dim)
-    shift = int(_metadata(model).get("decode_chunk_len", 0))
+        _, window, bins = (dim.dim_value for dim in model.graph.input[0].type.tensor_type.shape.dim)
+        shift = int(_metadata(model).get("decode_chunk_len", 0))
+        if states and not 0 < shift <= window:
+            raise ValueError(f"its decode_chunk_len must be from 1 to {window}")
     report("Rewriting the encoder and checking it against the original")
     model = encoder.checked_rewrite(model, expected, report)
     report(f"Writing the encoder in {build.precision}")
@@ -130,10 +132,7 @@ def _prepare_symbols(parts: dict[str, Path], target: Path, count: int) -> list[s
 def _longest_seconds(model: onnx.ModelProto, path: Path) -> float:
     session = plain_session(model.SerializeToString())
     for seconds in _LONGEST_SECONDS:
-        try:
-            with _blaming(path):
-                session.run(None, encoder.sample(model, 1, seconds * FRAME_RATE + 1))
+        with suppress(Exception):
+            session.run(None, encoder.sample(model, 1, seconds * FRAME_RATE + 1))
             return seconds
-        except SetupError:
-            continue
     raise SetupError(f"{path} cannot read {_LONGEST_SECONDS[-1]} s of audio")

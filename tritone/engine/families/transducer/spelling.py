@@ -3,9 +3,12 @@
 import math
 import re
 from collections.abc import Callable, Sequence
+from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 
 from sentencepiece import SentencePieceProcessor
+from tokenizers import Tokenizer
 from tokenizers.models import Unigram
 
 from tritone.engine.context_graph import ContextGraph
@@ -13,6 +16,7 @@ from tritone.engine.options import Hotword
 from tritone.engine.symbols import BYTE_ALPHABET, CJK, WORD_START, Symbols
 
 _BONUS = 1.5  # in log-probability, for each token of a hotword
+_REMEMBERED_UNITS = 20_000  # callers tend to bring the same list with every stream
 _UNIT = re.compile(f"[{CJK}]|[^{CJK} ]+")  # a word, or a character of an unspaced script
 _SPACED_CHARACTER = re.compile(f"{WORD_START}[{CJK}]")
 
@@ -28,6 +32,7 @@ class Speller:
         self._case = str.upper if text.isupper() else str.lower if text.islower() else str
         self._letters = set("".join(symbol for symbol in symbols if not symbol.startswith("<")))
         self._split = _trained_splitter(pieces) if pieces.exists() else _guessed_splitter(symbols)
+        self._spell_unit = lru_cache(_REMEMBERED_UNITS)(self._tokens)
 
     def graph(self, hotwords: Sequence[Hotword]) -> ContextGraph:
         return ContextGraph((self.spell(each.phrase), _BONUS * each.boost) for each in hotwords)
@@ -36,13 +41,12 @@ class Speller:
         """No tokens if the model cannot write the phrase."""
         phrase = self._case(phrase.replace("’", "'"))
         marks = {ord(c): " " for c in set(phrase) - self._letters if not c.isalnum()}
-        tokens: list[int] = []
-        for unit in _UNIT.findall(phrase.translate(marks)):
-            pieces = self._pieces(unit)
-            if not all(piece in self._ids for piece in pieces):
-                return []
-            tokens += (self._ids[piece] for piece in pieces)
-        return tokens
+        units = list(map(self._spell_unit, _UNIT.findall(phrase.translate(marks))))
+        return list(chain.from_iterable(units)) if all(units) else []
+
+    def _tokens(self, unit: str) -> list[int]:
+        pieces = self._pieces(unit)
+        return [self._ids[piece] for piece in pieces] if self._ids.keys() >= {*pieces} else []
 
     def _pieces(self, unit: str) -> list[str]:
         unspaced = not self._spaces_characters and _SPACED_CHARACTER.match(WORD_START + unit)
@@ -63,5 +67,5 @@ def _guessed_splitter(symbols: Sequence[str]) -> Callable[[str], list[str]]:
     """Sentencepiece lists its commonest pieces first, so a piece's rank stands in for its score."""
     listed = ["<unk>", *symbols, WORD_START]
     ranked = [(symbol, -math.log(10 * rank)) for rank, symbol in enumerate(listed, 1) if symbol]
-    model = Unigram(ranked, 0, byte_fallback="<0x00>" in symbols)
-    return lambda word: [token.value for token in model.tokenize(WORD_START + word)]
+    tokenizer = Tokenizer(Unigram(ranked, 0, byte_fallback="<0x00>" in symbols))
+    return lambda word: list(tokenizer.encode(WORD_START + word).tokens)

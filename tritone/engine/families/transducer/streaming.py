@@ -1,7 +1,10 @@
-"""A transducer whose encoder reads a chunk at a time and keeps its caches in the slot pool."""
+"""A transducer whose encoder reads a chunk at a time and keeps its caches in the slot pool.
+
+Segments do not depend on each other, so those of one recording fill a batch as streams do.
+"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -16,51 +19,79 @@ from tritone.engine.slots import Slot, SlotPool, rounds
 
 
 @dataclass(eq=False)
-class Stream:
+class _Segment:
     beam: Beam
-    slot: Slot
     unread: Frames
+    slot: Slot | None = None  # held from its first chunk to its last
+    closed: bool = False
+
+
+@dataclass(eq=False)
+class Stream:
+    segment: _Segment
 
 
 class StreamingTransducer:
     def __init__(self, folder: Path, model: layout.Description, runtime: Runtime) -> None:
-        self._encoder = SlotPool(runtime, folder / layout.ENCODER)
+        # Besides each stream's open segment, one batch of closed ones may be under way.
+        slots = runtime.max_streams + runtime.max_batch_size
+        self._encoder = SlotPool(replace(runtime, max_streams=slots), folder / layout.ENCODER)
         self._search = Search(folder, model, runtime)
         self._window, self._shift = model.window, model.shift
         self._max_batch_size = runtime.max_batch_size
         self._no_frames = np.zeros((0, model.bins), np.float32)
 
     def open(self, options: Options) -> Stream:
-        return Stream(self._search.open(options), self._encoder.take(), self._no_frames)
+        return Stream(_Segment(self._search.open(options), self._no_frames))
 
     def advance(self, steps: Sequence[Step[Stream]]) -> list[Hypothesis | None]:
+        parts = [self._part_of_segment(step) for step in steps]
         answers: list[Hypothesis | None] = [None] * len(steps)
-        for indices in rounds(steps):
-            for step in (steps[index] for index in indices):
-                step.state.unread = np.concatenate([step.state.unread, step.frames])
-            self._read([steps[index].state for index in indices])
-            for index in indices:
-                answers[index] = self._answer(steps[index])
+        try:
+            for indices in rounds(parts):
+                for part in (parts[index] for index in indices):
+                    part.state.unread = np.concatenate([part.state.unread, part.frames])
+                    part.state.closed = part.last
+                self._read([parts[index].state for index in indices])
+                for index in indices:
+                    if parts[index].last or parts[index].partial:
+                        answers[index] = self._search.best(parts[index].state.beam)
+        finally:
+            for part in parts:
+                if part.last:
+                    self._release(part.state)
         return answers
 
     def close(self, state: Stream) -> None:
-        self._encoder.give_back(state.slot)
+        self._release(state.segment)
 
-    def _read(self, streams: Sequence[Stream]) -> None:
-        # Like sherpa-onnx, wait for one frame beyond the window.
-        while ready := [stream for stream in streams if len(stream.unread) > self._window]:
-            ready.sort(key=lambda stream: -len(stream.unread))  # so that the last batches are full
-            batch = ready[: self._max_batch_size]
-            chunks = np.stack([stream.unread[: self._window] for stream in batch])
-            [encoded] = self._encoder.run([stream.slot for stream in batch], {"x": chunks})
-            self._search.advance([stream.beam for stream in batch], list(encoded))
-            for stream in batch:
-                stream.unread = stream.unread[self._shift :]
-
-    def _answer(self, step: Step[Stream]) -> Hypothesis | None:
-        stream = step.state
-        answer = self._search.best(stream.beam) if step.last or step.partial else None
+    def _part_of_segment(self, step: Step[Stream]) -> Step[_Segment]:
+        segment = step.state.segment
         if step.last:
-            stream.beam, stream.unread = stream.beam.fresh(), self._no_frames
-            stream.slot.zero()
-        return answer
+            step.state.segment = _Segment(segment.beam.fresh(), self._no_frames)
+        return Step(segment, step.frames, step.last, step.partial)
+
+    def _read(self, segments: Sequence[_Segment]) -> None:
+        # Closed ones go first to free their slots, and long ones so that batches stay full.
+        queue = sorted(segments, key=lambda segment: (not segment.closed, -len(segment.unread)))
+        while queue := [segment for segment in queue if self._has_chunk(segment)]:
+            batch = queue[: self._max_batch_size]
+            chunks = np.stack([segment.unread[: self._window] for segment in batch])
+            [encoded] = self._encoder.run([self._slot(each) for each in batch], {"x": chunks})
+            self._search.advance([segment.beam for segment in batch], list(encoded))
+            for segment in batch:
+                segment.unread = segment.unread[self._shift :]
+                if segment.closed and not self._has_chunk(segment):
+                    self._release(segment)
+
+    def _has_chunk(self, segment: _Segment) -> bool:
+        return len(segment.unread) > self._window  # sherpa-onnx too waits for one frame more
+
+    def _slot(self, segment: _Segment) -> Slot:
+        segment.slot = segment.slot or self._encoder.take()
+        return segment.slot
+
+    def _release(self, segment: _Segment) -> None:
+        if segment.slot:
+            self._encoder.give_back(segment.slot)
+            segment.slot = None
