@@ -8,8 +8,6 @@ from itertools import chain
 from pathlib import Path
 
 from sentencepiece import SentencePieceProcessor
-from tokenizers import Tokenizer
-from tokenizers.models import Unigram
 
 from tritone.engine.context_graph import ContextGraph
 from tritone.engine.options import Hotword
@@ -17,6 +15,7 @@ from tritone.engine.symbols import BYTE_ALPHABET, CJK, WORD_START, Symbols
 
 _BONUS = 1.5  # in log-probability, for each token of a hotword
 _REMEMBERED_UNITS = 20_000  # callers tend to bring the same list with every stream
+_UNKNOWN_COST = 100
 _UNIT = re.compile(f"[{CJK}]|[^{CJK} ]+")  # a word, or a character of an unspaced script
 _SPACED_CHARACTER = re.compile(f"{WORD_START}[{CJK}]")
 
@@ -65,7 +64,20 @@ def _trained_splitter(path: Path) -> Callable[[str], list[str]]:
 
 def _guessed_splitter(symbols: Sequence[str]) -> Callable[[str], list[str]]:
     """Sentencepiece lists its commonest pieces first, so a piece's rank stands in for its score."""
-    listed = ["<unk>", *symbols, WORD_START]
-    ranked = [(symbol, -math.log(10 * rank)) for rank, symbol in enumerate(listed, 1) if symbol]
-    tokenizer = Tokenizer(Unigram(ranked, 0, byte_fallback="<0x00>" in symbols))
-    return lambda word: list(tokenizer.encode(WORD_START + word).tokens)
+    costs = {symbol: math.log(10 * rank) for rank, symbol in enumerate(symbols, 1)}
+    longest = max(map(len, symbols))
+
+    def split(word: str) -> list[str]:
+        text = WORD_START + word
+        best: list[tuple[float, list[str]]] = [(0.0, [])]  # the cheapest split of each prefix
+        for stop, letter in enumerate(text, 1):
+            as_bytes = [f"<0x{byte:02X}>" for byte in letter.encode()]
+            fallback = as_bytes if as_bytes[0] in costs else [letter]
+            splits = [(best[-1][0] + _UNKNOWN_COST, best[-1][1] + fallback)]
+            for start in range(max(0, stop - longest), stop):
+                if (piece := text[start:stop]) in costs:
+                    splits.append((best[start][0] + costs[piece], [*best[start][1], piece]))
+            best.append(min(splits))
+        return best[-1][1]
+
+    return split
