@@ -1,0 +1,85 @@
+"""The two ensembles, called as other services would call them."""
+
+import json
+import urllib.request
+
+import numpy as np
+import pytest
+from tritonclient.utils import InferenceServerException
+
+from tests.support.audio import CLIP_SENTENCES, CLIP_TEXT, RATE, plain, read, silence
+from tests.support.triton import infer
+
+CLIP = read()
+
+
+def test_rows_are_cut_by_their_lengths(server):
+    lengths = [len(CLIP), 7 * RATE // 2, 0]
+    texts, _ = infer(server.grpc, "offline_asr", np.stack([CLIP] * 3), lengths)
+    assert list(map(plain, texts)) == [plain(CLIP_TEXT), plain(CLIP_SENTENCES[0]), []]
+
+
+def test_a_recording_can_be_taken_as_one_segment(server):
+    audio = np.concatenate([CLIP, silence(3), CLIP])
+    _, split = infer(server.grpc, "offline_asr", audio)
+    _, whole = infer(server.grpc, "offline_asr", audio, parameters={"vad": False})
+    assert [event["reason"] for event in split["events"]] == ["endpoint", "end"]
+    assert [event["samples"] for event in whole["events"]] == [[0, len(audio)]]
+
+
+def test_a_sequence_gives_a_cumulative_transcript(server):
+    chunks = np.array_split(CLIP, 8)
+    replies = [
+        infer(
+            server.grpc,
+            "streaming_asr",
+            chunk,
+            sequence_id=71,
+            sequence_start=index == 0,
+            sequence_end=index == len(chunks) - 1,
+        )
+        for index, chunk in enumerate(chunks)
+    ]
+    assert replies[0][1]["settings"]["endpoint_ms"] == 500
+    assert plain(replies[-1][0][0]) == plain(CLIP_TEXT)
+    events = [event for _, result in replies for event in result["events"]]
+    assert events[0]["type"] == "partial"
+    assert [event["segment"] for event in events if event["type"] == "final"] == [0, 1]
+
+
+def test_a_failed_start_sticks_until_the_end_and_frees_the_id(server):
+    call = {"address": server.grpc, "model": "streaming_asr", "wav": CLIP, "sequence_id": 72}
+    for flags in (
+        {"sequence_start": True, "parameters": {"language": "xx"}},
+        {"sequence_end": True},
+    ):
+        with pytest.raises(InferenceServerException, match="invalid_argument: language 'xx'"):
+            infer(**call, **flags)
+    assert infer(**call, sequence_start=True, sequence_end=True)[0] != [""]
+
+
+@pytest.mark.parametrize(
+    ("wav", "lengths", "cause"),
+    [
+        (silence(121), None, "too_large: a request holds at most 120 s"),
+        (CLIP, [len(CLIP) + 1], "invalid_argument: WAV_LENS must be from 0 to"),
+        (CLIP, [-1], "invalid_argument: WAV_LENS must be from 0 to"),
+        (CLIP * 32768, None, r"invalid_argument: samples must lie in \[-1, 1\]"),
+    ],
+    ids=["long", "beyond", "negative", "unscaled"],
+)
+def test_bad_audio_is_explained(server, wav, lengths, cause):
+    with pytest.raises(InferenceServerException, match=cause):
+        infer(server.grpc, "offline_asr", wav, lengths)
+
+
+def test_http_callers_are_served_too(server):
+    tensors = [
+        {"name": "WAV", "shape": [1, len(CLIP)], "datatype": "FP32", "data": CLIP.tolist()},
+        {"name": "WAV_LENS", "shape": [1, 1], "datatype": "INT32", "data": [len(CLIP)]},
+    ]
+    body = {"inputs": tensors, "outputs": [{"name": "TRANSCRIPTS"}]}
+    url = f"http://{server.http}/v2/models/offline_asr/infer"
+    with urllib.request.urlopen(url, json.dumps(body).encode()) as response:
+        [output] = json.load(response)["outputs"]
+    assert (output["shape"], plain(output["data"][0])) == ([1], plain(CLIP_TEXT))

@@ -1,0 +1,62 @@
+import json
+
+import msgspec
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tritone.engine.errors import Refusal
+from tritone.engine.options import Hotword, Options, Resume
+
+
+def test_options_are_read_as_triton_passes_them():
+    options = Options.parse(
+        {
+            "language": "zh_TW",
+            "hotwords": '["\\ufeff New  York ", "", {"phrase": "Anon", "boost": 2}]',
+            "partials": "false",
+            "resume": '{"sample": 16000, "segment": 2, "language": null}',
+        }
+    )
+    assert (options.language, options.spoken_language, options.partials) == ("zh-TW", "zh", False)
+    assert options.hotwords == (Hotword("New York"), Hotword("Anon", 2))
+    assert options.resume == Resume(16000, 2)
+
+
+@pytest.mark.parametrize(
+    ("parameters", "cause"),
+    [
+        ({"langauge": "en"}, "unknown option 'langauge'"),
+        ({"language": "English, please"}, "language must be a language tag"),
+        ({"endpoint_ms": -1}, "endpoint_ms must be a whole number from 0"),
+        ({"itn": 1}, "itn must be true or false"),
+        ({"hotwords": "Paris"}, "hotwords is not valid JSON"),
+        ({"hotwords": json.dumps(["a"] * 5001)}, "at most 5000 phrases"),
+        ({"hotwords": '[{"phrase": "a", "boost": NaN}]'}, "boosts above 0"),
+        ({"hotwords": '["\\ud800"]'}, "must each be text"),
+    ],
+)
+def test_a_bad_option_is_named(parameters, cause):
+    with pytest.raises(Refusal, match=f"^invalid_argument: .*{cause}"):
+        Options.parse(parameters)
+
+
+JSON = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=8),
+    lambda inner: (
+        st.lists(inner, max_size=3)
+        | st.dictionaries(st.sampled_from(["phrase", "boost", "sample", "segment"]), inner)
+    ),
+    max_leaves=6,
+)
+
+
+@settings(derandomize=True, max_examples=300, deadline=None)
+@given(st.sampled_from(list(Options.__annotations__)), JSON | JSON.map(json.dumps))
+def test_any_value_is_refused_or_survives_the_trip_between_stages(name, value):
+    try:
+        options = Options.parse({name: value})
+    except Refusal as refusal:
+        assert name in str(refusal)
+    else:
+        assert msgspec.msgpack.decode(msgspec.msgpack.encode(options), type=Options) == options

@@ -1,0 +1,129 @@
+"""The three stages together, on Whisper tiny, without Triton."""
+
+import time
+
+import numpy as np
+import pytest
+
+from tests.support.audio import CLIP_SENTENCES, RATE, plain, read, silence
+from tests.support.engine import Pipeline, load
+from tests.support.servers import TINY
+from tritone.engine.families.seam import Hypothesis, Token
+from tritone.engine.options import Options
+from tritone.engine.segmenter import Span
+from tritone.engine.stages.detokenizer import TRANSCRIPT_BYTES
+from tritone.engine.stages.features import Chunk
+from tritone.engine.stages.messages import Envelope, Hypotheses
+from tritone.engine.stages.pacing import Pace, Pacer
+from tritone.engine.stages.streams import IDLE_SECONDS
+
+CLIP = read()
+NOTHING = silence(0)
+
+
+@pytest.fixture
+def pipeline():
+    pipeline = Pipeline(load(TINY), max_streams=2)
+    yield pipeline
+    pipeline.recognizer.close()
+
+
+def start(stream, samples=NOTHING, **parameters):
+    return Chunk(samples, parameters, stream, start=True, end=False)
+
+
+def more(stream, samples=NOTHING, end=False, **parameters):
+    return Chunk(samples, parameters, stream, start=False, end=end)
+
+
+def finals(*results):
+    return [event for result in results for event in result["events"] if event["type"] == "final"]
+
+
+def test_an_error_sticks_until_the_end_and_spares_the_batch(pipeline):
+    pipeline.process(start(1), start(2))
+    bad, good = pipeline.process(more(1, silence(1) + np.nan), more(2, CLIP, end=True))
+    assert bad.error == "invalid_argument: the audio holds NaN or infinite samples"
+    assert plain(good.transcript.decode()) == plain(" ".join(CLIP_SENTENCES))
+    assert pipeline.process(more(1, CLIP))[0].error == bad.error
+    assert pipeline.process(more(1, end=True))[0].error == bad.error
+    assert pipeline.result(start(1))["streams"] == 1
+
+
+def test_a_full_node_refuses_streams_but_not_probes_or_recordings(pipeline):
+    errors = [reply.error for reply in pipeline.process(start(1), start(2), start(3))]
+    assert errors == [None, None, "overloaded: the node is at its limit of 2 streams"]
+    assert pipeline.result(Chunk(NOTHING, {"probe": True}, 4))["streams"] == 2
+    assert pipeline.result(Chunk(NOTHING)) == {"events": []}
+    pipeline.result(more(1, end=True))
+    assert pipeline.result(start(3))["streams"] == 2
+
+
+def test_abandoned_streams_expire_in_every_stage(pipeline):
+    for round_ in range(4):  # more streams than any stage has room for
+        pipeline.result(start(2 * round_))
+        assert pipeline.result(start(2 * round_ + 1))["streams"] == 2
+        pipeline.now += IDLE_SECONDS + 1
+    assert pipeline.process(more(0))[0].error.startswith("expired: ")
+
+
+def test_a_resumed_stream_keeps_the_clock_and_the_numbers(pipeline):
+    first = pipeline.result(start(1, CLIP[: 5 * RATE]))
+    point = first["resume"]
+    assert (point["segment"], point["language"]) == (1, "en")
+    [replayed] = finals(pipeline.result(Chunk(CLIP[point["sample"] :], {"resume": point}, 2)))
+    [original] = finals(pipeline.result(more(1, CLIP[5 * RATE :], end=True)))
+    assert (replayed["segment"], replayed["text"]) == (1, CLIP_SENTENCES[1])
+    assert replayed["end"] == pytest.approx(original["end"], abs=0.1)
+
+
+def test_background_work_gives_the_same_finals_and_holds_the_resume_point(pipeline):
+    expected = finals(pipeline.result(Chunk(CLIP, {}, 1)))
+    results = [pipeline.result(start(2, CLIP, background=True))]
+    assert results[0]["pending"] > 5
+    assert results[0]["resume"]["sample"] == 0
+    while results[-1]["pending"]:
+        time.sleep(0.02)
+        results.append(pipeline.result(more(2, background=True)))
+    assert finals(*results) == expected
+    assert results[-1]["resume"]["segment"] == 2
+
+
+def test_the_end_waits_for_background_work_unless_it_discards(pipeline):
+    pipeline.process(start(1, CLIP, background=True), start(2, CLIP, background=True))
+    assert pipeline.result(more(1, end=True, discard=True))["events"] == []
+    assert len(finals(pipeline.result(more(2, end=True)))) == 2
+
+
+def test_segments_can_be_found_without_being_read(pipeline):
+    read_, found = (
+        finals(pipeline.result(Chunk(CLIP, {"recognize": wanted}, 1))) for wanted in (True, False)
+    )
+    assert [final["samples"] for final in found] == [final["samples"] for final in read_]
+    assert [final["text"] for final in found] == ["", ""]
+
+
+def test_a_fault_in_the_model_is_told_and_the_stage_goes_on(pipeline, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(load(TINY).model, "read", lambda segments: 1 / 0)
+        assert pipeline.process(Chunk(CLIP))[0].error.startswith("internal: ")
+    assert finals(pipeline.result(Chunk(CLIP)))
+
+
+def test_the_transcript_keeps_its_last_16_kb(pipeline):
+    tokens = [Token(token.id) for token in load(TINY).read(CLIP).tokens]
+    segments = [(Span(n, 0, 1, 0, 1, "endpoint"), Hypothesis(tokens)) for n in range(400)]
+    message = Hypotheses(Envelope(1, options=Options()), segments)
+    [reply] = pipeline.detokenizer.process([message])
+    assert len(reply.transcript) == TRANSCRIPT_BYTES
+    assert reply.transcript.endswith(b"still speaking.")
+
+
+def test_partials_thin_out_with_their_cost_and_stop_under_a_backlog():
+    pacer, paces = Pacer(), [Pace(new_frames=40), Pace(new_frames=40), Pace(new_frames=5)]
+    assert pacer.choose(paces, now=0, delay=1) == []
+    assert pacer.choose(paces, now=0, delay=0) == [0]
+    pacer.charge(paces[:1], began=0, ended=0.05, speakers=10)
+    paces[0].new_frames = 40
+    assert pacer.choose(paces, now=0.9, delay=0) == [1]
+    assert pacer.choose(paces, now=1.1, delay=0) == [1, 0]

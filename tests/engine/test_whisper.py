@@ -1,0 +1,123 @@
+import itertools
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from huggingface_hub import hf_hub_download
+
+from tests.support.audio import CLIP_TEXT, RATE, plain, read, utterances
+from tests.support.engine import load
+from tests.support.servers import TINY
+from tritone.engine.families.seam import Build, Step
+from tritone.engine.families.whisper.checkpoint import Checkpoint
+from tritone.engine.families.whisper.decoder import Batch, Prediction
+from tritone.engine.families.whisper.search import Search
+from tritone.engine.families.whisper.spec import Spec
+from tritone.engine.families.whisper.timing import best_starts
+from tritone.engine.options import Options
+from tritone.node.prepare import prepare_model
+
+CLIP = read()
+
+
+@pytest.mark.parametrize("build", [Build(), Build("fp32", full_window=True), Build("fp16")])
+def test_every_build_reads_the_clip_with_times(build):
+    whisper = load(TINY, build)
+    hypothesis = whisper.read(CLIP)
+    assert (plain(whisper.text(hypothesis)), hypothesis.language) == (plain(CLIP_TEXT), "en")
+    tokens = hypothesis.tokens
+    assert all(a.start <= a.end == b.start for a, b in itertools.pairwise(tokens))
+    assert tokens[-2].end == pytest.approx(6.8, abs=0.2)  # where the clip falls silent
+
+
+def test_a_partial_checks_its_predecessor_in_one_pass(monkeypatch):
+    whisper = load(TINY)
+    frames, passes, feed = whisper.frames(CLIP), [], Batch.feed
+    monkeypatch.setattr(Batch, "feed", lambda *arguments: passes.append(1) or feed(*arguments))
+    state = whisper.model.open(Options())
+    [first] = whisper.model.advance([Step(state, frames[:-10], last=False, partial=True)])
+    assert len(passes) > len(first.tokens)
+    passes.clear()
+    [second] = whisper.model.advance([Step(state, frames[-10:], last=False, partial=True)])
+    assert (whisper.text(second), len(passes)) == (whisper.text(first), 1)
+
+
+def test_beams_and_languages_in_one_batch_equal_each_alone():
+    whisper = load(TINY)
+    cases = [
+        (CLIP[: 3 * RATE], {"hotwords": ["synthetic"]}),
+        (CLIP, {"hotwords": ["screen"]}),
+        (CLIP[4 * RATE :], {"language": "de"}),
+        (CLIP, {}),
+    ]
+    steps = [
+        Step(whisper.model.open(Options.parse(options)), whisper.frames(audio), last=True)
+        for audio, options in cases
+    ]
+    assert whisper.model.advance(steps) == [whisper.read(audio, **each) for audio, each in cases]
+
+
+def test_a_hotword_changes_the_spelling_in_partials_and_finals():
+    whisper, frames = load(TINY), load(TINY).frames(CLIP)
+    state = whisper.model.open(Options.parse({"hotwords": [{"phrase": "Hallo", "boost": 3}]}))
+    [partial] = whisper.model.advance([Step(state, frames, last=False, partial=True)])
+    [final] = whisper.model.advance([Step(state, frames[:0], last=True)])
+    assert whisper.text(partial).startswith("Hallo")
+    assert plain(whisper.text(final)) == ["hallo", *plain(CLIP_TEXT)[1:]]
+
+
+def test_the_language_follows_clear_speech_and_not_a_short_word(speech):
+    whisper = load(TINY)
+    german, _ = next(utterances(speech / "other"))
+    state = whisper.model.open(Options())
+    parts = [german, CLIP[: RATE + RATE // 5], CLIP]
+    steps = [Step(state, whisper.frames(part), last=True) for part in parts]
+    assert [each.language for each in whisper.model.advance(steps)] == ["de", "de", "en"]
+
+
+def search_over(next_tokens, budget=200):
+    """Run a search on a script: `next_tokens` ranks what may follow the text so far."""
+    spec = replace(Spec.read(prepare_model(TINY, Build()).folder), end=0, never_first=[])
+
+    def predict(text):
+        ranked = next_tokens(text)
+        return Prediction(np.array(ranked), -np.arange(1.0, len(ranked) + 1), None)
+
+    search, fed_tokens = Search(spec, 1, None, budget), [None]
+    search.begin([predict([])], [])
+    while not search.done:
+        [fed] = search.to_feed(len(fed_tokens))
+        fed_tokens.append(fed.token)
+        search.advance([fed], [predict([fed_tokens[column] for column in fed.columns[1:]])])
+    return list(search.best.tokens)
+
+
+def test_a_loop_is_cut_out_and_the_words_behind_it_are_kept():
+    following = {None: [1], 1: [2], 2: [3], 3: [2, 4], 4: [5], 5: [0]}
+    assert search_over(lambda text: following[text[-1] if text else None]) == [1, 2, 3, 4, 5]
+
+
+def test_a_dozen_equal_digits_are_no_loop():
+    assert search_over(lambda text: [7, 0] if len(text) < 12 else [0]) == [7] * 12
+
+
+def test_text_that_never_ends_stops_at_the_budget():
+    assert len(search_over(lambda text: [len(text) + 1], budget=50)) == 50
+
+
+def test_the_alignment_gives_each_row_its_own_run():
+    affinity = np.repeat(np.eye(3, dtype=np.float32), [2, 5, 3], axis=1)
+    assert best_starts(affinity) == [0, 2, 7]
+
+
+def test_the_older_tokenizer_files_give_the_same_tokens(tmp_path):
+    config, whole = (Path(hf_hub_download(TINY, n)) for n in ("config.json", "tokenizer.json"))
+    split = [Path(hf_hub_download(TINY, name)) for name in ("vocab.json", "merges.txt")]
+    added = {each["content"]: each["id"] for each in json.loads(whole.read_text())["added_tokens"]}
+    (tmp_path / "added_tokens.json").write_text(json.dumps(added))
+    new, old = Checkpoint([config, whole]), Checkpoint([config, *split, *tmp_path.iterdir()])
+    assert (old.spec(Build()), old.pieces) == (new.spec(Build()), new.pieces)
+    ids = old.tokenizer.compile().encode(" Größe 你好 <|en|>").ids
+    assert b"".join(old.pieces[token] for token in ids).decode() == " Größe 你好 <|en|>"
