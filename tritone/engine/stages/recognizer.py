@@ -45,8 +45,9 @@ class _Stream:
 
     @property
     def pending_seconds(self) -> float:
+        """Above 0 while any work is left, so that a caller knows when it can go on unhindered."""
         closed = (span for work in self.work for span in work.spans if span.reason)
-        return sum(span.stop - span.first for span in closed) / SAMPLE_RATE
+        return max(sum(span.stop - span.first for span in closed), len(self.work)) / SAMPLE_RATE
 
 
 class Recognizer:
@@ -122,8 +123,9 @@ class Recognizer:
             return []
         work = _Work([piece.span for piece in message.pieces], message.resume)
         job = self._steps(stream, message), work.answers
-        may_wait = message.background and not message.envelope.end
-        if self._rereads and may_wait and stream.pending_seconds < _MOST_PENDING_SECONDS:
+        may_wait = self._rereads and message.background and not message.envelope.end
+        must_queue = stream.work or any(span.reason for span in work.spans)
+        if may_wait and must_queue and stream.pending_seconds < _MOST_PENDING_SECONDS:
             self._background.submit(job)
             stream.work.append(work)
             return []
