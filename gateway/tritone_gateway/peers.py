@@ -7,6 +7,7 @@ are not reading yet. So uvicorn only pings, and any bytes at all count as a sign
 import asyncio
 from typing import Any
 
+import h11
 from uvicorn.protocols.http.h11_impl import H11Protocol
 from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
 
@@ -14,12 +15,18 @@ from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIO
 def watchful_protocols(timeout: float) -> tuple[type[asyncio.Protocol], type[asyncio.Protocol]]:
     """uvicorn's HTTP and WebSocket protocols, with `timeout` seconds of patience."""
 
-    class DropsNonReaders(asyncio.Protocol):
+    class Watchful(asyncio.Protocol):
+        _heard = True
         _stalled: asyncio.TimerHandle | None = None
 
         def connection_made(self, transport: Any) -> None:
-            self._peer: asyncio.Transport = transport
             super().connection_made(transport)
+            self._peer: asyncio.Transport = transport
+            self._check_pulse()
+
+        def data_received(self, data: bytes) -> None:
+            self._heard = True
+            super().data_received(data)
 
         def pause_writing(self) -> None:
             self._stalled = asyncio.get_running_loop().call_later(timeout, self._peer.abort)
@@ -30,29 +37,29 @@ def watchful_protocols(timeout: float) -> tuple[type[asyncio.Protocol], type[asy
                 self._stalled.cancel()
             super().resume_writing()
 
-    class Http(DropsNonReaders, H11Protocol):
-        pass
-
-    class WebSocket(DropsNonReaders, WebSocketsSansIOProtocol):
-        _heard = True
-
-        def connection_made(self, transport: Any) -> None:
-            super().connection_made(transport)
-            self._check_pulse()
-
-        def data_received(self, data: bytes) -> None:
-            self._heard = True
-            super().data_received(data)
-
         def connection_lost(self, exc: Exception | None) -> None:
             self._pulse.cancel()
             super().connection_lost(exc)
 
+        def _expects_bytes(self) -> bool:
+            return self._peer.is_closing() or self._peer.is_reading()
+
         def _check_pulse(self) -> None:
-            if not self._heard and self._peer.is_reading():
+            if not self._heard and self._expects_bytes():
                 self._peer.abort()
-                return
-            self._heard = not self._peer.is_reading()
-            self._pulse = asyncio.get_running_loop().call_later(timeout, self._check_pulse)
+            else:
+                self._heard = not self._expects_bytes()
+                self._pulse = asyncio.get_running_loop().call_later(timeout, self._check_pulse)
+
+    class Http(Watchful, H11Protocol):
+        def handle_websocket_upgrade(self, event: h11.Request) -> None:
+            self._pulse.cancel()
+            super().handle_websocket_upgrade(event)
+
+        def _expects_bytes(self) -> bool:
+            return self.conn.their_state in (h11.IDLE, h11.SEND_BODY) and super()._expects_bytes()
+
+    class WebSocket(Watchful, WebSocketsSansIOProtocol):
+        pass
 
     return Http, WebSocket

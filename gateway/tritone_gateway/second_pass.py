@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from tritone_client._audio import SAMPLE_RATE, Samples
+from tritone_client._audio import Samples
 from tritone_client._events import Final, TritoneError
 from tritone_gateway.cluster import Cluster
 
@@ -20,37 +20,58 @@ class Draft:
     samples: Samples
 
 
-async def reread(
-    draft: Draft, cluster: Cluster, options: Mapping[str, object], live: bool
-) -> Final:
-    asked = {name: options[name] for name in _OPTIONS if name in options} | {"vad": False}
-    failures = 0
-    async for node in cluster.attempts(needs_slot=False):
-        try:
-            return merge(draft, await node.recognize(draft.samples, asked, live))
-        except TritoneError as error:
-            failures += 1
-            if not error.retryable or failures == _MOST_ATTEMPTS:
-                raise TritoneError(error.code, f"the second pass failed: {error.message}") from None
-    raise AssertionError("attempts end by raising")
+class SecondPass:
+    def __init__(self, cluster: Cluster, options: Mapping[str, object]) -> None:
+        self._cluster = cluster
+        self._options = {name: options[name] for name in _OPTIONS if name in options}
+        self._languages: dict[int, str | None] = {}  # what each channel last spoke
+
+    async def reread(self, draft: Draft, live: bool) -> Final:
+        channel = draft.final.channel
+        # The resume point puts the words on the stream's clock, and helps a short segment
+        # to the language of those before it.
+        place = {
+            "sample": draft.first_sample,
+            "segment": 0,
+            "language": self._languages.get(channel),
+        }
+        options = {**self._options, "vad": False, "resume": place}
+        final = _merge(draft.final, await self._recognize(draft.samples, options, live))
+        if final.text:
+            self._languages[channel] = final.language
+        return final
+
+    async def _recognize(
+        self, samples: Samples, options: Mapping[str, object], live: bool
+    ) -> list[Final]:
+        failures = 0
+        async for node in self._cluster.attempts(needs_slot=False):
+            try:
+                return await node.recognize(samples, options, live)
+            except TritoneError as error:
+                failures += 1
+                if not error.retryable or failures == _MOST_ATTEMPTS:
+                    message = f"the second pass failed: {error.message}"
+                    raise TritoneError(error.code, message) from None
+        raise AssertionError("attempts end by raising")
 
 
-def merge(draft: Draft, readings: list[Final]) -> Final:
-    """The second pass's words, at the segment's place in the stream."""
-    offset = draft.first_sample / SAMPLE_RATE
-
-    def shift(seconds: float | None) -> float | None:
-        return None if seconds is None else round(seconds + offset, 3)
-
-    words = [word for reading in readings for word in reading.words]
-    tokens = [token for reading in readings for token in reading.tokens or ()]
+def _merge(draft: Final, readings: list[Final]) -> Final:
+    """Of the draft only its place is kept, so finals are the same with no first pass at all."""
+    if not readings:
+        return replace(draft, text="", words=(), language=None, tags=None, tokens=None)
+    words = tuple(word for reading in readings for word in reading.words)
+    starts = [word.start for word in words if word.start is not None]
+    ends = [word.end for word in words if word.end is not None]
+    tokens = tuple(token for reading in readings for token in reading.tokens or ())
     return replace(
-        draft.final,
+        readings[0],
+        channel=draft.channel,
+        segment=draft.segment,
+        reason=draft.reason,
         text=" ".join(reading.text for reading in readings if reading.text),
-        language=readings[0].language if readings else None,
-        tags=readings[0].tags if readings else None,
-        words=tuple(replace(word, start=shift(word.start), end=shift(word.end)) for word in words),
-        tokens=None
-        if draft.final.tokens is None
-        else tuple(replace(token, start=shift(token.start)) for token in tokens),
+        start=min(starts, default=readings[0].start),
+        end=max(ends, default=readings[-1].end),
+        words=words,
+        tokens=None if readings[0].tokens is None else tokens,
     )

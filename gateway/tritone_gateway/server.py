@@ -21,6 +21,7 @@ from tritone_gateway.service import Service
 from tritone_gateway.settings import Settings, StartError
 
 _MOST_OPEN_FILES = 65_536
+_SEND_BUFFER_BYTES = 64 << 10  # megabytes of it would hide a client that has stopped reading
 
 
 class _Uvicorn(uvicorn.Server):
@@ -96,13 +97,15 @@ def _listen(host: str, port: int) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         dual_stack = host == "::" and socket.has_dualstack_ipv6()
-        return socket.create_server(
+        listener = socket.create_server(
             (host, port), family=family, backlog=2048, dualstack_ipv6=dual_stack
         )
     except OSError as error:
         if error.errno == errno.EADDRINUSE:
             raise StartError(f"port {port} is taken; choose another with --port") from None
         raise StartError(f"cannot listen on {host}:{port}: {error.strerror}") from None
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SEND_BUFFER_BYTES)
+    return listener
 
 
 def _allow_many_connections() -> None:

@@ -16,7 +16,7 @@ from tritone_gateway import logs, metrics
 from tritone_gateway.cluster import Cluster
 from tritone_gateway.dialects.seam import Start
 from tritone_gateway.load import Pace
-from tritone_gateway.second_pass import Draft, reread
+from tritone_gateway.second_pass import Draft, SecondPass
 from tritone_gateway.tape import MAX_REQUEST_SAMPLES
 from tritone_gateway.track import Track
 
@@ -45,6 +45,7 @@ class Stream:
         self._start = start
         self._cluster = cluster
         self._decoder = Decoder(start.audio, whole_file=start.whole_file)
+        self._second_pass = SecondPass(cluster, start.options)
         self._tracks: list[Track] = []
         self._pump: asyncio.Task[None] | None = None
         self._pace = Pace(time.monotonic())
@@ -113,8 +114,7 @@ class Stream:
                 if isinstance(event, TritoneError):
                     raise event
                 if isinstance(event, Draft):
-                    live = due is not None
-                    event = await reread(event, self._cluster, self._start.options, live)
+                    event = await self._second_pass.reread(event, live=due is not None)
                 if isinstance(event, Done):
                     self.outcome = "done"
                 elif due is not None and isinstance(event, Partial | Final):

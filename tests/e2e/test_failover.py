@@ -1,0 +1,151 @@
+"""Live streams while their nodes are killed, frozen and drained."""
+
+import asyncio
+import contextlib
+import signal
+import time
+
+import numpy as np
+import pytest
+
+from tests.e2e.calls import call, finals_of, is_ready, metric, until, words
+from tests.support.audio import read
+from tests.support.servers import MODELS, Gateway, Node
+from tritone_gateway.cluster import Cluster
+from tritone_gateway.settings import Settings
+
+SPEECH = read()
+
+
+class Speakers:
+    """Say the clip again and again until the block ends, and keep what was heard."""
+
+    def __init__(self, gateway, count):
+        self.gateway, self.count = gateway, count
+        self.stack, self.callers, self.speaking = contextlib.AsyncExitStack(), [], True
+
+    async def __aenter__(self):
+        for _ in range(self.count):
+            opened = call(self.gateway, language="en", idle_ms=0)
+            self.callers.append(await self.stack.enter_async_context(opened))
+        self.talk = asyncio.gather(*map(self._speak, self.callers))
+        return self
+
+    async def __aexit__(self, failure, *_):
+        self.speaking = False
+        async with self.stack:
+            if not failure:
+                self.repeats = await self.talk
+
+    async def are_heard(self):
+        """Wait until each is in the middle of a new segment, where a failure can do most harm."""
+        counts = [len(caller.of("partial")) for caller in self.callers]
+        for caller, count in zip(self.callers, counts, strict=True):
+            await caller.next("partial", count + 1)
+
+    async def _speak(self, caller):
+        repeats = 0
+        while self.speaking:
+            await caller.say(SPEECH, packet=0.1, speed=1.2)
+            repeats += 1
+        await caller.end()
+        return repeats
+
+
+async def assert_nothing_lost(speakers):
+    for caller, repeats in zip(speakers.callers, speakers.repeats, strict=True):
+        heard = caller.of("final")
+        undisturbed = await finals_of(speakers.gateway, np.tile(SPEECH, repeats), language="en")
+        assert [final["segment"] for final in heard] == list(range(2 * repeats))
+        for final, expected in zip(heard, undisturbed, strict=True):
+            assert final["start"] == pytest.approx(expected["start"], abs=0.15)
+            assert final["end"] == pytest.approx(expected["end"], abs=0.15)
+            assert words([final]) == words([expected])
+
+
+def signal_all(processes, number):
+    for process in processes:
+        process.send_signal(number)
+
+
+async def seconds_until(condition):
+    began = time.monotonic()
+    await until(condition)
+    return time.monotonic() - began
+
+
+async def test_streams_outlive_a_stub_a_frozen_node_one_node_of_two_and_the_only_node():
+    with Node() as one, Node() as two, Gateway(f"--triton={one.grpc},{two.grpc}") as gateway:
+
+        def streams_on(node):
+            return metric(gateway, "tritone_node_streams", node=node.grpc)
+
+        def nodes_ready():
+            return metric(gateway, "tritone_node_ready")
+
+        def replays():
+            return metric(gateway, "tritone_failovers_total")
+
+        await until(lambda: nodes_ready() == 2)
+        async with Speakers(gateway, 2) as speakers:
+            assert streams_on(one) == streams_on(two) == 1
+            await speakers.are_heard()
+
+            one.stubs("asr_recognizer")[0].kill()
+            await until(lambda: replays() == 1 and streams_on(two) == 2)
+            await until(lambda: one.log.count("Restarting") == 1 and nodes_ready() == 2)
+
+            await speakers.are_heard()
+            frozen = two.tree
+            signal_all(frozen, signal.SIGSTOP)
+            try:
+                assert await seconds_until(lambda: nodes_ready() == 1) < 5
+                await until(lambda: replays() == 3)
+            finally:
+                signal_all(frozen, signal.SIGCONT)
+            await until(lambda: nodes_ready() == 2 and streams_on(two) == 0)
+
+            await speakers.are_heard()
+            one.kill()
+            await until(lambda: replays() == 5)
+            assert is_ready(gateway)
+
+            await speakers.are_heard()
+            signal_all(two.tree[1:], signal.SIGKILL)  # its supervisor starts it again
+            assert await seconds_until(lambda: not is_ready(gateway)) < 5
+            await until(lambda: is_ready(gateway) and replays() == 7)
+        await assert_nothing_lost(speakers)
+
+
+@pytest.fixture
+def nodes():
+    flags = ["--model", MODELS / "zipformer", "--max-streams=2", "--drain-seconds=60"]
+    with Node(*flags) as one, Node(*flags) as two:
+        yield one, two
+
+
+async def test_gateways_share_nodes_follow_dns_and_leave_a_draining_node(nodes):
+    one, two = nodes
+    names = {one.grpc}
+
+    async def resolve(host, port):
+        return set(names)
+
+    cluster = Cluster(Settings(triton=("nodes.test:8001",)), resolve)
+    with Gateway(f"--triton={one.grpc}", f"--triton={two.grpc}", "--failover-timeout=1") as gateway:
+        await until(lambda: metric(gateway, "tritone_node_ready") == 2)
+        async with cluster.watching(), call(gateway) as first, call(gateway) as second:
+            await until(lambda: [node.occupancy.streams for node in cluster.serving] == [1])
+            names = {two.grpc}
+            await until(lambda: [node.address for node in cluster.serving] == [two.grpc])
+
+            one.process.terminate()
+            while one.process.poll() is None:  # long before its grace period is over
+                await asyncio.gather(*(each.say(SPEECH[:8000], 0.1, 1) for each in (first, second)))
+            assert metric(gateway, "tritone_failovers_total") == 1
+            await first.end()
+
+            two.kill()
+            await second.say(SPEECH)
+            assert await second.closed() == 1011
+        assert second.events[-1].items() >= {"code": "unavailable", "retryable": True}.items()
