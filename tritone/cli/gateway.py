@@ -5,12 +5,14 @@ import signal
 import sys
 from collections.abc import Coroutine, Sequence
 from dataclasses import fields
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from tritone.cli.flags import combine, option
+from tritone.cli.sherpa import sherpa_options, take_sherpa_preferences
 from tritone_gateway.settings import Settings, StartError
 
 if TYPE_CHECKING:
@@ -82,16 +84,19 @@ gateway_options = combine(
         default=Settings.log_level,
         help="The least that the gateway logs.",
     ),
+    sherpa_options,
 )
 
 
 def open_gateway(flags: dict[str, Any], triton: Sequence[str]) -> "Gateway":
     """Take the values of `gateway_options` out of `flags`, and the port from the system."""
+    from tritone_gateway.foreign_routes import foreign_routes
     from tritone_gateway.server import Gateway
 
+    routes = partial(foreign_routes, sherpa=take_sherpa_preferences(flags))
     own = {each.name: flags.pop(each.name) for each in fields(Settings) if each.name != "triton"}
     try:
-        return Gateway(Settings(tuple(triton), **own), lambda service: [])
+        return Gateway(Settings(tuple(triton), **own), routes)
     except StartError as error:
         raise click.ClickException(str(error)) from None
 

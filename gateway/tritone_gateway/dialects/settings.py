@@ -1,0 +1,36 @@
+"""Turns the settings of other protocols into those of a stream."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from tritone_client._audio import AudioError, AudioFormat
+from tritone_client._events import TritoneError
+from tritone_gateway.dialects.seam import Start
+
+_RECORDING_ENDPOINT_MS = 2_000  # longer segments read better, and nobody waits for each
+_MAX_BOOST = 10
+
+
+def mistake(message: str) -> TritoneError:
+    return TritoneError("invalid_argument", message)
+
+
+def audio_format(*fields: Any, **named: Any) -> AudioFormat:
+    try:
+        return AudioFormat(*fields, **named)
+    except AudioError as error:
+        raise TritoneError(error.code, str(error)) from None
+
+
+def recording(audio: AudioFormat, options: Mapping[str, object]) -> Start:
+    """For audio that is all at hand. A pause in sending it cuts nothing."""
+    options = {**options, "partials": False, "endpoint_ms": _RECORDING_ENDPOINT_MS}
+    return Start(audio, options, idle_ms=0, recording=True, whole_file=audio.encoding == "auto")
+
+
+def weighted_hotwords(weights: Mapping[str, float], usual: float) -> list[dict[str, object]]:
+    """`usual` is the protocol's weight for a boost of 1. No phrase can be suppressed."""
+    boosts = {phrase: min(weight, usual * _MAX_BOOST) for phrase, weight in weights.items()}
+    return [
+        {"phrase": phrase, "boost": boost / usual} for phrase, boost in boosts.items() if boost > 0
+    ]

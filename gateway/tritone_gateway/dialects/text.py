@@ -1,0 +1,102 @@
+"""Text as other protocols want it: appended piece by piece, never retracted, or all at once."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from difflib import SequenceMatcher
+from itertools import takewhile
+
+from tritone_client._events import Final, TritoneError
+
+MAX_TRANSCRIPT_CHARACTERS = 1_000_000  # about 18 hours of English
+
+_CJK = "\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U000323af"
+_UNSPACED = re.compile(f"[{_CJK}\u3000-\u303f\uff00-\uffef]")
+_UNIT = re.compile(rf"\s*[^\w\s]*(?:[{_CJK}][^\w\s]*|[^\s{_CJK}]+)")
+
+
+def units(text: str) -> list[str]:
+    """Words and Chinese characters, each with its punctuation and the space before it."""
+    return _UNIT.findall(text)
+
+
+def bare(word: str) -> str:
+    """Without the spaces and punctuation around it."""
+    marks = {each for each in word if unicodedata.category(each)[0] in "PZ"}
+    return word.strip("".join(marks))
+
+
+class Appender:
+    """Spaces texts for a client that joins them with nothing between."""
+
+    def __init__(self) -> None:
+        self._last_character = ""
+
+    def spaced(self, text: str) -> str:
+        if not text or not self._last_character:
+            return text
+        unspaced = _UNSPACED.match(self._last_character) and _UNSPACED.match(text)
+        return text if unspaced else " " + text
+
+    def append(self, text: str) -> str:
+        text = self.spaced(text)
+        self._last_character = text[-1:] or self._last_character
+        return text
+
+
+class StableText:
+    """Turns one segment's changing partials into deltas: the units on which two in a row agree."""
+
+    def __init__(self) -> None:
+        self._given: list[str] = []
+        self._waiting: list[str] = []
+
+    @property
+    def has_begun(self) -> bool:
+        return bool(self._given)
+
+    def advance(self, partial: str) -> str:
+        fresh = self._not_given(partial)
+        # The last unit may be half a word, and its punctuation is a guess.
+        pairs = zip(_keys(self._waiting), _keys(fresh[:-1]), strict=False)
+        agreed = len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
+        self._given += fresh[:agreed]
+        self._waiting = fresh[agreed:]
+        return "".join(fresh[:agreed])
+
+    def rest(self, final: str) -> str:
+        return "".join(self._not_given(final))
+
+    def _not_given(self, text: str) -> list[str]:
+        """The text may have revised what was given, so find its place by the last words shared."""
+        given, heard = _keys(self._given), units(text)
+        keys, place = _keys(heard), len(given)
+        if keys[:place] != given:
+            *shared, _ = SequenceMatcher(None, given, keys).get_matching_blocks()
+            place += shared[-1].b - shared[-1].a if shared else 0
+        return heard[place:]
+
+
+class Transcript:
+    """The finals of a recording that is answered in one reply."""
+
+    def __init__(self) -> None:
+        self.finals: list[Final] = []
+        self._characters = 0
+
+    def add(self, final: Final) -> None:
+        self._characters += len(final.text)
+        if self._characters > MAX_TRANSCRIPT_CHARACTERS:
+            limit = f"{MAX_TRANSCRIPT_CHARACTERS:,} characters"
+            raise TritoneError("too_large", f"one reply holds at most {limit}; split the recording")
+        if final.text:
+            self.finals.append(final)
+
+    @property
+    def text(self) -> str:
+        appender = Appender()
+        return "".join(appender.append(final.text) for final in self.finals)
+
+
+def _keys(words: Sequence[str]) -> list[str]:
+    return [bare(word).casefold() for word in words]
