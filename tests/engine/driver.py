@@ -1,17 +1,18 @@
 """Drives a model family through its seam, as the three stages would."""
 
 from itertools import zip_longest
-from pathlib import Path
 
 import numpy as np
 
+from tests.support.servers import MODELS as MODELS
+from tritone.engine.families import family_of
 from tritone.engine.families.seam import Build, Step
 from tritone.engine.filterbank import FrameStream
 from tritone.engine.options import Options
 from tritone.engine.runtime import Runtime
 from tritone.engine.words import group_words, join_words
+from tritone.node.prepare import prepare_model
 
-MODELS = Path(__file__).parents[1] / "models"
 DEFAULTS = Options()
 MAX_STREAMS = 8
 
@@ -25,9 +26,16 @@ def prepare(family, source, target, precision="fp32"):
 
 class Driver:
     def __init__(self, family, folder):
+        self.folder = folder
         self.traits = family.traits(folder)
         self.vocabulary = family.vocabulary(folder)
         self.model = family.load(folder, Runtime(max_streams=MAX_STREAMS, max_batch_size=4))
+
+    @classmethod
+    def of(cls, model, precision="fp32"):
+        """For a folder or a hub id, prepared as a node would."""
+        folder = prepare_model(str(model), Build(precision)).folder
+        return cls(family_of(folder), folder)
 
     def steps(self, state, audio, cuts=(), partial=False):
         """The steps of one segment, whose audio is cut at the given samples."""

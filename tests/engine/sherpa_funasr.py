@@ -34,5 +34,16 @@ class Reference:
         return self._recognizer.get_result_all(stream)
 
     def text(self, audio):
-        """Without the markers, such as <unk>, that sherpa-onnx lets through."""
-        return re.sub("<[^<>]+>", "", self.result(audio).text).strip()
+        return _text(self.result(audio))
+
+    def batch_texts(self, clips):
+        streams = [self._recognizer.create_stream() for _ in clips]
+        for stream, clip in zip(streams, clips, strict=True):
+            stream.accept_waveform(16_000, clip)
+        self._recognizer.decode_streams(streams)
+        return [_text(stream.result) for stream in streams]
+
+
+def _text(result):
+    """Without the markers, such as <unk>, that sherpa-onnx lets through."""
+    return re.sub("<[^<>]+>", "", result.text).strip()
