@@ -1,0 +1,63 @@
+"""How a caller describes its audio, and the limits on that."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+import numpy.typing as npt
+
+SAMPLE_RATE = 16_000
+MIN_SAMPLE_RATE = 4_000
+MAX_SAMPLE_RATE = 384_000
+MAX_CHANNELS = 8
+ENCODINGS = ("s16le", "f32le", "mulaw", "alaw", "auto")
+
+Samples = npt.NDArray[np.float32]
+
+
+class AudioError(ValueError):
+    """The audio cannot be read. The message names the cause."""
+
+    def __init__(
+        self, message: str, code: Literal["invalid_argument", "too_large"] = "invalid_argument"
+    ) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+class Block(NamedTuple):
+    """Some audio at its own rate."""
+
+    samples: Samples  # [samples, channels]
+    sample_rate: int
+
+
+@dataclass(frozen=True)
+class AudioFormat:
+    encoding: str = "s16le"
+    sample_rate: int = SAMPLE_RATE
+    channels: int = 1
+    split_channels: bool = False
+
+    def __post_init__(self) -> None:
+        if self.encoding not in ENCODINGS:
+            raise AudioError(f"encoding must be one of {', '.join(ENCODINGS)}")
+        check_shape(self.sample_rate, self.channels)
+        if not isinstance(self.split_channels, bool):
+            raise AudioError("split_channels must be true or false")
+
+
+def check_shape(sample_rate: object, channels: object) -> None:
+    _check_range("sample_rate", sample_rate, MIN_SAMPLE_RATE, MAX_SAMPLE_RATE)
+    _check_range("channels", channels, 1, MAX_CHANNELS)
+
+
+def cut_short(held: float, promised: float) -> AudioError:
+    return AudioError(f"the file is truncated: it holds {held:.1f} s of {promised:.1f} s")
+
+
+def _check_range(name: str, value: object, least: int, most: int) -> None:
+    if isinstance(value, bool) or not isinstance(value, int) or not least <= value <= most:
+        raise AudioError(
+            f"{name} must be a whole number from {least} to {most}, not {repr(value)[:20]}"
+        )
