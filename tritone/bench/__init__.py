@@ -1,0 +1,1 @@
+"""Measures a running server: error rate, speed, latency and capacity."""
