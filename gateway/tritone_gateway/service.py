@@ -10,7 +10,7 @@ from tritone_client._events import Event, TritoneError
 from tritone_gateway import logs, metrics
 from tritone_gateway.access import check_access
 from tritone_gateway.cluster import Cluster
-from tritone_gateway.dialects.seam import Start
+from tritone_gateway.dialects.seam import Progress, Start
 from tritone_gateway.settings import Settings
 from tritone_gateway.stream import Stream
 
@@ -69,7 +69,7 @@ class Service:
 
     async def transcribe(
         self, start: Start, dialect: str, audio: AsyncIterable[bytes]
-    ) -> AsyncGenerator[Event, None]:
+    ) -> AsyncGenerator[Event | Progress, None]:
         """A stream's events, from Ready to Done. Use it within `contextlib.aclosing`."""
         async with self.open(start, dialect) as stream:
             writer = asyncio.create_task(_write_all(stream, audio))

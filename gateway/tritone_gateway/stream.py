@@ -14,7 +14,7 @@ from tritone_client._audio import SAMPLE_RATE, AudioError, Decoder, Piece, Sampl
 from tritone_client._events import Done, Event, Final, Finalized, Partial, Ready, TritoneError
 from tritone_gateway import logs, metrics
 from tritone_gateway.cluster import Cluster
-from tritone_gateway.dialects.seam import Start
+from tritone_gateway.dialects.seam import Progress, Report, Start
 from tritone_gateway.load import Pace
 from tritone_gateway.second_pass import Draft, SecondPass
 from tritone_gateway.tape import MAX_REQUEST_SAMPLES
@@ -55,8 +55,8 @@ class Stream:
         self._written: float | None = None  # when audio last came, if any has since the last cut
         self._asked = time.monotonic()
         self._due: float | None = None  # when the live audio now being heard had all come
-        self._outbox: asyncio.Queue[tuple[Event | Draft | TritoneError, float | None]] = (
-            asyncio.Queue(_MOST_WAITING_EVENTS)
+        self._outbox: asyncio.Queue[tuple[Report | Draft, float | None]] = asyncio.Queue(
+            _MOST_WAITING_EVENTS
         )
 
     @property
@@ -106,7 +106,7 @@ class Stream:
             self._outbox.get_nowait()
         self._outbox.put_nowait((error, None))
 
-    async def events(self) -> AsyncIterator[Event]:
+    async def events(self) -> AsyncIterator[Event | Progress]:
         """From Ready to Done, unless a TritoneError is raised."""
         try:
             while self.outcome != "done":
@@ -217,8 +217,9 @@ class Stream:
         while len(self._tracks) < count:
             await self._add_track().open(self._start.recording)
 
-    async def _emit(self, event: Event | Draft | TritoneError) -> None:
-        await self._outbox.put((event, self._due))
+    async def _emit(self, event: Report | Draft) -> None:
+        if self._start.progress or not isinstance(event, Progress):
+            await self._outbox.put((event, self._due))
 
 
 def _no_audio() -> Samples:

@@ -9,6 +9,7 @@ from tritone_client._events import Final, Partial, TritoneError
 from tritone_client._triton import NO_SAMPLES, SAMPLE_RATE, Result, Samples
 from tritone_gateway import logs, metrics
 from tritone_gateway.cluster import Cluster
+from tritone_gateway.dialects.seam import Progress
 from tritone_gateway.node import Lease, Node
 from tritone_gateway.second_pass import Draft
 from tritone_gateway.tape import Request, Tape
@@ -17,7 +18,7 @@ _MOST_PENDING_S = 45.0  # of closed segments that wait in the node's background
 _MOST_TAPE_SAMPLES = 110 * SAMPLE_RATE  # a segment must fit one request of the second pass
 _MOST_REPLAYS = 3  # of the same audio, which may be what kills the nodes
 
-Emit = Callable[[Partial | Final | Draft], Awaitable[None]]
+Emit = Callable[[Partial | Final | Draft | Progress], Awaitable[None]]
 
 
 class Track:
@@ -143,6 +144,8 @@ class Track:
             else:
                 self._last_final = event.segment
                 await self._emit(self._final(event, closes, *result.spans[event.segment]))
+        if result.resume["sample"] > (self._resume["sample"] if self._resume else 0):
+            await self._emit(Progress(self._channel, result.resume["sample"] / SAMPLE_RATE))
         self._resume = result.resume
         self.next_samples, self.pending = max(1, result.next_samples), result.pending
         self._tape.forget(result.resume["sample"])

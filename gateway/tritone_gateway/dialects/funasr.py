@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from tritone_client._events import Done, Event, Final, Partial, TritoneError
+from tritone_client._events import Done, Final, Partial, TritoneError
 from tritone_gateway.dialects.funasr_stamps import page_can_read, stamps
-from tritone_gateway.dialects.seam import Command, End, Reply, Start, read_object
+from tritone_gateway.dialects.seam import Command, End, Reply, Report, Start, read_object
 from tritone_gateway.dialects.settings import audio_format, mistake, recording, weighted_hotwords
 from tritone_gateway.dialects.text import Appender, StableText, Transcript
 
@@ -58,7 +58,7 @@ class FunAsr:
         elif message.get("is_speaking"):
             self._answered = False
 
-    def encode(self, event: Event | TritoneError) -> Iterator[Reply]:
+    def encode(self, event: Report) -> Iterator[Reply]:
         for fields in self._utterance.encode(event) if self._utterance else ():
             if fields.get("is_final") and self._acknowledge:
                 fields["is_end"] = True
@@ -102,7 +102,7 @@ class _Utterance:
         self._stable = StableText()
         self._held = Transcript()  # for the reply to the end message
 
-    def encode(self, event: Event | TritoneError) -> Iterator[dict[str, Any]]:
+    def encode(self, event: Report) -> Iterator[dict[str, Any]]:
         match event:
             case Partial() if self._mode != "offline":
                 begins = not self._stable.has_begun

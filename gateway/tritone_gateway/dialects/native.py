@@ -6,14 +6,16 @@ from dataclasses import fields
 from typing import Any
 
 from tritone_client._audio import AudioError, AudioFormat
-from tritone_client._events import Done, Event, TritoneError, to_wire
+from tritone_client._events import Done, TritoneError, to_wire
 from tritone_gateway.dialects.seam import (
     DEFAULT_IDLE_MS,
     Close,
     Command,
     End,
     Finalize,
+    Progress,
     Reply,
+    Report,
     Start,
     read_object,
 )
@@ -42,8 +44,9 @@ class NativeDialect:
         self._started = True
         yield command
 
-    def encode(self, event: Event | TritoneError) -> Iterator[Reply]:
-        yield json.dumps(to_wire(event))
+    def encode(self, event: Report) -> Iterator[Reply]:
+        if not isinstance(event, Progress):
+            yield json.dumps(to_wire(event))
         if isinstance(event, Done):
             yield Close()
 

@@ -4,10 +4,9 @@ import struct
 from collections.abc import Iterable
 
 from tritone_client._audio.format import MAX_SAMPLE_RATE, MIN_SAMPLE_RATE
-from tritone_client._events import Event, TritoneError
 from tritone_gateway.dialects.funasr import FunAsr
 from tritone_gateway.dialects.preferences import SherpaPreferences
-from tritone_gateway.dialects.seam import Command, Dialect, Reply
+from tritone_gateway.dialects.seam import Command, Dialect, Reply, Report
 from tritone_gateway.dialects.settings import mistake
 from tritone_gateway.dialects.sherpa_offline import K2_HEADER, ONNX_HEADER, SherpaOffline
 from tritone_gateway.dialects.sherpa_streaming import SherpaStreaming
@@ -30,7 +29,7 @@ class RootDialect:
         self._chosen = self._chosen or self._choose(frame)
         return self._chosen.decode(frame)
 
-    def encode(self, event: Event | TritoneError) -> Iterable[Reply]:
+    def encode(self, event: Report) -> Iterable[Reply]:
         return self._chosen.encode(event) if self._chosen else ()
 
     def _choose(self, frame: bytes | str) -> Dialect:

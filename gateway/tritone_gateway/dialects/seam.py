@@ -36,6 +36,7 @@ class Start:
     idle_ms: int = DEFAULT_IDLE_MS  # a wait without audio that closes the segment; 0 is off
     recording: bool = False  # nobody is speaking live, so all of it gives way to those who are
     whole_file: bool = False  # no audio, or less than its header promised, is an error
+    progress: bool = False  # also report Progress
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,15 @@ class Close:
         return cls(_CLOSE_CODES.get(error.code, 1011), error.message)
 
 
+@dataclass(frozen=True)
+class Progress:
+    """All finals before `settled` seconds have been given. It moves on through silence."""
+
+    channel: int
+    settled: float
+
+
+Report = Event | Progress | TritoneError
 Reply = str | Close  # a text frame, or the end of the connection
 Command = Start | bytes | Finalize | End | Reply  # bytes are audio; a Reply goes out at once
 
@@ -76,7 +86,7 @@ class Dialect(Protocol):
     def decode(self, frame: bytes | str) -> Iterable[Command]:
         """Audio, Finalize and End need an open stream. A caller's mistake raises TritoneError."""
 
-    def encode(self, event: Event | TritoneError) -> Iterable[Reply]:
+    def encode(self, event: Report) -> Iterable[Reply]:
         """After an error the loop closes the connection itself, if the dialect has not."""
 
 

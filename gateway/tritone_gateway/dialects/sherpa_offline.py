@@ -5,9 +5,9 @@ import struct
 from collections.abc import Iterator
 
 from tritone_client._audio import AudioFormat
-from tritone_client._events import Done, Event, Final, TritoneError
+from tritone_client._events import Done, Final
 from tritone_gateway.dialects.preferences import SherpaPreferences
-from tritone_gateway.dialects.seam import Close, Command, End, Reply, Start
+from tritone_gateway.dialects.seam import Close, Command, End, Reply, Report, Start
 from tritone_gateway.dialects.settings import audio_format, mistake, recording
 from tritone_gateway.dialects.text import Transcript
 
@@ -47,7 +47,7 @@ class SherpaOffline:
         if not self._missing:
             yield End()
 
-    def encode(self, event: Event | TritoneError) -> Iterator[Reply]:
+    def encode(self, event: Report) -> Iterator[Reply]:
         if isinstance(event, Final):
             self._transcript.add(event)
         elif isinstance(event, Done):

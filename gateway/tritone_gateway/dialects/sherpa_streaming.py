@@ -4,9 +4,9 @@ import json
 from collections.abc import Iterator
 
 from tritone_client._audio import AudioFormat
-from tritone_client._events import Done, Event, Final, Partial, TritoneError
+from tritone_client._events import Done, Final, Partial, TritoneError
 from tritone_gateway.dialects.preferences import SherpaPreferences
-from tritone_gateway.dialects.seam import Close, Command, End, Reply, Start
+from tritone_gateway.dialects.seam import Close, Command, End, Reply, Report, Start
 
 _ENDPOINT_MS = 1_200  # as in sherpa's servers
 
@@ -31,7 +31,7 @@ class SherpaStreaming:
         elif frame == "Done":
             yield End()
 
-    def encode(self, event: Event | TritoneError) -> Iterator[Reply]:
+    def encode(self, event: Report) -> Iterator[Reply]:
         match event:
             case Final(reason="end"):
                 self._last = event
