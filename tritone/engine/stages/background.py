@@ -12,7 +12,7 @@ from tritone.engine.families.seam import Hypothesis, Model, Step
 Answers = Future[list[Hypothesis | None]]
 Job = tuple[Sequence[Step[Any]], Answers]
 
-_NICENESS = 12
+_NICENESS = 5  # a quarter of a contested core; much more would starve files on a busy machine
 
 
 def run_together(model: Model[Any], jobs: Sequence[Job]) -> None:
