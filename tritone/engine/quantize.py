@@ -6,6 +6,7 @@ integers, which is exact, and scaled back.
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 import onnx
@@ -14,18 +15,27 @@ from onnx import helper, numpy_helper
 from tritone.engine.audio import Floats
 from tritone.engine.graph import MICROSOFT, Graph
 
-_WEIGHT_LEVELS = 63  # seven bits: without VNNI, AVX2 saturates on eight
-_ROW_LEVELS = 127
-_ROW_ZERO = 128
+_SIGNED_ZERO = 128
+# GELU never goes below -0.17, so most of a byte can go to the positive side.
+_GELU_ZERO = 32
+_GELU_LEAST = 0.17
 _AXES_AS_INPUT_SINCE = 18
 
 
 def quantize_rows(
-    model: onnx.ModelProto, wanted: Callable[[Floats], bool] = lambda weight: True
+    model: onnx.ModelProto,
+    wanted: Callable[[Floats], bool] = lambda weight: True,
+    weight_bits: int = 7,
 ) -> None:
-    """Rewrite, in place, each MatMul by a constant float matrix that is `wanted`."""
+    """Rewrite, in place, each MatMul by a constant float matrix that is `wanted`.
+
+    Eight bits halve the weights' error. But AVX2 without VNNI saturates on them, so there ONNX
+    Runtime has to take a slower kernel.
+    """
     graph = model.graph
-    rewriter = _Rewriter(next(each.version for each in model.opset_import if not each.domain))
+    opset = next(each.version for each in model.opset_import if not each.domain)
+    after_gelu = {node.output[0] for node in graph.node if node.op_type.endswith("Gelu")}
+    rewriter = _Rewriter(opset, 2 ** (weight_bits - 1) - 1, after_gelu)
     matrices = {
         tensor.name: tensor
         for tensor in graph.initializer
@@ -49,31 +59,42 @@ def quantize_rows(
         model.opset_import.append(helper.make_opsetid(MICROSOFT, 1))
 
 
+class _Rows(NamedTuple):
+    levels: str
+    step: str  # with `zero`, the same for all rows
+    zero: str
+    magnitude: str  # of each row
+
+
 class _Rewriter(Graph):
-    def __init__(self, opset: int) -> None:
+    def __init__(self, opset: int, weight_levels: int, after_gelu: set[str]) -> None:
         super().__init__(prefix="int8_")
-        self._opset = opset
-        self._step = self.constant(np.float32(1 / _ROW_LEVELS))
-        self._zero = self.constant(np.uint8(_ROW_ZERO))
-        self._quantized: dict[str, tuple[str, str]] = {}
+        self._opset, self._weight_levels, self._after_gelu = opset, weight_levels, after_gelu
+        self._quantized: dict[str, _Rows] = {}
 
     def multiply(self, rows: str, weight: Floats, output: str) -> None:
         if rows not in self._quantized:
             self._quantized[rows] = self._quantize(rows)
-        levels, magnitude = self._quantized[rows]
-        scale = np.maximum(np.abs(weight).max(axis=0), 1e-12) / np.float32(_WEIGHT_LEVELS)
+        levels, step, zero, magnitude = self._quantized[rows]
+        scale = np.maximum(np.abs(weight).max(axis=0), 1e-12) / np.float32(self._weight_levels)
         columns = np.rint(weight / scale).astype(np.int8)
         product = self.op(
-            "MatMulIntegerToFloat", levels, columns, self._step, scale, self._zero, domain=MICROSOFT
+            "MatMulIntegerToFloat", levels, columns, step, scale, zero, domain=MICROSOFT
         )
         self.nodes.append(helper.make_node("Mul", [product, magnitude], [output]))
 
-    def _quantize(self, rows: str) -> tuple[str, str]:
-        # Two reductions read the rows twice; Abs would also write them.
-        largest, smallest = self._reduce("ReduceMax", rows), self._reduce("ReduceMin", rows)
-        magnitude = self.op("Max", largest, self.op("Neg", smallest), np.float32(1e-12))
-        scaled = self.op("Div", rows, magnitude)
-        return self.op("QuantizeLinear", scaled, self._step, self._zero), magnitude
+    def _quantize(self, rows: str) -> _Rows:
+        largest = self._reduce("ReduceMax", rows)
+        if rows in self._after_gelu:
+            zero = _GELU_ZERO
+            magnitude = self.op("Max", largest, np.float32(_GELU_LEAST * (255 - zero) / zero))
+        else:
+            # Two reductions read the rows twice; Abs would also write them.
+            zero, smallest = _SIGNED_ZERO, self._reduce("ReduceMin", rows)
+            magnitude = self.op("Max", largest, self.op("Neg", smallest), np.float32(1e-12))
+        grid = self.constant(np.float32(1 / (255 - zero))), self.constant(np.uint8(zero))
+        levels = self.op("QuantizeLinear", self.op("Div", rows, magnitude), *grid)
+        return _Rows(levels, *grid, magnitude)
 
     def _reduce(self, kind: str, rows: str) -> str:
         if self._opset >= _AXES_AS_INPUT_SINCE:

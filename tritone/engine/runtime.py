@@ -36,6 +36,7 @@ class Runtime:
         options.log_severity_level = _ERRORS_ONLY
         options.enable_mem_pattern = False  # it keeps a plan for every shape it has ever seen
         options.add_session_config_entry("session.force_spinning_stop", "1")
+        options.add_session_config_entry("session.x64quantprecision", "1")  # never saturate
         source = graph if isinstance(graph, bytes) else str(graph)
         if self.gpu is None:
             return ort.InferenceSession(source, options, providers=["CPUExecutionProvider"])

@@ -41,7 +41,7 @@ def prepare(
         model = write(checkpoint, spec)
         if build.precision == "int8":
             # The first layer reads the spectrum itself, costs little and stays in floats.
-            quantize_rows(model, lambda weight: len(weight) != 3 * spec.mel_bins)
+            quantize_rows(model, lambda weight: len(weight) != 3 * spec.mel_bins, weight_bits=8)
         save(model, target / name)
     report("encoding the padding")
     write_tail(target, spec)
