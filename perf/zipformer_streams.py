@@ -26,7 +26,6 @@ from pathlib import Path
 import numpy as np
 import onnx
 import psutil
-from tritone_client._audio import read_audio
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed
 
@@ -35,6 +34,7 @@ from tritone.engine.families.seam import Build
 from tritone.engine.families.transducer import encoder
 from tritone.engine.families.transducer.files import choose
 from tritone.node.prepare import prepare_model, prepare_voice_detector
+from tritone_client._audio import read_audio
 
 SERVERS = ("sherpa", "sherpa-rewritten", "tritone")
 BOUND_SECONDS = 1.0
@@ -42,6 +42,7 @@ PACKET_SECONDS = 0.1
 RAMP_SECONDS = 1.0  # over which the streams start
 PATIENCE_SECONDS = 5.0  # after its last audio, a stream counts as lost
 PORT = 6006  # free, since the network namespace is ours
+BATCH = "--max-batch-size=32"
 ISOLATED = "--isolated"
 
 
@@ -69,7 +70,7 @@ class Trial:
 def command(server: str, model: Path, scratch: Path) -> list[str]:
     if server == "tritone":
         flags = [f"--model={model}", "--device=cpu", f"--port={PORT}", "--max-streams=256"]
-        return [sys.executable, "-m", "tritone", "serve", *flags, "--drain-seconds=1"]
+        return [sys.executable, "-m", "tritone", "serve", *flags, BATCH, "--drain-seconds=1"]
     files = {part: model / name for part, name in choose([p.name for p in model.iterdir()]).items()}
     int8_encoder = files["encoder"].with_suffix(".int8.onnx")
     if server == "sherpa-rewritten":
@@ -86,7 +87,7 @@ def command(server: str, model: Path, scratch: Path) -> list[str]:
         f"--log-file={scratch / 'sherpa.log'}",
         "--model-type=zipformer2",
         "--num-work-threads=1",
-        "--max-batch-size=16",
+        BATCH,
         "--loop-interval-ms=10",
         "--end-tail-padding=0.65",  # as much as Tritone adds
     ]

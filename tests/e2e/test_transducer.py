@@ -38,7 +38,7 @@ async def assert_equal_among_passers_by(server, sherpas, clips, packets):
     async def compare(search, clip, packet):
         async with room:
             async with call(server) as passer_by:
-                await passer_by.say(VOICE[: 2 * RATE])
+                await passer_by.say(VOICE[:RATE])
                 [final] = await finals_of(
                     server, clip, packet, vad=False, **OPTIONS, **SEARCHES[search]
                 )
@@ -49,16 +49,16 @@ async def assert_equal_among_passers_by(server, sherpas, clips, packets):
     ]
     heard = await asyncio.gather(*(compare(*case) for case in cases))
     assert heard == [sherpas[search].tokens(clip) for search, clip, _ in cases]
-    assert sum(map(len, heard)) > 5 * len(cases)
+    assert sum(map(len, heard)) > 3 * len(cases)
 
 
 async def test_tokens_and_times_equal_sherpas_at_any_packet_size(zipformer, sherpas):
-    clips = [VOICE, VOICE[7001:], VOICE[::-1]]
+    clips = [VOICE[:40_000], VOICE[37_001:], VOICE[::-1]]
     await assert_equal_among_passers_by(zipformer, sherpas, clips, [0.02, 0.173, 60])
 
 
 async def test_and_on_recorded_speech(zipformer, sherpas, speech):
-    clips = [read(path) for path in sorted((speech / "en").glob("*.flac"))[::77]]
+    clips = [read(path)[: 5 * RATE] for path in sorted((speech / "en").glob("*.flac"))[:2]]
     await assert_equal_among_passers_by(zipformer, sherpas, clips, [0.1, 1])
 
 

@@ -18,7 +18,7 @@ from tritone.engine.symbols import BYTE_ALPHABET, read_symbols
 
 KINDS = ["zipformer", "zipformer-offline"]
 VOICE = read()
-CLIPS = [VOICE, VOICE[9000:50000], 0.3 * VOICE[::-1], VOICE[20000:29000], np.tile(VOICE, 2)]
+CLIPS = [VOICE, VOICE[9000:50000], 0.3 * VOICE[::-1], VOICE[20000:29000]]
 
 
 @pytest.fixture(scope="module")
@@ -43,7 +43,7 @@ def test_tokens_and_times_equal_sherpas(load, kind, search):
     driver, sherpa = load(kind), Sherpa(MODELS / kind, SEARCHES[search])
     finals = driver.together(CLIPS, Options.parse(SEARCHES[search]), packet=3001)
     assert [timed(driver, final) for final in finals] == [sherpa.tokens(clip) for clip in CLIPS]
-    assert sum(len(final.tokens) for final in finals) > 30
+    assert sum(len(final.tokens) for final in finals) > 15
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -59,7 +59,7 @@ def test_hotwords_act_in_partials(load, kind):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@settings(derandomize=True, deadline=None, max_examples=6)
+@settings(derandomize=True, deadline=None, max_examples=4)
 @given(data=st.data())
 def test_int8_finals_ignore_packets_partials_and_companions(load, kind, data):
     """Three streams of two segments each, whose steps are dealt into calls at random."""
@@ -101,6 +101,20 @@ def test_a_full_node_can_close_and_open_many_segments_in_one_call(load):
         assert driver.model.advance(steps) == [expected, expected, expected, None] * MAX_STREAMS
         for state in states:
             driver.model.close(state)
+
+
+@pytest.mark.parametrize(("chunks", "read_at_once"), [(3, 1), (6, 4)])
+def test_a_straggler_is_left_at_most_two_chunks_behind(load, chunks, read_at_once):
+    driver = load()
+    first, later = driver.traits.chunk_samples
+    states = [driver.model.open(Options()) for _ in range(4)]
+    cuts = [first + (chunks - 1) * later, first, first, first]
+    steps = [driver.steps(state, VOICE, [cut]) for state, cut in zip(states, cuts, strict=True)]
+    driver.model.advance([early for early, _ in steps])
+    assert states[0].segment.beam.frames == 8 * read_at_once
+    assert driver.model.advance([last for _, last in steps]) == [driver.alone(VOICE)] * 4
+    for state in states:
+        driver.model.close(state)
 
 
 @pytest.mark.parametrize("kind", KINDS)

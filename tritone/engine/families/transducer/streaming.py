@@ -74,7 +74,11 @@ class StreamingTransducer:
     def _read(self, segments: Sequence[_Segment]) -> None:
         # Closed ones go first to free their slots, and long ones so that batches stay full.
         queue = sorted(segments, key=lambda segment: (not segment.closed, -len(segment.unread)))
+        ready = sum(map(self._has_chunk, queue))
         while queue := [segment for segment in queue if self._has_chunk(segment)]:
+            # A call costs as much as four chunks, so a few stragglers wait for their next step.
+            if 2 * len(queue) < ready and all(map(self._can_wait, queue)):
+                return
             batch = queue[: self._max_batch_size]
             chunks = np.stack([segment.unread[: self._window] for segment in batch])
             [encoded] = self._encoder.run([self._slot(each) for each in batch], {"x": chunks})
@@ -86,6 +90,9 @@ class StreamingTransducer:
 
     def _has_chunk(self, segment: _Segment) -> bool:
         return len(segment.unread) > self._window  # sherpa-onnx too waits for one frame more
+
+    def _can_wait(self, segment: _Segment) -> bool:
+        return not segment.closed and len(segment.unread) <= self._window + 2 * self._shift
 
     def _slot(self, segment: _Segment) -> Slot:
         segment.slot = segment.slot or self._encoder.take()
