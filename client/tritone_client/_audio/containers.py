@@ -103,7 +103,7 @@ def _open(source: Any, demuxer: str) -> InputContainer:
     }
     if demuxer not in _FIND_TRACKS_LATE:
         options |= {"probesize": "32", "analyzeduration": "1"}  # or it reads seconds ahead
-    return av.open(
+    container: InputContainer = av.open(
         source,
         "r",
         format=demuxer,
@@ -112,6 +112,7 @@ def _open(source: Any, demuxer: str) -> InputContainer:
         metadata_errors="ignore",
         io_open=_refuse_to_open,
     )
+    return container
 
 
 def _refuse_to_open(url: str, flags: int, options: dict[str, str]) -> NoReturn:

@@ -11,14 +11,14 @@ from tritone_client._audio.format import SAMPLE_RATE, Block, Samples, check_shap
 def _mulaw_table() -> Samples:
     code = ~np.arange(256) & 0xFF  # ITU-T G.711: a sign, a 3-bit exponent and a 4-bit mantissa
     magnitude = (((code & 0x0F) << 3) + 0x84 << (code >> 4 & 7)) - 0x84
-    return (np.where(code & 0x80, -magnitude, magnitude) / 2**15).astype(np.float32)
+    return to_floats(np.where(code & 0x80, -magnitude, magnitude).astype(np.int16))
 
 
 def _alaw_table() -> Samples:
     code = np.arange(256) ^ 0x55
     exponent, step = code >> 4 & 7, ((code & 0x0F) << 4) + 8
     magnitude = np.where(exponent == 0, step, step + 0x100 << np.maximum(exponent - 1, 0))
-    return (np.where(code & 0x80, magnitude, -magnitude) / 2**15).astype(np.float32)
+    return to_floats(np.where(code & 0x80, magnitude, -magnitude).astype(np.int16))
 
 
 def to_floats(samples: npt.NDArray[np.generic]) -> Samples:
@@ -34,7 +34,8 @@ def to_floats(samples: npt.NDArray[np.generic]) -> Samples:
 
 
 def to_s16le(samples: Samples) -> bytes:
-    return np.clip(np.rint(samples * 2**15), -(2**15), 2**15 - 1).astype("<i2").tobytes()
+    steps: Samples = np.clip(np.rint(samples * 2**15), -(2**15), 2**15 - 1)
+    return steps.astype("<i2").tobytes()
 
 
 def _plain(dtype: str) -> Callable[[bytes], Samples]:
