@@ -1,0 +1,37 @@
+# docker compose -f deploy/compose.yaml up --build
+name: tritone
+
+services:
+  tritone:
+    image: tritone
+    build:
+      context: ..
+      dockerfile: deploy/Dockerfile
+    environment:
+      # These come from your shell, if it sets them.
+      TRITONE_API_KEY:
+      TRITONE_MODEL:
+      TRITONE_FINAL_MODEL:
+      TRITONE_MAX_STREAMS:
+      TRITONE_DRAIN_SECONDS: 30
+    ports:
+      - 127.0.0.1:6006:6006 # set an API key before you publish it more widely
+    volumes:
+      - models:/var/lib/tritone
+    shm_size: 2g # Triton's stages pass audio through it
+    stop_grace_period: 60s # the drain, the last finals and Triton's exit
+    restart: unless-stopped
+    cap_drop: [ALL]
+    security_opt: ["no-new-privileges:true"]
+    healthcheck:
+      test:
+        - CMD
+        - python3
+        - -c
+        - from urllib.request import urlopen; urlopen("http://127.0.0.1:6006/readyz")
+      interval: 10s
+      timeout: 5s
+      start_period: 15m # the first start downloads and prepares the model
+
+volumes:
+  models:
