@@ -1,0 +1,44 @@
+// On the audio thread: gathers 128-sample blocks and passes them straight to the stream's worker.
+
+const BATCH_SAMPLES = 1024;
+
+class Capture extends AudioWorkletProcessor {
+  #batch = new Float32Array(BATCH_SAMPLES);
+  #filled = 0;
+  #outlet = null;
+  #stopped = false;
+
+  constructor() {
+    super();
+    this.port.onmessage = ({ data }) => {
+      if (data.outlet) this.#outlet = data.outlet;
+      else this.#stop();
+    };
+  }
+
+  process([[block]]) {
+    if (this.#stopped) return false;
+    if (block && this.#outlet) {
+      for (const sample of block) {
+        this.#batch[this.#filled++] = sample;
+        if (this.#filled === BATCH_SAMPLES) this.#send();
+      }
+    }
+    return true;
+  }
+
+  #send() {
+    const samples = this.#batch.slice(0, this.#filled);
+    this.#outlet.postMessage(samples, [samples.buffer]);
+    this.#filled = 0;
+  }
+
+  #stop() {
+    this.#stopped = true;
+    this.#send();
+    this.#outlet.postMessage(null);
+    this.port.postMessage("stopped");
+  }
+}
+
+registerProcessor("capture", Capture);
