@@ -40,7 +40,7 @@ def test_a_sequence_gives_a_cumulative_transcript(server):
         )
         for index, chunk in enumerate(chunks)
     ]
-    assert replies[0][1]["settings"]["endpoint_ms"] == 500
+    assert replies[0][1]["settings"]["endpoint_ms"] == 600
     assert plain(replies[-1][0][0]) == plain(CLIP_TEXT)
     events = [event for _, result in replies for event in result["events"]]
     assert events[0]["type"] == "partial"

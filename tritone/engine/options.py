@@ -39,7 +39,7 @@ class Options:
     beam_size: int | None = None  # None lets the family choose
     partials: bool = True
     itn: bool = False
-    endpoint_ms: int = 500
+    endpoint_ms: int = 600
     vad: bool = True
     tokens: bool = False  # events also list their tokens
     recognize: bool = True  # False only finds the segments, for a second pass to read
