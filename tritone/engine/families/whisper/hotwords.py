@@ -11,7 +11,7 @@ from tritone.engine.families.whisper.spec import TOKENIZER
 from tritone.engine.options import Hotword
 from tritone.engine.words import is_unspaced
 
-BONUS = 2.0  # added to the log-probability of each of a hotword's tokens
+BONUS = 3.0  # added to the log-probability of each of a hotword's tokens
 
 
 class HotwordSpeller:
