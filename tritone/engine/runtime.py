@@ -41,7 +41,7 @@ class Runtime:
         if self.gpu is None:
             return ort.InferenceSession(source, options, providers=["CPUExecutionProvider"])
         ort.preload_dlls()
-        cuda = {"device_id": self.gpu, "cudnn_conv_algo_search": "HEURISTIC"}
+        cuda = {"device_id": self.gpu, "cudnn_conv_algo_search": "HEURISTIC", "use_tf32": 0}
         session = ort.InferenceSession(source, options, providers=[(_CUDA, cuda)])
         if _CUDA not in session.get_providers():
             raise SetupError(
