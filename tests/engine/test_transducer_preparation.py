@@ -69,7 +69,7 @@ def test_encoder_outputs_match_chunk_by_chunk_in_a_reused_slot(original, source,
     assert np.abs(forgetful - runs[0][5]).max() > 2 * error  # so a lost state would show
 
 
-def test_fp16_does_not_overflow_in_true_half_precision():
+def test_fp16_is_close_in_true_half_precision():
     """ONNX Runtime widens fp16 on a CPU. ONNX's reference implementation does not."""
     model = onnx.load(MODELS / "zipformer-offline" / ENCODER)
     feeds = encoder.sample(model, 1, 20)
@@ -77,6 +77,19 @@ def test_fp16_does_not_overflow_in_true_half_precision():
     halved = encoder.at_precision(encoder.rewritten(model), "fp16")
     assert halved.ByteSize() < 0.6 * model.ByteSize()
     np.testing.assert_allclose(ReferenceEvaluator(halved).run(None, feeds)[0], expected, atol=0.05)
+
+
+def test_an_fp16_norm_does_not_overflow():
+    model = onnx.parser.parse_model("""
+        <ir_version: 8, opset_import: ["": 13]>
+        norm (float[N] x) => (float[N] y) <float two = {2}, float power = {-0.5}> {
+            squares = Pow(x, two)
+            mean = ReduceMean(squares)
+            scale = Pow(mean, power)
+            y = Mul(x, scale)
+        }""")
+    halved = ReferenceEvaluator(encoder.at_precision(model, "fp16"))
+    np.testing.assert_allclose(halved.run(None, {"x": np.float32([900, -900])})[0], [1, -1], 0.01)
 
 
 def test_every_rewrite_applies_to_the_exporters_graph(original):

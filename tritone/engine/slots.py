@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import onnx
 import onnxruntime as ort
-from onnx import TensorProto, helper
+from onnx import TensorProto, helper, numpy_helper
 
 from tritone.engine.errors import Refusal, SetupError
 from tritone.engine.families.seam import Step
@@ -130,8 +130,9 @@ def _pool_access(
     gather = [node("Gather", [pool, _READ], [rows])]
     scatter = []
     if set(sizes[:axis]) == {1}:  # the batch already leads in memory
+        target = numpy_helper.from_array(np.array([size or -1 for size in sizes], np.int64))
         gather += [
-            node("Constant", [], [moved], value_ints=[size or -1 for size in sizes]),
+            node("Constant", [], [moved], value=target),
             node("Reshape", [rows, moved], [state]),
         ]
     elif axis:

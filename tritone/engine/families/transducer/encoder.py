@@ -4,14 +4,14 @@ from collections.abc import Callable
 
 import numpy as np
 import onnx
-from onnx import helper
+from onnx import TensorProto, helper
 
 from tritone.engine.audio import Floats
 from tritone.engine.families.seam import Precision
 from tritone.engine.families.transducer import caches, rewrites, swoosh
 from tritone.engine.families.transducer.folding import Feeds, fold, plain_session
 from tritone.engine.quantize import quantize_rows
-from tritone.engine.surgery import Surgery
+from tritone.engine.surgery import Found, Surgery
 
 _OPSET = 13  # the rewrites' operators; ONNX Runtime has kernels for it on every device
 _TOLERANCE = 1e-3  # of the output's largest magnitude
@@ -108,4 +108,14 @@ def _halved(model: onnx.ModelProto) -> onnx.ModelProto:
     for index, node in enumerate(model.graph.node):
         node.name = f"node/{index}"  # the converter names its casts after them
     halved = float16.convert_float_to_float16(model, keep_io_types=True, op_block_list=kept)
-    return Surgery(halved).finish()  # puts the casts in order
+    graph = Surgery(halved)
+    graph.rewrite(("Cast", ("Cast:narrowed", "x")), _stay_wide)
+    return graph.finish()
+
+
+def _stay_wide(graph: Surgery, found: Found) -> str | None:
+    """The converter passes through 16 bits even between two operators that it leaves in 32."""
+    types = [graph.attributes(found[cast])["to"] for cast in ("narrowed", "out")]
+    if types != [TensorProto.FLOAT16, TensorProto.FLOAT]:
+        return None
+    return graph.op("Cast", found["x"], to=TensorProto.FLOAT)
