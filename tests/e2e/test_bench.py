@@ -1,0 +1,53 @@
+import json
+import socket
+
+import pytest
+from click.testing import CliRunner
+
+from tests.support.audio import CLIP, CLIP_TEXT
+from tritone.cli.bench import bench
+
+
+@pytest.fixture
+def manifest(tmp_path):
+    entries = [{"audio_filepath": str(CLIP), "text": CLIP_TEXT}] * 2
+    (tmp_path / "manifest.jsonl").write_text("\n".join(map(json.dumps, entries)))
+    return tmp_path
+
+
+def run(*arguments):
+    return CliRunner().invoke(bench, list(map(str, arguments)), catch_exceptions=False)
+
+
+def test_it_reports_errors_speed_and_latency(server, manifest):
+    outputs = ["--json", manifest / "r.json", "--plot", manifest / "r.png"]
+    lenient = ["--bound=60", "--partial-bound=60"]
+    result = run(manifest, "--server", server.url, "--streams=1", "--seconds=1", *lenient, *outputs)
+    assert result.exit_code == 0, result.output
+    assert "WER" in result.stdout
+    assert "Streams held: 1 " in result.stdout
+    report = json.loads((manifest / "r.json").read_text())
+    assert report["files"]["error_rates"]["en"]["length"] == 34
+    assert report["files"]["error_rates"]["en"]["percent"] < 20
+    assert "synthetic voice" in report["files"]["transcripts"][1]["text"]
+    [trial] = report["live"]["trials"]
+    assert trial["error_rates"]["en"]["percent"] < 20
+    assert trial["final"]["p50"] > 0.45  # the endpoint's wait is included
+    assert trial["first_partial"]["p50"] > 0
+    assert (manifest / "r.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_servers_objection_is_one_line(server, manifest):
+    result = run(manifest, "--server", server.url, "--language=no such tag")
+    assert result.exit_code == 1
+    [line] = result.stderr.splitlines()
+    assert "language" in line
+
+
+def test_an_absent_server_is_one_line(manifest):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        result = run(manifest, "--server", f"127.0.0.1:{closed.getsockname()[1]}")
+    assert result.exit_code == 1
+    [line] = result.stderr.splitlines()
+    assert "no connection to ws://127.0.0.1" in line

@@ -1,0 +1,149 @@
+"""Streams at real-time pace, and the search for the most that a server holds."""
+
+import asyncio
+import math
+import time
+from collections import Counter
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from tritone.bench.clips import BYTES_PER_SECOND, Clip
+from tritone.bench.files import Transcript, score
+from tritone.bench.latency import Delays, Heard, Script, Spread, write_scripts
+from tritone.bench.scoring import ErrorRate
+from tritone.bench.target import Call, Target
+from tritone.bench.tasks import together
+from tritone_client._events import TritoneError
+
+_RAMP_SECONDS = 2.0  # over which the streams start
+_REST_SECONDS = 5.0  # for a server to get over a load that it did not hold
+
+
+@dataclass(frozen=True)
+class Load:
+    seconds: float = 30.0  # of each stream
+    pause: float = 1.0  # after each recording; longer than the server's endpoint wait
+    packet: float = 0.02
+    patience: float = 15.0  # after its last audio, a stream that is not done has failed
+
+
+@dataclass(frozen=True)
+class Bounds:
+    final_p95: float = 1.5
+    partial_interval_p50: float = 2.0
+
+
+@dataclass
+class Caller:
+    script: Script
+    heard: list[Heard] = field(default_factory=list)
+    failure: str | None = None
+    behind: float = 0.0  # the latest that a packet left
+
+
+@dataclass(frozen=True)
+class Trial:
+    callers: Sequence[Caller]
+    first_partial: Spread
+    partial_interval: Spread
+    final: Spread
+    unanswered: int  # recordings with no final for their end
+    error_rates: Mapping[str, ErrorRate]
+
+    @classmethod
+    def of(cls, callers: Sequence[Caller]) -> "Trial":
+        delays, transcripts = Delays(), []
+        for caller in callers:
+            delays.add(caller.script.turns(), caller.heard)
+            said = [clip.utterance for clip in caller.script.clips]
+            whole = replace(said[0], text=" ".join(utterance.text for utterance in said))
+            transcripts.append(Transcript.of(whole, (result for _, result in caller.heard)))
+        return cls(
+            callers,
+            Spread.of(delays.first_partial),
+            Spread.of(delays.partial_interval),
+            Spread.of(delays.final),
+            delays.final.count(math.inf),
+            score(transcripts),
+        )
+
+    @property
+    def streams(self) -> int:
+        return len(self.callers)
+
+    @property
+    def failures(self) -> Counter[str]:
+        return Counter(caller.failure for caller in self.callers if caller.failure)
+
+    @property
+    def behind(self) -> float:
+        return max(caller.behind for caller in self.callers)
+
+    def holds(self, bounds: Bounds) -> bool:
+        return (
+            not self.failures
+            and self.final.p95 <= bounds.final_p95
+            and self.partial_interval.p50 <= bounds.partial_interval_p50
+        )
+
+
+async def run_trial(target: Target, clips: Sequence[Clip], streams: int, load: Load) -> Trial:
+    languages = list(dict.fromkeys(clip.utterance.language for clip in clips))
+    callers: list[Caller] = []
+    for index, language in enumerate(languages):  # a stream keeps to one
+        own = [clip for clip in clips if clip.utterance.language == language]
+        share = len(range(index, streams, len(languages)))
+        callers += map(Caller, write_scripts(own, share, load.seconds, load.pause))
+    step = _RAMP_SECONDS / streams
+    await together(*(_play(target, each, load, n * step) for n, each in enumerate(callers)))
+    return Trial.of(callers)
+
+
+async def find_capacity(
+    holds: Callable[[int], Awaitable[bool]],
+    first: int,
+    most: int,
+    rest: float = _REST_SECONDS,
+) -> int:
+    """Double from `first`, then bisect to within 5%. The answer was seen to hold, or is 0."""
+    held, failed, streams = 0, None, min(first, most)
+    while True:
+        if await holds(streams):
+            held = streams
+        else:
+            failed = streams
+        if held == most or (failed and failed - held <= max(1, held // 20)):
+            return held
+        if failed == streams:
+            await asyncio.sleep(rest)
+        streams = (held + failed) // 2 if failed else min(2 * held, most)
+
+
+async def _play(target: Target, caller: Caller, load: Load, delay: float) -> None:
+    async def speak(call: Call, began: float) -> None:
+        sent = 0
+        for packet in caller.script.packets(load.packet):
+            # A packet leaves once its last sample has been spoken, however late the one before.
+            sent += len(packet)
+            due = began + sent / BYTES_PER_SECOND
+            await asyncio.sleep(due - time.monotonic())
+            caller.behind = max(caller.behind, time.monotonic() - due)
+            await call.send(packet)
+        await call.end()
+
+    async def listen(call: Call, began: float) -> None:
+        async for result in call.results():
+            caller.heard.append((time.monotonic() - began, result))
+
+    await asyncio.sleep(delay)
+    try:
+        async with (
+            asyncio.timeout(caller.script.seconds + load.patience),
+            target.call(caller.script.clips[0].utterance.language, live=True) as call,
+        ):
+            began = time.monotonic()
+            await together(speak(call, began), listen(call, began))
+    except TritoneError as error:
+        caller.failure = str(error)
+    except TimeoutError:
+        caller.failure = f"not done {load.patience:g} s after its last audio"

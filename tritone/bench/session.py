@@ -1,0 +1,65 @@
+"""One run of `tritone bench`, with its progress on the terminal."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from rich.console import Console
+from rich.progress import Progress
+
+from tritone.bench.clips import BYTES_PER_SECOND, load_clips, sample_speech
+from tritone.bench.errors import BenchError
+from tritone.bench.files import transcribe_all
+from tritone.bench.live import find_capacity, run_trial
+from tritone.bench.manifest import Utterance
+from tritone.bench.report import Report
+from tritone.bench.target import Target
+from tritone_client._events import TritoneError
+
+_WARM_UP_BYTES = 5 * BYTES_PER_SECOND
+
+
+class Session:
+    def __init__(self, target: Target, utterances: Sequence[Utterance], report: Report) -> None:
+        self._target = target
+        self._utterances = utterances
+        self._report = report
+        self._console = Console(stderr=True, highlight=False)
+
+    async def warm_up(self) -> None:
+        """Also finds a wrong address, key or language before any long run."""
+        try:
+            for language in dict.fromkeys(each.language for each in self._utterances):
+                async with self._target.call(language, live=True):
+                    pass
+        except TritoneError as error:
+            raise BenchError(error.message) from None
+        [clip] = load_clips(self._utterances[:1])
+        await transcribe_all(self._target, [replace(clip, audio=clip.audio[:_WARM_UP_BYTES])], 1)
+
+    async def measure_files(self, connections: int) -> None:
+        quiet = not self._console.is_terminal
+        with Progress(console=self._console, transient=True, disable=quiet) as progress:
+            bar = progress.add_task("Files", total=len(self._utterances))
+            self._report.batch = await transcribe_all(
+                self._target,
+                load_clips(self._utterances),
+                min(connections, len(self._utterances)),
+                lambda: progress.advance(bar),
+            )
+
+    async def measure_live(self, counts: Sequence[int], most: int) -> None:
+        """Try these numbers of streams, or else search up to `most`."""
+        clips = sample_speech(self._utterances)
+
+        async def holds(streams: int) -> bool:
+            self._console.print(f"Live streams: {streams} ... ", end="")
+            trial = await run_trial(self._target, clips, streams, self._report.load)
+            self._report.trials.append(trial)
+            held = trial.holds(self._report.bounds)
+            self._console.print("held" if held else "not held")
+            return held
+
+        for streams in sorted(set(counts)):
+            await holds(streams)
+        if not counts:
+            await find_capacity(holds, 1, most)

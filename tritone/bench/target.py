@@ -1,0 +1,118 @@
+"""What the load generator needs of a server, and how Tritone gives it."""
+
+import json
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from dataclasses import dataclass
+from typing import Protocol
+from urllib.parse import urlsplit
+
+from websockets.asyncio.client import ClientConnection, connect
+from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
+
+from tritone.bench.errors import BenchError
+from tritone_client._events import Done, Final, Partial, TritoneError, from_wire
+
+_FILE_OPTIONS = {"partials": False, "endpoint_ms": 2000, "idle_ms": 0}
+
+
+@dataclass(frozen=True)
+class Result:
+    """A partial or a final. Times are seconds of the stream's audio; a final must have them."""
+
+    text: str
+    final: bool
+    start: float | None = None
+    end: float | None = None
+    language: str | None = None
+
+
+class Call(Protocol):
+    """One stream. Whatever goes wrong with it is raised as a TritoneError."""
+
+    async def send(self, audio: bytes) -> None:
+        """Take 16-bit mono samples at 16 kHz."""
+
+    async def end(self) -> None: ...
+
+    def results(self) -> AsyncIterator[Result]:
+        """Each as it comes, until the server has said all."""
+
+
+class Target(Protocol):
+    def call(self, language: str | None, live: bool) -> AbstractAsyncContextManager[Call]: ...
+
+
+@asynccontextmanager
+async def open_socket(url: str, api_key: str | None = None) -> AsyncIterator[ClientConnection]:
+    """With no proxy, compression or pings to distort the measurement."""
+    headers = {"Authorization": f"Bearer {api_key}"} if api_key else {}
+    try:
+        async with connect(
+            url,
+            additional_headers=headers,
+            proxy=None,
+            compression=None,
+            ping_interval=None,
+            close_timeout=1,
+            max_size=2**24,
+        ) as socket:
+            yield socket
+    except InvalidStatus as error:
+        if error.response.status_code == 401:
+            raise TritoneError("unauthenticated", "the server needs a valid --api-key") from None
+        raise TritoneError("refused", f"{url} answered HTTP {error.response.status_code}") from None
+    except (OSError, WebSocketException) as error:
+        cause = str(error) or "it timed out"
+        raise TritoneError("disconnected", f"no connection to {url}: {cause}") from None
+
+
+class Tritone:
+    def __init__(self, url: str, api_key: str | None = None, endpoint_ms: int = 500) -> None:
+        self._url = _stream_url(url)
+        self._api_key = api_key
+        self._endpoint_ms = endpoint_ms
+
+    @asynccontextmanager
+    async def call(self, language: str | None, live: bool) -> AsyncIterator[Call]:
+        options = {"endpoint_ms": self._endpoint_ms} if live else _FILE_OPTIONS
+        async with open_socket(self._url, self._api_key) as socket:
+            await socket.send(json.dumps({"type": "start", "language": language, **options}))
+            from_wire(json.loads(await socket.recv()))  # raises a refusal
+            yield _TritoneCall(socket)
+
+
+class _TritoneCall:
+    def __init__(self, socket: ClientConnection) -> None:
+        self._socket = socket
+
+    async def send(self, audio: bytes) -> None:
+        await self._send(audio)
+
+    async def end(self) -> None:
+        await self._send('{"type": "end"}')
+
+    async def results(self) -> AsyncIterator[Result]:
+        while not isinstance(event := from_wire(json.loads(await self._socket.recv())), Done):
+            if isinstance(event, Partial):
+                yield Result(event.text, False)
+            elif isinstance(event, Final):
+                yield Result(event.text, True, event.start, event.end, event.language)
+
+    async def _send(self, frame: bytes | str) -> None:
+        try:
+            await self._socket.send(frame)
+        except ConnectionClosed:
+            return  # `results` raises the server's own reason
+
+
+def _stream_url(server: str) -> str:
+    schemes = {"http": "ws", "https": "wss", "ws": "ws", "wss": "wss"}
+    try:
+        parts = urlsplit(server if "://" in server else f"http://{server}")
+        if parts.hostname and parts.port != 0:
+            path = parts.path.rstrip("/").removesuffix("/v1/stream") + "/v1/stream"
+            return parts._replace(scheme=schemes[parts.scheme], path=path).geturl()
+    except (KeyError, ValueError):
+        pass
+    raise BenchError(f"{server!r} is not a server's address, such as http://127.0.0.1:6006")
