@@ -32,7 +32,9 @@ def test_it_reports_errors_speed_and_latency(server, manifest):
     assert "synthetic voice" in report["files"]["transcripts"][1]["text"]
     [trial] = report["live"]["trials"]
     assert trial["error_rates"]["en"]["percent"] < 20
-    assert trial["final"]["p50"] > 0.45  # the endpoint's wait is included
+    assert (
+        trial["final"]["p50"] > report["live"]["endpoint_ms"] / 1000 - 0.1
+    )  # that wait is included
     assert trial["first_partial"]["p50"] > 0
     assert (manifest / "r.png").read_bytes().startswith(b"\x89PNG")
 

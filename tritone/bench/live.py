@@ -22,7 +22,7 @@ _REST_SECONDS = 5.0  # for a server to get over a load that it did not hold
 @dataclass(frozen=True)
 class Load:
     seconds: float = 30.0  # of each stream
-    pause: float = 1.0  # after each recording; longer than the server's endpoint wait
+    pause: float = 1.1  # after each recording; longer than the server's endpoint wait
     packet: float = 0.02
     patience: float = 15.0  # after its last audio, a stream that is not done has failed
 

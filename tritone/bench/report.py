@@ -22,6 +22,7 @@ _LATE_SENDER_SECONDS = 0.25
 class Report:
     load: Load
     bounds: Bounds
+    settings: Mapping[str, Any] = field(default_factory=dict)  # the server's, for live streams
     batch: Batch | None = None
     trials: list[Trial] = field(default_factory=list)
 
@@ -36,6 +37,7 @@ class Report:
 
     def to_json(self) -> dict[str, Any]:
         live = {
+            "endpoint_ms": self.settings.get("endpoint_ms"),
             "load": asdict(self.load),
             "bounds": _finite(asdict(self.bounds)),
             "capacity": self.capacity,
@@ -58,7 +60,10 @@ class Report:
                 "\n".join(f"{rate.percent:.1f}%" for rate in trial.error_rates.values()),
                 "yes" if trial.holds(self.bounds) else "no",
             )
-        yield Text("Live, in seconds", "bold")
+        yield Text(
+            f"Live, in seconds; finals wait for {self.settings['endpoint_ms']} ms of silence",
+            "bold",
+        )
         yield table
         for trial in self.ordered_trials:
             yield from (Text(f"With {trial.streams}: {note}") for note in _notes(trial))

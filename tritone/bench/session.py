@@ -12,27 +12,29 @@ from tritone.bench.files import transcribe_all
 from tritone.bench.live import find_capacity, run_trial
 from tritone.bench.manifest import Utterance
 from tritone.bench.report import Report
-from tritone.bench.target import Target
+from tritone.bench.target import Tritone
 from tritone_client._events import TritoneError
 
+_PAUSE_BEYOND_ENDPOINT_SECONDS = 0.5
 _WARM_UP_BYTES = 5 * BYTES_PER_SECOND
 
 
 class Session:
-    def __init__(self, target: Target, utterances: Sequence[Utterance], report: Report) -> None:
+    def __init__(self, target: Tritone, utterances: Sequence[Utterance], report: Report) -> None:
         self._target = target
         self._utterances = utterances
         self._report = report
         self._console = Console(stderr=True, highlight=False)
 
     async def warm_up(self) -> None:
-        """Also finds a wrong address, key or language before any long run."""
+        """Also learns the endpoint wait, and finds a wrong address, key or language early."""
         try:
             for language in dict.fromkeys(each.language for each in self._utterances):
-                async with self._target.call(language, live=True):
-                    pass
+                self._report.settings = await self._target.live_settings(language)
         except TritoneError as error:
             raise BenchError(error.message) from None
+        pause = self._report.settings["endpoint_ms"] / 1000 + _PAUSE_BEYOND_ENDPOINT_SECONDS
+        self._report.load = replace(self._report.load, pause=pause)
         [clip] = load_clips(self._utterances[:1])
         await transcribe_all(self._target, [replace(clip, audio=clip.audio[:_WARM_UP_BYTES])], 1)
 

@@ -1,17 +1,17 @@
 """What the load generator needs of a server, and how Tritone gives it."""
 
 import json
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 from urllib.parse import urlsplit
 
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 
 from tritone.bench.errors import BenchError
-from tritone_client._events import Done, Final, Partial, TritoneError, from_wire
+from tritone_client._events import Done, Final, Partial, Ready, TritoneError, from_wire
 
 _FILE_OPTIONS = {"partials": False, "endpoint_ms": 2000, "idle_ms": 0}
 
@@ -68,22 +68,31 @@ async def open_socket(url: str, api_key: str | None = None) -> AsyncIterator[Cli
 
 
 class Tritone:
-    def __init__(self, url: str, api_key: str | None = None, endpoint_ms: int = 500) -> None:
+    def __init__(
+        self, url: str, api_key: str | None = None, endpoint_ms: int | None = None
+    ) -> None:
         self._url = _stream_url(url)
         self._api_key = api_key
         self._endpoint_ms = endpoint_ms
 
+    async def live_settings(self, language: str | None) -> Mapping[str, Any]:
+        """The options that a live stream has in force, the server's defaults among them."""
+        async with self.call(language, live=True) as call:
+            return call.settings
+
     @asynccontextmanager
-    async def call(self, language: str | None, live: bool) -> AsyncIterator[Call]:
+    async def call(self, language: str | None, live: bool) -> AsyncIterator["_TritoneCall"]:
         options = {"endpoint_ms": self._endpoint_ms} if live else _FILE_OPTIONS
         async with open_socket(self._url, self._api_key) as socket:
             await socket.send(json.dumps({"type": "start", "language": language, **options}))
-            from_wire(json.loads(await socket.recv()))  # raises a refusal
-            yield _TritoneCall(socket)
+            if not isinstance(ready := from_wire(json.loads(await socket.recv())), Ready):
+                raise TritoneError("refused", f"{self._url} is not a Tritone gateway")
+            yield _TritoneCall(socket, ready.settings)
 
 
 class _TritoneCall:
-    def __init__(self, socket: ClientConnection) -> None:
+    def __init__(self, socket: ClientConnection, settings: Mapping[str, Any]) -> None:
+        self.settings = settings
         self._socket = socket
 
     async def send(self, audio: bytes) -> None:

@@ -17,7 +17,6 @@ from tritone.cli.flags import option
 
 _STREAMS = click.IntRange(1, 10_000)
 _OUTPUT = click.Path(dir_okay=False, writable=True, path_type=Path)
-_PAUSE_BEYOND_ENDPOINT_SECONDS = 0.5
 
 
 class _Seconds(click.FloatRange):
@@ -53,8 +52,7 @@ _SECONDS = _Seconds(0, 3600, min_open=True)
 @click.option(
     "--endpoint-ms",
     type=click.IntRange(100, 10_000),
-    default=500,
-    help="The silence that ends a live segment.",
+    help="The silence that ends a live segment. The server's default if left out.",
 )
 @click.option("--packet-ms", type=click.IntRange(10, 1000), default=20, help="Of live audio.")
 @click.option("--json", "json_path", type=_OUTPUT, help="Write every figure and transcript here.")
@@ -72,7 +70,7 @@ def bench(
     seconds: float,
     bound: float,
     partial_bound: float,
-    endpoint_ms: int,
+    endpoint_ms: int | None,
     packet_ms: int,
     json_path: Path | None,
     plot_path: Path | None,
@@ -104,8 +102,7 @@ def bench(
     count = min(limit or len(listed), len(listed))
     chosen = (listed[index * len(listed) // count] for index in range(count))
     utterances = [replace(each, language=each.language or _named(language)) for each in chosen]
-    pause = endpoint_ms / 1000 + _PAUSE_BEYOND_ENDPOINT_SECONDS
-    report = Report(Load(seconds, pause, packet_ms / 1000), Bounds(bound, partial_bound))
+    report = Report(Load(seconds, packet=packet_ms / 1000), Bounds(bound, partial_bound))
     session = Session(Tritone(server, api_key, endpoint_ms), utterances, report)
     console = Console(highlight=False)
 
