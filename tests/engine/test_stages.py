@@ -11,6 +11,7 @@ from tests.support.servers import TINY
 from tritone.engine.families.seam import Hypothesis, Token
 from tritone.engine.options import Options
 from tritone.engine.segmenter import Span
+from tritone.engine.stages.background import Background
 from tritone.engine.stages.detokenizer import TRANSCRIPT_BYTES
 from tritone.engine.stages.features import Chunk
 from tritone.engine.stages.messages import Envelope, Hypotheses
@@ -87,6 +88,15 @@ def test_background_work_gives_the_same_finals_and_holds_the_resume_point(pipeli
         results.append(pipeline.result(more(2, background=True)))
     assert finals(*results) == expected
     assert results[-1]["resume"]["segment"] == 2
+
+
+def test_a_poll_is_not_queued_behind_another_streams_file(pipeline, monkeypatch):
+    pipeline.result(start(1, CLIP, background=True))
+    submitted = []
+    monkeypatch.setattr(Background, "submit", lambda self, job: submitted.append(job))
+    while pipeline.result(more(1, background=True))["pending"] and not submitted:
+        time.sleep(0.02)
+    assert submitted == []
 
 
 def test_the_end_waits_for_background_work_unless_it_discards(pipeline):

@@ -124,7 +124,11 @@ class Recognizer:
         work = _Work([piece.span for piece in message.pieces], message.resume)
         job = self._steps(stream, message), work.answers
         may_wait = self._rereads and message.background and not message.envelope.end
-        must_queue = stream.work or any(span.reason for span in work.spans)
+        if may_wait and stream.work and not work.spans:  # a poll must not add to what it awaits
+            stream.work[-1].resume = message.resume
+            return []
+        busy = not all(earlier.answers.done() for earlier in stream.work)
+        must_queue = busy or any(span.reason for span in work.spans)
         if may_wait and must_queue and stream.pending_seconds < _MOST_PENDING_SECONDS:
             self._background.submit(job)
             stream.work.append(work)
