@@ -1,17 +1,34 @@
-"""A bare WebSocket caller, for protocols whose clients are not on PyPI and for bad input."""
+"""For calling in other servers' protocols."""
 
 import asyncio
 import contextlib
+import io
+import wave
 from collections.abc import AsyncIterable
 
+from deepgram import DeepgramClientEnvironment
 from websockets.asyncio.client import connect
 from websockets.exceptions import ConnectionClosed
 
 from tests.e2e.calls import PATIENCE
+from tests.support.audio import RATE, pcm16
 
 
 def pieces(data, size):
     return [data[first : first + size] for first in range(0, len(data), size)]
+
+
+def wav_of(samples):
+    """The file for samples of shape [time] or [time, channels]."""
+    with wave.open(data := io.BytesIO(), "wb") as file:
+        file.setparams((samples.size // len(samples), 2, RATE, 0, "NONE", ""))
+        file.writeframes(pcm16(samples))
+    return data.getvalue()
+
+
+def deepgram_environment(server):
+    http, ws = server.url, server.ws_url
+    return DeepgramClientEnvironment(base=http, production=ws, agent=ws, agent_rest=http)
 
 
 async def exchange(server, path, frames, until=lambda reply: False, **connection):

@@ -6,13 +6,12 @@ import re
 import struct
 import subprocess
 import sys
-import wave
 from pathlib import Path
 
 import pytest
 from funasr_client import async_file_asr
 
-from tests.e2e.foreign import exchange, pieces
+from tests.e2e.foreign import exchange, pieces, wav_of
 from tests.support.audio import CLIP, CLIP_TEXT, RATE, pcm16, plain, read, silence
 from tests.support.servers import Gateway
 
@@ -25,9 +24,7 @@ KEY = "sesame"
 @pytest.fixture(scope="module")
 def wav(tmp_path_factory):
     path = tmp_path_factory.mktemp("clip") / "hello.wav"
-    with wave.open(str(path), "wb") as file:
-        file.setparams((1, 2, RATE, 0, "NONE", ""))
-        file.writeframes(pcm16(read()))
+    path.write_bytes(wav_of(read()))
     return path
 
 

@@ -15,6 +15,14 @@ def mistake(message: str) -> TritoneError:
     return TritoneError("invalid_argument", message)
 
 
+def switch(values: Mapping[str, str], name: str) -> bool:
+    """A boolean of a query or a form, false unless given."""
+    value = values.get(name, "false").lower()
+    if value not in ("true", "false"):
+        raise mistake(f"{name} must be true or false")
+    return value == "true"
+
+
 def audio_format(*fields: Any, **named: Any) -> AudioFormat:
     try:
         return AudioFormat(*fields, **named)

@@ -2,11 +2,12 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from difflib import SequenceMatcher
 from itertools import takewhile
+from typing import NamedTuple
 
-from tritone_client._events import Final, TritoneError
+from tritone_client._events import Final, Partial, TritoneError, Word
 
 MAX_TRANSCRIPT_CHARACTERS = 1_000_000  # about 18 hours of English
 
@@ -24,6 +25,35 @@ def bare(word: str) -> str:
     """Without the spaces and punctuation around it."""
     marks = {each for each in word if unicodedata.category(each)[0] in "PZ"}
     return word.strip("".join(marks))
+
+
+class TimedWord(NamedTuple):
+    word: str
+    start: float
+    end: float
+    confidence: float
+
+
+def timed_words(event: Partial | Final) -> list[TimedWord]:
+    """For protocols that need numbers. Where the model has none: an even pace, and certainty."""
+    start, end = event.start or 0.0, event.end or 0.0
+    known = event.words if isinstance(event, Final) else ()
+    words = known or [Word(unit.strip()) for unit in units(event.text)]
+    timed = []
+    for place, word in enumerate(words):
+        first, last = (
+            round(start + (end - start) * at / len(words), 3) for at in (place, place + 1)
+        )
+        if word.start is not None:
+            first, last = word.start, max(word.start, word.end or 0.0)
+        timed.append(
+            TimedWord(word.word, first, last, 1.0 if word.confidence is None else word.confidence)
+        )
+    return timed
+
+
+def joined(texts: Iterable[str]) -> str:
+    return "".join(map(Appender().append, texts))
 
 
 class Appender:
@@ -94,8 +124,7 @@ class Transcript:
 
     @property
     def text(self) -> str:
-        appender = Appender()
-        return "".join(appender.append(final.text) for final in self.finals)
+        return joined(final.text for final in self.finals)
 
 
 def _keys(words: Sequence[str]) -> list[str]:
