@@ -77,7 +77,8 @@ class FunAsr:
     def _take_settings(self, message: Mapping[str, Any]) -> None:
         given = {name: message[name] for name in _DEFAULTS if message.get(name) is not None}
         if "chunk_interval" in message and not self._offers_subprotocol:
-            self._settings.setdefault("mode", "offline")  # the C++ offline client names none
+            # The C++ offline client names no mode.
+            given.setdefault("mode", self._settings.get("mode", "offline"))
         if given:
             self._next = _start(_DEFAULTS | self._settings | given)
             self._settings |= given
