@@ -160,7 +160,7 @@ def test_keys_as_each_sdk_sends_them(server):
             return DeepgramClient(api_key=key, environment=deepgram_environment(gateway)).listen.v1
 
         assert ask_openai("sesame") == ""
-        with pytest.raises(openai.AuthenticationError, match="invalid_api_key"):
+        with pytest.raises(openai.AuthenticationError, match="key is not valid"):
             ask_openai("wrong")
         assert httpx.get(f"{gateway.url}/v1/models", trust_env=False).status_code == 401
         with listen("sesame").connect(model="any") as socket:

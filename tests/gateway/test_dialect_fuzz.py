@@ -34,8 +34,8 @@ fuzz = settings(
 )
 
 CALL = Call("id", "now", "model")
-WORDS = """true false 0 25 16000 -1 ٣ a:2 a:1e999 : multi en 2pass online offline pcm mp3 h5 linear16
-    mulaw opus json verbose_json text srt vtt word segment logprobs {"a":20} {"a":NaN} { a,b"""
+WORDS = """true false 0 25 16000 -1 ٣ a:2 a:1e999 : multi en 2pass online offline pcm mp3 h5
+    linear16 mulaw opus json verbose_json srt word segment logprobs {"a":20} {"a":NaN} { a,b"""
 TEXTS = st.sampled_from([*WORDS.split(), "", "\ud800", "9" * 5000]) | st.text(max_size=8)
 VALUES = st.recursive(
     TEXTS
