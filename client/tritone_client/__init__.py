@@ -1,1 +1,43 @@
-"""The Python client of Tritone."""
+"""The Python client of Tritone, the speech-recognition server.
+
+>>> from tritone_client import Client
+>>> print(Client("http://127.0.0.1:6006").transcribe("talk.mp3").text)
+"""
+
+from tritone_client._blocking import Client, Stream
+from tritone_client._client import AsyncClient, Transcript
+from tritone_client._events import (
+    Done,
+    Event,
+    Final,
+    Finalized,
+    Partial,
+    Ready,
+    Token,
+    TritoneError,
+    Word,
+)
+from tritone_client._microphone import Microphone
+from tritone_client._stream import AsyncStream
+from tritone_client._subtitles import to_srt, to_text, to_vtt
+
+__all__ = [
+    "AsyncClient",
+    "AsyncStream",
+    "Client",
+    "Done",
+    "Event",
+    "Final",
+    "Finalized",
+    "Microphone",
+    "Partial",
+    "Ready",
+    "Stream",
+    "Token",
+    "Transcript",
+    "TritoneError",
+    "Word",
+    "to_srt",
+    "to_text",
+    "to_vtt",
+]

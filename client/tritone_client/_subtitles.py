@@ -16,8 +16,8 @@ _SHORTEST_CUE_S = 1.0  # unless the next one is due
 _PAUSE_S = 1.0  # a longer one ends a cue
 _BRIEF_SENTENCE_COLUMNS = 12  # "Mr." or "Yes." stays with the words after it
 
-_CJK = "\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U000323af"
-_UNIT = re.compile(rf"\s*[^\w\s]*(?:[{_CJK}][^\w\s]*|[^\s{_CJK}]+)")
+CJK = "\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U000323af"
+UNIT = re.compile(rf"\s*[^\w\s]*(?:[{CJK}][^\w\s]*|[^\s{CJK}]+)")
 _SENTENCE_END = re.compile(r"[.!?。！？…؟।][\"'”’»」』)]*$")
 _CLAUSE_END = re.compile(r"[.!?,;:—。！？，；：、،][\"'”’»」』)]*$")
 
@@ -115,7 +115,7 @@ def _timed_by_words(text: str, final: Final) -> list[_Span]:
 
 def _timed_by_length(text: str, final: Final) -> list[_Span]:
     """For a model without word times: as if it had all been said at an even pace."""
-    units: list[str] = _UNIT.findall(text)
+    units: list[str] = UNIT.findall(text)
     pace = (final.end - final.start) / _columns(text)
     times = accumulate((_columns(unit) * pace for unit in units), initial=final.start)
     return [_Span(unit, *span) for unit, span in zip(units, pairwise(times), strict=True)]

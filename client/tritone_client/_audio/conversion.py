@@ -5,7 +5,14 @@ from fractions import Fraction
 import numpy as np
 import soxr
 
-from tritone_client._audio.format import SAMPLE_RATE, AudioError, Block, Samples, check_shape
+from tritone_client._audio.format import (
+    SAMPLE_RATE,
+    AudioError,
+    Block,
+    Samples,
+    check_finite,
+    check_shape,
+)
 
 
 class Converter:
@@ -43,8 +50,7 @@ class Converter:
     def _mix(self, block: Block) -> Samples:
         channels = block.samples.shape[1]
         check_shape(block.sample_rate, channels)
-        if not np.isfinite(block.samples).all():
-            raise AudioError("the audio holds samples that are NaN or infinite")
+        check_finite(block.samples)
         samples = np.clip(block.samples, -1, 1)
         if self._split_channels:
             if self.channels not in (None, channels):

@@ -3,17 +3,22 @@
 import contextlib
 import io
 import os
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 
 from tritone_client._audio.containers import ContainerReader, Source
 from tritone_client._audio.conversion import Converter
-from tritone_client._audio.format import SAMPLE_RATE, AudioError, AudioFormat, Block, Samples
+from tritone_client._audio.format import SAMPLE_RATE, AudioFormat, Block, Samples
+from tritone_client._audio.pcm import PcmReader
 from tritone_client._audio.sniffing import Container, Reading, identify
+from tritone_client._audio.wav import WavReader
 
 _READ_BYTES = 2**15
+_ANY_FORMAT = AudioFormat("auto")
 
 
 class _Rewound:
@@ -29,51 +34,52 @@ class _Rewound:
 class AudioFile:
     """Iterates over blocks of [samples, channels] at 16 kHz."""
 
-    def __init__(self, path: str | os.PathLike[str], split_channels: bool = False) -> None:
-        self._converter = Converter(split_channels)
-        self._file = Path(path).open("rb", buffering=0)  # noqa: SIM115
-        self._source: Source = self._file
-        try:
-            reading = self._identify()
-            self._reader = (
-                ContainerReader(self._source, reading.demuxer)
-                if isinstance(reading, Container)
-                else reading
-            )
-        except BaseException:
-            self._file.close()
-            raise
+    def __init__(
+        self, file: str | os.PathLike[str] | BinaryIO, declared: AudioFormat = _ANY_FORMAT
+    ) -> None:
+        self._converter = Converter(declared.split_channels)
+        self._size = 0  # in bytes, if known
+        with contextlib.ExitStack() as resources:
+            if isinstance(file, str | os.PathLike):
+                file = resources.enter_context(Path(file).open("rb", buffering=0))
+            self._source, reading = self._identify(file, declared)
+            if isinstance(reading, Container) and reading.needs_seeking and not self._size:
+                spool = resources.enter_context(tempfile.TemporaryFile())
+                while data := self._source.read(_READ_BYTES):
+                    spool.write(data)
+                spool.seek(0)
+                self._source = spool
+            self._reader: ContainerReader | PcmReader | WavReader
+            if isinstance(reading, Container):
+                self._reader = ContainerReader(self._source, reading.demuxer)
+                resources.callback(self._reader.close)
+            else:
+                self._reader = reading
+            self.close = resources.pop_all().close
 
     @property
     def duration(self) -> float | None:
         """An estimate in seconds, good enough for a progress bar."""
         if isinstance(self._reader, ContainerReader):
             return self._reader.duration
-        size = os.fstat(self._file.fileno()).st_size
-        return size / self._reader.bytes_per_sample / SAMPLE_RATE or None
+        return self._size / self._reader.bytes_per_sample / SAMPLE_RATE or None
 
     def __iter__(self) -> Iterator[Samples]:
         yield from map(self._converter.convert, self._blocks())
         yield self._converter.finish(whole_file=True)
         self._reader.finish(whole_file=True)
 
-    def close(self) -> None:
-        if isinstance(self._reader, ContainerReader):
-            self._reader.close()
-        self._file.close()
-
-    def _identify(self) -> Reading:
+    def _identify(self, file: BinaryIO, declared: AudioFormat) -> tuple[Source, Reading]:
+        can_rewind = file.seekable() and file.tell() == 0
         head, reading = bytearray(), None
         while reading is None:
-            head += (data := self._file.read(_READ_BYTES))
-            reading = identify(head, AudioFormat("auto"), ended=not data)
-        if self._file.seekable():
-            self._file.seek(0)
-        elif isinstance(reading, Container) and reading.needs_seeking:
-            raise AudioError("this format has its index at the end, so it cannot come from a pipe")
-        else:
-            self._source = _Rewound(bytes(head), self._file)
-        return reading
+            head += (data := file.read(_READ_BYTES))
+            reading = identify(head, declared, ended=not data)
+        if not can_rewind:
+            return _Rewound(bytes(head), file), reading
+        self._size = file.seek(0, os.SEEK_END)
+        file.seek(0)
+        return file, reading
 
     def _blocks(self) -> Iterator[Block]:
         if isinstance(self._reader, ContainerReader):

@@ -52,6 +52,11 @@ def check_shape(sample_rate: object, channels: object) -> None:
     _check_range("channels", channels, 1, MAX_CHANNELS)
 
 
+def check_finite(samples: Samples) -> None:
+    if not np.isfinite(samples).all():
+        raise AudioError("the audio holds samples that are NaN or infinite")
+
+
 def cut_short(held: float, promised: float) -> AudioError:
     return AudioError(f"the file is truncated: it holds {held:.1f} s of {promised:.1f} s")
 
