@@ -1,0 +1,82 @@
+"""`tritone transcribe`, as it is run from a shell."""
+
+import json
+import os
+import pty
+import re
+import shutil
+import subprocess
+
+import pytest
+from click.testing import CliRunner
+
+from tests.support.audio import CLIP, CLIP_TEXT, plain
+from tests.support.servers import MODELS, TRITONE, free_ports, run_tritone
+from tritone.cli import main
+
+WORDS = plain(CLIP_TEXT)
+
+
+def transcribe(*arguments):
+    return CliRunner().invoke(main, ["transcribe", *map(str, arguments)], catch_exceptions=False)
+
+
+def test_every_format_is_written_and_a_bad_file_stops_no_other(server, tmp_path):
+    (tmp_path / "notes.mp3").write_text("These are not the recordings.")
+    shutil.copy(CLIP, tmp_path / "a talk.v2.flac")
+    files, out = [tmp_path / "notes.mp3", tmp_path / "a talk.v2.flac"], tmp_path / "out"
+    result = transcribe("--server", server.url, "--format=text,json,srt,vtt", "-o", out, *files)
+
+    assert result.exit_code == 1
+    assert "notes.mp3: this is not audio" in result.stderr
+    written = {path.name.removeprefix("a talk.v2."): path.read_text() for path in out.iterdir()}
+    assert written.keys() == {"txt", "json", "srt", "vtt"}
+    assert plain(written["txt"]) == WORDS
+    (final,) = json.loads(written["json"])["finals"]
+    assert plain(" ".join(word["word"] for word in final["words"])) == WORDS
+    assert re.match(r"1\n00:00:00,\d+ --> 00:00:0\d,\d+\nHello", written["srt"])
+    assert written["vtt"].startswith("WEBVTT\n\n00:00:00.")
+
+
+def test_a_pipe_goes_in_and_only_the_text_comes_out(server):
+    command = [*TRITONE, "transcribe", f"--server=grpc://{server.grpc}", "--hotword=voice", "-"]
+    result = subprocess.run(command, input=CLIP.read_bytes(), capture_output=True, timeout=120)
+    assert (plain(result.stdout.decode()), result.stderr, result.returncode) == (WORDS, b"", 0)
+
+
+def test_live_text_grows_on_a_terminal(server):
+    screen, terminal = pty.openpty()
+    command = [*TRITONE, "transcribe", "--live", "--server", server.url, CLIP]
+    with subprocess.Popen(command, stdout=terminal, env=os.environ | {"TERM": "xterm"}) as process:
+        os.close(terminal)
+        shown = b""
+        with os.fdopen(screen, "rb", buffering=0) as output, pytest.raises(OSError):  # at its end
+            while True:
+                shown += output.read(4096)
+    partial = r"\x1b\[2m.*?\x1b\[0m"  # dim
+    assert re.search(partial, shown.decode())
+    assert plain(re.sub(rf"{partial}|\x1b\[[\d;?]*\w", " ", shown.decode())) == WORDS
+    assert process.returncode == 0
+
+
+def test_without_a_server_it_starts_its_own():
+    result = run_tritone("transcribe", "--model", MODELS / "zipformer", "--format=json", CLIP)
+    assert result.returncode == 0, result.stderr
+    assert json.loads(result.stdout)["finals"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ([], "cannot connect to 127.0.0.1"),
+        (["--format=docx"], "choose from text, json, srt, vtt"),
+        (["--model=other"], "--model is for a private server"),
+        (["--server=ftp://example"], "the URL must look like"),
+        (["--hotwords-file", CLIP], "line 1 is not UTF-8"),
+        (["--format=srt", CLIP.parent / ".." / "examples" / CLIP.name], "the same file"),
+    ],
+)
+def test_a_mistake_gets_one_line(arguments, cause):
+    result = transcribe(f"--server=127.0.0.1:{free_ports(1)[0]}", *arguments, CLIP)
+    assert result.exit_code != 0
+    assert cause in result.stderr.splitlines()[-1]

@@ -1,0 +1,85 @@
+"""What `transcribe` and `listen` share: their flags, and the way to a server."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import click
+
+from tritone.cli.flags import combine, option
+from tritone.cli.hotwords import read_hotwords
+from tritone.cli.node import model_options, private_server
+from tritone_client import Client
+from tritone_client._options import Options
+
+_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+recognition_options = combine(
+    click.option("--language", metavar="TAG", help="Such as en or zh-TW. Detected by default."),
+    click.option(
+        "--hotword", "hotwords", multiple=True, metavar="PHRASE", help="Favour it. May be repeated."
+    ),
+    click.option(
+        "--hotwords-file", type=_FILE, help="A phrase on each line, and a boost if wanted: Ada :2"
+    ),
+    click.option("--itn", is_flag=True, help="Write numbers, dates and money in figures."),
+    click.option("--beam-size", type=int, help="Chosen by the model by default."),
+    click.option(
+        "--endpoint-ms", type=int, help="The silence that ends a segment; longer for files."
+    ),
+)
+server_options = combine(
+    option(
+        "--server",
+        metavar="URL",
+        help="http://HOST:6006, or grpc://HOST:8001 for a node. Without it, a private server is "
+        "started with --model and the flags after it.",
+    ),
+    option("--api-key", metavar="KEY", help="For a server that asks for one."),
+    option("--ca-file", type=_FILE, help="Certificates to trust for https."),
+    option("--compression", type=click.Choice(["flac", "opus"]), help="Send less to the server."),
+    model_options,
+)
+
+
+def take_options(flags: dict[str, Any]) -> Options:
+    """Take the values of `recognition_options` out of `flags`."""
+    hotwords = dict.fromkeys(flags.pop("hotwords"), 1.0)
+    if path := flags.pop("hotwords_file"):
+        try:
+            hotwords |= read_hotwords(path.read_bytes())
+        except (OSError, ValueError) as error:
+            raise click.ClickException(f"{path}: {error}") from None
+    options: Options = {
+        "language": flags.pop("language"),
+        "hotwords": hotwords or None,
+        "itn": flags.pop("itn"),
+        "beam_size": flags.pop("beam_size"),
+    }
+    if (endpoint_ms := flags.pop("endpoint_ms")) is not None:
+        options["endpoint_ms"] = endpoint_ms
+    return options
+
+
+@contextlib.contextmanager
+def open_client(
+    server: str | None, api_key: str | None, ca_file: Path | None, compression: Any, **models: Any
+) -> Iterator[Client]:
+    """Takes the values of `server_options`."""
+    if not server:
+        with private_server(**models) as url:
+            yield Client(url, compression=compression)
+        return
+    source_of = click.get_current_context().get_parameter_source
+    for name in models:
+        if source_of(name) == click.core.ParameterSource.COMMANDLINE:
+            flag = "--" + name.replace("_", "-")
+            raise click.UsageError(f"{flag} is for a private server, so it cannot go with --server")
+    try:
+        client = Client(server, api_key=api_key, ca_file=ca_file, compression=compression)
+    except ValueError as error:
+        raise click.UsageError(str(error)) from None
+    except OSError:
+        raise click.UsageError(f"{ca_file} holds no certificate that can be read") from None
+    yield client
