@@ -13,10 +13,10 @@ from tritone.engine.slots import SlotPool, pool_states, rounds
 GRAPH = """
 <ir_version: 8, opset_import: ["": 13]>
 counter (float[N, 3] x, float[2, N, 3] total, float[N, 3] last)
-    => (float[2, N, 3] sums, float[N, 3] before, float[2, N, 3] new_total, float[N, 3] new_last) {
+    => (float[N, 2, 3] sums, float[N, 3] before, float[2, N, 3] new_total, float[N, 3] new_last) {
     new_last = Abs(x)
     new_total = Add(total, x)
-    sums = Identity(new_total)
+    sums = Transpose<perm = [1, 0, 2]>(new_total)
     before = Identity(last)
 }"""
 STATES = {"total": "new_total", "last": "new_last"}
@@ -28,10 +28,12 @@ def counter(streams):
     return SlotPool(Runtime(max_streams=streams), model.SerializeToString())
 
 
+@pytest.mark.parametrize("least_batch", [0, 3], ids=["cpu", "padded as on a gpu"])
 @settings(derandomize=True, deadline=None, max_examples=30)
 @given(st.lists(st.tuples(st.permutations(range(4)), st.integers(1, 4), st.integers(0, 8))))
-def test_each_slot_keeps_its_own_state_until_it_is_reused(turns):
+def test_each_slot_keeps_its_own_state_until_it_is_reused(least_batch, turns):
     pool = counter(4)
+    pool._least_batch = least_batch
     slots = [pool.take() for _ in range(4)]
     totals, lasts = np.zeros((2, 4, 3), np.float32)
     answers = []
@@ -46,7 +48,7 @@ def test_each_slot_keeps_its_own_state_until_it_is_reused(turns):
             slots[leaver] = pool.take()
             totals[leaver] = lasts[leaver] = 0
     for (sums, before), total, last in answers:  # later runs leave earlier outputs alone
-        np.testing.assert_array_equal(sums, [total, total])
+        np.testing.assert_array_equal(sums, np.stack([total, total], axis=1))
         np.testing.assert_array_equal(before, last)
 
 

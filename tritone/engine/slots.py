@@ -22,6 +22,7 @@ from tritone.engine.runtime import Array, Runtime
 _POOL, _UPDATED = "pool/", "updated/"
 _READ, _WRITE = "slots/read", "slots/write"
 _ZEROS = 0  # the row that is never written
+_SCRATCH = 1  # and the one that is never read
 _TYPES = {
     "tensor(float)": np.float32,
     "tensor(float16)": np.float16,
@@ -46,14 +47,16 @@ class SlotPool:
     def __init__(self, runtime: Runtime, graph: Path | bytes) -> None:
         self._session = runtime.session(graph)
         self._binding = self._session.io_binding()
-        self._free = list(range(runtime.max_streams, _ZEROS, -1))
+        self._free = list(range(_SCRATCH + runtime.max_streams, _SCRATCH, -1))
+        # cuDNN plans every convolution anew when its shape changes, so a GPU's batch is padded.
+        self._least_batch = 0 if runtime.gpu is None else runtime.max_batch_size
         outputs = [output.name for output in self._session.get_outputs()]
         self._outputs = [name for name in outputs if not name.startswith(_UPDATED)]
         self._bind_outputs()  # first, since the binding lists its outputs in this order
         self._pools = []  # on the CPU, the binding does not keep their memory alive
         for state in self._session.get_inputs():
             if state.name.startswith(_POOL):
-                zeros = np.zeros((runtime.max_streams + 1, *state.shape[1:]), _TYPES[state.type])
+                zeros = np.zeros((runtime.max_streams + 2, *state.shape[1:]), _TYPES[state.type])
                 pool = ort.OrtValue.ortvalue_from_numpy(zeros, *runtime.device)
                 self._binding.bind_ortvalue_input(state.name, pool)
                 self._binding.bind_ortvalue_output(_UPDATED + state.name, pool)
@@ -68,12 +71,16 @@ class SlotPool:
         self._free.append(slot.row)
 
     def run(self, slots: Sequence[Slot], inputs: Mapping[str, Array]) -> list[Array]:
-        """Advance distinct slots, one for each batch row. Return the outputs that are not state."""
-        rows = {
-            _READ: np.array([_ZEROS if slot.zeroed else slot.row for slot in slots], np.int64),
-            _WRITE: np.array([[slot.row] for slot in slots], np.int64),
-        }
-        feeds = {name: np.ascontiguousarray(value) for name, value in {**inputs, **rows}.items()}
+        """Advance distinct slots, one for each batch row. Return the outputs that are not state.
+
+        The batch is the first axis of the inputs and of those outputs.
+        """
+        spare = max(0, self._least_batch - len(slots))
+        read = [_ZEROS if slot.zeroed else slot.row for slot in slots] + [_ZEROS] * spare
+        write = [[slot.row] for slot in slots] + [[_SCRATCH]] * spare
+        feeds = {_READ: np.array(read, np.int64), _WRITE: np.array(write, np.int64)}
+        for name, value in inputs.items():
+            feeds[name] = np.ascontiguousarray(np.concatenate([value, value[:1].repeat(spare, 0)]))
         for name, value in feeds.items():
             self._binding.bind_cpu_input(name, value)
         self._bind_outputs()  # else they would keep the last batch's buffers and shapes
@@ -81,7 +88,7 @@ class SlotPool:
         for slot in slots:
             slot.zeroed = False
         outputs = self._binding.get_outputs_as_ortvaluevector()
-        return [outputs[index].numpy() for index in range(len(self._outputs))]
+        return [outputs[index].numpy()[: len(slots)] for index in range(len(self._outputs))]
 
     def _bind_outputs(self) -> None:
         for name in self._outputs:

@@ -5,7 +5,7 @@ hotwords as sherpa-onnx does, so that the two give the same tokens.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -49,7 +49,8 @@ class Beam:
 
 class Search:
     def __init__(self, folder: Path, model: layout.Description, runtime: Runtime) -> None:
-        self._decoder = runtime.session(folder / layout.DECODER)
+        # The decoder is tiny and its batch always changes, for which cuDNN would plan anew.
+        self._decoder = replace(runtime, gpu=None).session(folder / layout.DECODER)
         self._joiner = runtime.session(folder / layout.JOINER)
         self._speller = Speller(model.symbols, folder / layout.PIECES)
         self._frame_seconds = model.frame_seconds
