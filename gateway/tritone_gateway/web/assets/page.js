@@ -185,12 +185,16 @@ byId("settings").onchange = ({ target: { name } }) => {
   if (name === "device" || name === "suppressNoise") live?.microphone.open();
 };
 
-document.ondragenter = ({ dataTransfer }) => {
-  byId("drop").hidden = !dataTransfer.types.includes("Files");
+document.ondragenter = document.ondragover = (event) => {
+  if (!event.dataTransfer.types.includes("Files")) return;
+  event.preventDefault();
+  byId("drop").hidden = false;
 };
-byId("drop").ondragleave = () => (byId("drop").hidden = true);
-byId("drop").ondragover = (event) => event.preventDefault();
-byId("drop").ondrop = (event) => {
+document.ondragleave = ({ relatedTarget }) => {
+  if (!relatedTarget) byId("drop").hidden = true;
+};
+document.ondrop = (event) => {
+  if (!event.dataTransfer.types.includes("Files")) return;
   event.preventDefault();
   byId("drop").hidden = true;
   transcribeFiles(event.dataTransfer.files);

@@ -1,15 +1,18 @@
 // The page's side of the gateway: its state, and streams to it.
 
 const SUBPROTOCOL = /^[\w!#$%&'*+.^`|~-]+$/;
+const HEADER_VALUE = /^[ -~]+$/;
 const ANSWER_MS = 5000;
 
 /** One of "ready", "starting", "locked" and "unreachable", and the model's name if known. */
 export async function checkServer(key) {
   const signal = AbortSignal.timeout(ANSWER_MS);
   try {
-    // No valid key has other characters, and a header could not carry them.
-    const headers = /^[ -~]+$/.test(key) ? { Authorization: `Bearer ${key}` } : {};
-    const models = await fetch("v1/models", { headers, signal });
+    const url = new URL("v1/models", document.baseURI);
+    const headers = new Headers();
+    if (HEADER_VALUE.test(key)) headers.set("Authorization", `Bearer ${key}`);
+    else if (key) url.searchParams.set("api_key", key);
+    const models = await fetch(url, { headers, signal });
     if (models.status === 401) return { state: "locked" };
     const model = models.ok ? (await models.json()).data[0]?.id : undefined;
     return { state: (await fetch("readyz", { signal })).ok ? "ready" : "starting", model };
