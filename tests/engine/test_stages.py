@@ -78,6 +78,26 @@ def test_a_resumed_stream_keeps_the_clock_and_the_numbers(pipeline):
     assert replayed["end"] == pytest.approx(original["end"], abs=0.1)
 
 
+@pytest.mark.parametrize("resumes", [False, True])
+def test_a_final_read_ahead_equals_one_read_afresh(pipeline, monkeypatch, resumes):
+    hesitant = np.concatenate([CLIP[: int(3.55 * RATE)], CLIP[int(4.05 * RATE) :]])
+    audio, parameters = (hesitant, {"endpoint_ms": 750}) if resumes else (CLIP, {})
+    audio = np.concatenate([audio, silence(0.5)])
+    expected = finals(pipeline.result(Chunk(audio, parameters, 1)))
+    model, finals_read = load(TINY).model, []
+    monkeypatch.setattr(
+        model, "read", lambda each, read=model.read: finals_read.append(each[0].final) or read(each)
+    )
+    results, sent = [pipeline.result(start(2, **parameters))], 0
+    while sent < len(audio):
+        before, count = len(finals_read), results[-1]["next_samples"]
+        results.append(pipeline.result(more(2, audio[sent : sent + count])))
+        assert not finals(results[-1]) or len(finals_read) == before
+        sent += count
+    assert finals(*results) == expected
+    assert (len(expected), sum(finals_read)) == (1 if resumes else 2, 2)
+
+
 def test_background_work_gives_the_same_finals_and_holds_the_resume_point(pipeline):
     expected = finals(pipeline.result(Chunk(CLIP, {}, 1)))
     results = [pipeline.result(start(2, CLIP, background=True))]

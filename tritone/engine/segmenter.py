@@ -45,6 +45,11 @@ class Span:
     speech_stop: int
     reason: Reason | None  # why it closed; None while it is open
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether it has all the audio that it will get, unless the speech resumes."""
+        return self.stop == self.speech_stop + LEAD_OUT
+
 
 @dataclass
 class _Open:
@@ -88,6 +93,11 @@ class Segmenter:
         """The least further audio after which a pause could close a segment."""
         speech_stop = self._open.speech_stop if self._open else self._judged + WINDOW
         return speech_stop + -(-self._endpoint // WINDOW) * WINDOW - self.received
+
+    @property
+    def samples_to_whole(self) -> int:
+        """The least further audio after which the open segment could be whole; 0 if it is."""
+        return max(0, self._open.speech_stop + LEAD_OUT - self.received) if self._open else 0
 
     def push(self, samples: Samples, close: Reason | None = None) -> list[tuple[Span, Samples]]:
         """Return each segment that grew or closed, with its new audio."""

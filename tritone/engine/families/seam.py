@@ -62,6 +62,8 @@ class Step(Generic[State]):
     frames: Frames
     last: bool  # they close the segment, and the stream's next step opens another
     partial: bool = False  # the text so far is wanted although the segment stays open
+    # With `partial`: the frames that will probably close the segment, so a final can be read ahead.
+    ending: Frames | None = None
 
 
 class Model(Protocol[State]):

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
@@ -27,6 +28,7 @@ class Gathered(Generic[Context]):
     context: Context
     frames: list[Frames] = field(default_factory=list)
     draft: Hypothesis | None = None
+    rehearsed: Segment[Context] | None = None  # a final read ahead; `draft` is its text
 
 
 class WholeSegments(ABC, Generic[Context]):
@@ -49,19 +51,36 @@ class WholeSegments(ABC, Generic[Context]):
             state = step.state
             if len(step.frames):
                 state.frames.append(step.frames)
-            if (step.last or step.partial) and state.frames:
-                draft = None if step.last else state.draft
-                frames = np.concatenate(state.frames)
-                wanted[index] = Segment(state.context, frames, step.last, draft)
+            if step.last and _was_rehearsed(state):
+                assert state.rehearsed
+                answers[index], state.context = state.draft, state.rehearsed.context
+            elif (step.last or step.partial) and state.frames:
+                wanted[index] = _segment(step)
             elif step.last or step.partial:
                 answers[index] = Hypothesis()
             if step.last:
-                state.frames, state.draft = [], None
+                state.frames, state.draft, state.rehearsed = [], None, None
         hypotheses = self.read(list(wanted.values())) if wanted else []
         for index, hypothesis in zip(wanted, hypotheses, strict=True):
-            answers[index] = hypothesis
-            steps[index].state.draft = None if steps[index].last else hypothesis
+            answers[index], step = hypothesis, steps[index]
+            step.state.draft = None if step.last else hypothesis
+            step.state.rehearsed = wanted[index] if step.ending is not None else None
         return answers
 
     def close(self, state: Gathered[Context]) -> None:
         state.frames = []
+
+
+def _segment(step: Step[Gathered[Context]]) -> Segment[Context]:
+    state = step.state
+    if step.ending is not None:
+        # A final may change the context, and this one may not come true.
+        frames = np.concatenate([*state.frames, step.ending])
+        return Segment(copy(state.context), frames, final=True, draft=None)
+    draft = None if step.last else state.draft
+    return Segment(state.context, np.concatenate(state.frames), step.last, draft)
+
+
+def _was_rehearsed(state: Gathered[Context]) -> bool:
+    rehearsed = state.rehearsed
+    return bool(rehearsed and np.array_equal(rehearsed.frames, np.concatenate(state.frames)))

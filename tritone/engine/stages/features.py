@@ -2,12 +2,13 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from tritone.engine.audio import SAMPLE_RATE, Samples, to_samples
+from tritone.engine.audio import NO_SAMPLES, SAMPLE_RATE, Samples, to_samples
 from tritone.engine.errors import Refusal
 from tritone.engine.families.seam import Traits
 from tritone.engine.filterbank import FrameStream
@@ -133,10 +134,17 @@ class Features:
             frames = (
                 stream.frames.push(audio, closed).tobytes() if stream.options.recognize else b""
             )
-            pieces.append(Piece(span, frames))
+            ending = None
+            if self._rehearses(stream) and span.is_whole and len(audio) and not closed:
+                ending = copy(stream.frames).push(NO_SAMPLES, last=True).tobytes()
+            pieces.append(Piece(span, frames, ending))
             if closed:
                 stream.frames = FrameStream(self._traits.filterbank)
         return pieces
+
+    def _rehearses(self, stream: _Stream) -> bool:
+        """Whether a final is read ahead, while its endpoint is still being waited for."""
+        return stream.options.partials and self._traits.chunk_samples is None
 
     def _next_samples(self, stream: _Stream) -> int:
         """How much audio the caller may gather before anything new could be said."""
@@ -150,6 +158,8 @@ class Features:
             step = _PARTIAL_STEP
         if stream.options.vad:
             step = min(step, stream.segmenter.samples_to_endpoint)
+            if self._rehearses(stream):
+                step = min(step, stream.segmenter.samples_to_whole or step)
         return max(step, WINDOW // 2)
 
 

@@ -26,6 +26,7 @@ class Envelope(Struct, frozen=True):
 class Piece(Struct, frozen=True):
     span: Span
     frames: bytes  # the segment's new frames, float32 [frames, bins]
+    ending: bytes | None = None  # of a whole but open segment: the frames that would close it
 
 
 class Segments(Struct, frozen=True):

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from tritone.engine.audio import Frames
+
 _NEW_FRAMES = 25  # the least that is worth another reading
 _SHARE = 0.5  # of the recognizer's time; the rest stays free for finals
 _LONGEST_TURN_SECONDS = 0.2  # how long partials may keep a final waiting
@@ -15,6 +17,7 @@ class Pace:
 
     new_frames: int = 0
     not_before: float = 0.0
+    ending: Frames | None = None  # set when the partial will probably be the final too
 
 
 class Pacer:
@@ -25,6 +28,8 @@ class Pacer:
         """The indices of those whose turn it is. `delay` is how long the batch had to wait."""
         if delay > _BACKLOG_SECONDS:
             return []
+        if rehearsals := [index for index, pace in enumerate(paces) if pace.ending is not None]:
+            return rehearsals
         due = [
             index
             for index, pace in enumerate(paces)

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from tritone.engine.audio import SAMPLE_RATE
+from tritone.engine.audio import SAMPLE_RATE, Frames
 from tritone.engine.errors import Refusal
 from tritone.engine.families.seam import Hypothesis, Model, Step, Traits
 from tritone.engine.filterbank import FrameStream
@@ -141,27 +141,29 @@ class Recognizer:
     def _steps(self, stream: _Stream, message: Segments) -> list[Step[Any]]:
         steps = []
         for piece in message.pieces:
-            frames = np.frombuffer(piece.frames, np.float32).reshape(
-                -1, self._traits.filterbank.bins
-            )
+            frames = self._frames(piece.frames)
             last = piece.span.reason is not None
             partial = stream.options.partials and not self._rereads and not last
             steps.append(Step(stream.state, frames, last, partial))
             stream.open_span = None if last else piece.span
             stream.pace.new_frames = 0 if last else stream.pace.new_frames + len(frames)
+            stream.pace.ending = None if piece.ending is None else self._frames(piece.ending)
         return steps
+
+    def _frames(self, data: bytes) -> Frames:
+        return np.frombuffer(data, np.float32).reshape(-1, self._traits.filterbank.bins)
 
     def _add_partials(self, streams: Sequence[_Stream], delay: float) -> None:
         began = self._clock()
         turns = self._pacer.choose([stream.pace for stream in streams], began, delay)
         if not turns:
             return
-        no_frames = np.zeros((0, self._traits.filterbank.bins), np.float32)
         jobs: list[Job] = []
         for stream in (streams[index] for index in turns):
             assert stream.open_span
             stream.work.append(_Work([stream.open_span], stream.work[-1].resume))
-            step = Step(stream.state, no_frames, last=False, partial=True)
+            ending, stream.pace.ending = stream.pace.ending, None
+            step = Step(stream.state, self._frames(b""), last=False, partial=True, ending=ending)
             jobs.append(([step], stream.work[-1].answers))
         run_together(self._model, jobs)
         speakers = sum(bool(each.open_span and each.options.partials) for each in self._streams)
