@@ -19,6 +19,12 @@ _STATE_THEIR_LENGTH = ("flac", "mov", "aiff", "matroska")
 _FIND_TRACKS_LATE = ("mpeg", "mpegts", "flv")  # these have no header that lists the tracks
 
 
+class Unreadable(AudioError):
+    def __init__(self, cause: Exception) -> None:
+        reason = cause.strerror if isinstance(cause, av.FFmpegError) else cause
+        super().__init__(f"the audio is damaged or truncated ({reason})")
+
+
 class Source(Protocol):
     def read(self, size: int, /) -> bytes: ...
 
@@ -31,7 +37,7 @@ class ContainerReader:
         try:
             self._container = _open(source, demuxer)
         except (av.FFmpegError, ValueError) as error:
-            raise _unreadable(error) from None
+            raise Unreadable(error) from None
         tracks = [track for track in self._container.streams.audio if track.codec_context]
         if not tracks:
             self.close()
@@ -56,7 +62,7 @@ class ContainerReader:
                 self._clock += frame.samples / frame.sample_rate
                 yield _to_block(frame)
         except av.FFmpegError as error:
-            raise _unreadable(error) from None
+            raise Unreadable(error) from None
 
     def finish(self, whole_file: bool) -> None:
         # Without a length of its own, the track may be shorter than the video beside it.
@@ -123,8 +129,3 @@ def _to_block(frame: av.AudioFrame) -> Block:
     samples = frame.to_ndarray()
     by_time = samples.T if frame.format.is_planar else samples.reshape(frame.samples, -1)
     return Block(to_floats(by_time), frame.sample_rate)
-
-
-def _unreadable(error: Exception) -> AudioError:
-    reason = error.strerror if isinstance(error, av.FFmpegError) else error
-    return AudioError(f"the audio is damaged or truncated ({reason})")

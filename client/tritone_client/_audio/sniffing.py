@@ -15,6 +15,7 @@ from tritone_client._audio.pcm import PcmReader
 MAX_HEADER_BYTES = 2**24  # cover art comes before the audio
 _MAX_HEADER_PARTS = 64
 _SIGNATURE_BYTES = 12
+_MP3_LOOKAHEAD_BYTES = 256  # FFmpeg steps back over these, and loses a frame if they came apart
 
 # Those that raw samples will not imitate by chance, and so overrule a raw encoding.
 _UNMISTAKABLE = {
@@ -89,8 +90,10 @@ def _look_inside(head: bytes | bytearray, demuxer: str) -> Reading:
         return wav.WavReader(*description) if description else Container("wav")
     if demuxer == "id3":
         tag_bytes = sum(byte << 7 * place for place, byte in enumerate(_part(head, 6, 4)[::-1]))
-        behind = _match(_part(head, 10 + tag_bytes, _SIGNATURE_BYTES), _SIGNATURES)
+        behind = _match(_part(head, 10 + tag_bytes, _MP3_LOOKAHEAD_BYTES), _SIGNATURES)
         return Container(behind if behind in ("aac", "flac") else "mp3")
+    if demuxer == "mp3":
+        _part(head, 0, _MP3_LOOKAHEAD_BYTES)
     if demuxer == "mov":
         return Container("mov", needs_seeking=not _index_comes_first(head))
     return Container(demuxer, needs_seeking=demuxer == "caf")

@@ -8,7 +8,7 @@ import tempfile
 import threading
 from collections.abc import Iterator
 
-from tritone_client._audio.containers import ContainerReader, Source
+from tritone_client._audio.containers import ContainerReader, Source, Unreadable
 from tritone_client._audio.conversion import Converter
 from tritone_client._audio.format import AudioError, Samples
 from tritone_client._audio.pipe import End, Flush, Mark, Pipe
@@ -44,6 +44,7 @@ class ContainerWorker:
         self._output: list[bytes | Mark] = []
         self._output_bytes = 0
         self._abandoned = False
+        self._input_ended = False
         threading.Thread(target=self._run, name="audio decoder", daemon=True).start()
 
     def abandon(self) -> None:
@@ -54,6 +55,7 @@ class ContainerWorker:
         while not (data := self._unread.read(size)):
             item = self._exchange(wants_input=True)
             if isinstance(item, End):
+                self._input_ended = True
                 break
             if isinstance(item, Flush):
                 self._emit(self._converter.flush())
@@ -68,9 +70,15 @@ class ContainerWorker:
             end = End()
         except Exception as error:
             self._emit(self._converter.flush())
-            end = End(error)
+            end = End(None if self._merely_stopped(error) else error)
         self._output.append(end)
         self._exchange(wants_input=False)
+
+    def _merely_stopped(self, error: Exception) -> bool:
+        """A live stream may stop in the middle of a packet."""
+        is_live = not (self._whole_file or self._container.needs_seeking)
+        was_heard = self._input_ended and self._converter.samples_given > 0
+        return is_live and was_heard and isinstance(error, Unreadable)
 
     def _decode(self) -> None:
         with (

@@ -1,0 +1,97 @@
+import asyncio
+import contextlib
+import io
+import random
+
+import av
+import numpy as np
+import pytest
+
+from tests.client.decoding import decode
+from tests.client.recordings import FORMATS, encode, warble, wav
+from tritone_client._audio import AudioError, AudioFile, worker
+
+TONE = warble()
+
+
+def from_disk(data):
+    with contextlib.closing(AudioFile(io.BytesIO(data))) as file:
+        return list(file)
+
+
+def half_of(name):
+    data = FORMATS[name](TONE)
+    return data[: len(data) // 2]
+
+
+def silent_film():
+    file = io.BytesIO()
+    with av.open(file, "w", format="matroska") as container:
+        pictures = container.add_stream("mpeg4", rate=25, width=64, height=48)
+        container.mux(pictures.encode(av.VideoFrame(64, 48, "yuv420p")) + pictures.encode(None))
+    return file.getvalue()
+
+
+BAD_FILES = {
+    "empty": (lambda: b"", "empty"),
+    "text": (lambda: b"Dear diary, nothing happened.", "not audio"),
+    "picture": (lambda: b"\x89PNG\r\n\x1a\n" + bytes(99), "not audio"),
+    "video without sound": (silent_film, "no audio track"),
+    "half a header": (lambda: wav(TONE)[:30], "truncated"),
+    "only a header": (lambda: wav(TONE[:0]), "no audio"),
+    "half a wav": (lambda: half_of("wav-16"), "holds 1.0 s of 2.0 s"),
+    "half a flac": (lambda: half_of("flac"), "truncated"),
+    "half a webm": (lambda: half_of("webm-opus"), "truncated"),
+    "an m4a without its index": (lambda: half_of("m4a-index-at-end"), "truncated"),
+    "nan": (lambda: encode(TONE * np.nan, "wav", "pcm_f32le"), "NaN"),
+    "a rate of 1": (lambda: wav(TONE, rate=1), "sample_rate must be"),
+    "a rate of 4 GHz": (lambda: wav(TONE, rate=2**32 - 1), "sample_rate must be"),
+    "no channels": (lambda: wav(TONE, channels=0), "channels must be"),
+}
+
+
+@pytest.mark.parametrize("name", BAD_FILES)
+async def test_a_bad_file_is_refused_with_its_cause(name):
+    make, cause = BAD_FILES[name]
+    with pytest.raises(AudioError, match=cause):
+        await decode([make()], whole_file=True)
+    with pytest.raises(AudioError, match=cause):
+        from_disk(make())
+
+
+@pytest.mark.parametrize("name", ["wav-16", "flac", "webm-opus", "mp3", "m4a-fragmented"])
+async def test_a_live_stream_may_stop_anywhere(name):
+    assert (await decode([half_of(name)])).size > len(TONE) / 8
+
+
+@pytest.mark.parametrize(
+    "script",
+    ["ffconcat version 1.0\nfile {}\n", "#EXTM3U\n#EXT-X-TARGETDURATION:2\n#EXTINF:2,\n{}\n"],
+)
+@pytest.mark.parametrize("disguise", [b"", b"ID3\3\0\0\0\0\0\0"])
+async def test_a_file_named_inside_is_not_read(script, disguise, tmp_path, monkeypatch):
+    (tmp_path / "secret.mp3").write_bytes(FORMATS["mp3"](TONE))
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(AudioError):
+        await decode([disguise + script.format("secret.mp3").encode()], whole_file=True)
+
+
+async def test_a_file_that_must_be_spooled_has_a_limit(monkeypatch):
+    monkeypatch.setattr(worker, "MAX_SPOOL_MIB", 1)
+    with pytest.raises(AudioError, match="no room") as raised:
+        await decode([FORMATS["m4a-index-at-end"](TONE) + bytes(2**21)])
+    assert raised.value.code == "too_large"
+
+
+@pytest.mark.parametrize("name", FORMATS)
+async def test_damage_gives_audio_or_an_audio_error(name):
+    original, chance = FORMATS[name](TONE[:4000]), random.Random(name)
+    for _ in range(6):
+        data = bytearray(original)
+        for _ in range(chance.choice([1, 4, 30])):
+            data[chance.randrange(min(len(data), chance.choice([80, 10**6])))] = chance.randrange(
+                256
+            )
+        with contextlib.suppress(AudioError):
+            samples = await asyncio.wait_for(decode([bytes(data)]), 60)
+            assert np.abs(samples).max(initial=0) <= 1
