@@ -1,6 +1,7 @@
 """Shows a stream in the terminal while it is being transcribed."""
 
 import contextlib
+import io
 from collections.abc import Callable, Iterator
 
 import click
@@ -19,6 +20,8 @@ Show = Callable[[Event], None]
 def captions(stream: Stream, err: bool = False) -> Iterator[Show]:
     """Finals are printed for good. On a terminal, the partials show dimly below them."""
     console = Console(stderr=err)
+    if isinstance(console.file, io.TextIOWrapper):
+        console.file.reconfigure(errors="replace")  # the locale may lack the speaker's script
     partials: dict[int, str] = {}
 
     def show(event: Event) -> None:
