@@ -25,6 +25,10 @@ async def resolve(host: str, port: int) -> set[str]:
     return ipv4 or {f"[{where[0]}]:{port}" for *_, where in found}
 
 
+def no_node() -> TritoneError:
+    return TritoneError("unavailable", "no node is ready; try again shortly")
+
+
 def split_address(address: str) -> tuple[str, int]:
     host, _, port = address.rpartition(":")
     if not host or "/" in host or not port.isdecimal() or not 0 < int(port) < 65536:
@@ -72,7 +76,7 @@ class Cluster:
     def admit(self, recording: bool = False, avoiding: frozenset[Node] = frozenset()) -> Node:
         """The node for a new stream. It asks no node, so a refusal comes at once."""
         if not self.serving:
-            raise TritoneError("unavailable", "no node is ready; try again shortly")
+            raise no_node()
         roomy = [node for node in self._with_room(recording) if node not in avoiding]
         if not roomy:
             raise TritoneError("overloaded", "the server is full; try again shortly")
@@ -84,12 +88,13 @@ class Cluster:
     def has_room(self) -> bool:
         return bool(self._with_room())
 
-    async def attempts(self, needs_slot: bool = True) -> AsyncIterator[Node]:
+    async def attempts(self, second_pass: bool = False) -> AsyncIterator[Node]:
         """Nodes to try one after another for an admitted stream, for as long as it may wait."""
         clock = asyncio.get_running_loop().time
         deadline, tried = clock() + self._settings.failover_timeout, None
         while True:
-            if nodes := self._with_room() if needs_slot else self.serving:
+            readers = [node for node in self.serving if node.has_second_pass]
+            if nodes := readers if second_pass else self._with_room():
                 tried = min([node for node in nodes if node is not tried] or nodes, key=_load)
                 yield tried
             if clock() >= deadline:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import time
 from collections.abc import Callable, Iterable, Sequence
 
 from starlette.responses import JSONResponse
@@ -26,6 +27,7 @@ from tritone_gateway.stream import Stream
 MAX_AUDIO_FRAME_BYTES = 16 << 20
 MAX_TEXT_FRAME_CHARACTERS = 1 << 20
 
+_BURST_FRAMES, _BURST_S = 100, 0.01  # a flood of tiny frames must leave time for other callers
 _MAX_REASON_BYTES = 123  # what a close frame holds
 
 
@@ -74,6 +76,7 @@ class _Connection:
         self._stream: Stream | None = None
         self._ending: asyncio.Task[None] | None = None  # relays a stream that takes no more audio
         self._relay: asyncio.Task[None] | None = None
+        self._frames, self._next_burst = 0, 0.0
 
     async def run(self) -> None:
         try:
@@ -93,13 +96,17 @@ class _Connection:
         except TritoneError as error:
             if self._stream:
                 self._stream.end(error)  # what was said before the mistake is not lost
-                while (await self._socket.receive())["type"] == "websocket.receive":
-                    pass
-                raise _Closed from None
+                while True:
+                    with contextlib.suppress(TritoneError):
+                        await self._receive()
             await self._until_ended()
             await self._fail(error)
 
     async def _receive(self) -> bytes | str:
+        self._frames += 1
+        if self._frames % _BURST_FRAMES == 0:
+            await asyncio.sleep(self._next_burst - time.monotonic())
+            self._next_burst = time.monotonic() + _BURST_S
         message = await self._socket.receive()
         if (audio := message.get("bytes")) is not None:
             if len(audio) > MAX_AUDIO_FRAME_BYTES:

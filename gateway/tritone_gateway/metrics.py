@@ -19,6 +19,8 @@ FINAL_LATENCY = Histogram(
     buckets=_SECONDS,
 )
 NODE_READY = Gauge("tritone_node_ready", "1 if an inference has just succeeded there", ["node"])
-NODE_STREAMS = Gauge("tritone_node_streams", "Streams on a node, from all callers", ["node"])
-NODE_MAX_STREAMS = Gauge("tritone_node_max_streams", "Streams that a node admits", ["node"])
+NODE_SLOTS_TAKEN = Gauge(
+    "tritone_node_slots_taken", "Streams on a node, from all callers", ["node"]
+)
+NODE_SLOTS = Gauge("tritone_node_slots", "Streams that a node admits", ["node"])
 NODE_DELAY = Gauge("tritone_node_delay_seconds", "How far behind a node is", ["node"])

@@ -51,7 +51,8 @@ class Node:
     @property
     def delay(self) -> float:
         now = time.monotonic()
-        return max(self._first_pass_lag.seconds(now), self._second_pass_lag.seconds(now))
+        overdue = now - self._succeeded - _READY_FOR_S if self.up else 0
+        return max(self._first_pass_lag.seconds(now), self._second_pass_lag.seconds(now), overdue)
 
     @property
     def max_streams(self) -> int:
@@ -84,8 +85,8 @@ class Node:
         """Probe until the node has left DNS and our last stream has left the node."""
         gauges = {
             metrics.NODE_READY: lambda: self.ready,
-            metrics.NODE_STREAMS: lambda: self.occupancy.streams,
-            metrics.NODE_MAX_STREAMS: lambda: self.max_streams,
+            metrics.NODE_SLOTS_TAKEN: lambda: self.occupancy.streams,
+            metrics.NODE_SLOTS: lambda: self.max_streams,
             metrics.NODE_DELAY: lambda: self.delay,
         }
         for gauge, read in gauges.items():

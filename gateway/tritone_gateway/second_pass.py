@@ -45,14 +45,14 @@ class SecondPass:
         self, samples: Samples, options: Mapping[str, object], live: bool
     ) -> list[Final]:
         failures = 0
-        async for node in self._cluster.attempts(needs_slot=False):
+        async for node in self._cluster.attempts(second_pass=True):
             try:
                 return await node.recognize(samples, options, live)
             except TritoneError as error:
                 failures += 1
                 if not error.retryable or failures == _MOST_ATTEMPTS:
-                    message = f"the second pass failed: {error.message}"
-                    raise TritoneError(error.code, message) from None
+                    cause = "no node could run it" if error.retryable else error.message
+                    raise TritoneError(error.code, f"the second pass failed: {cause}") from None
         raise AssertionError("attempts end by raising")
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from tritone_client._events import Final, Partial, TritoneError
 from tritone_client._triton import NO_SAMPLES, SAMPLE_RATE, Result, Samples
 from tritone_gateway import logs, metrics
-from tritone_gateway.cluster import Cluster
+from tritone_gateway.cluster import Cluster, no_node
 from tritone_gateway.dialects.seam import Progress
 from tritone_gateway.node import Lease, Node
 from tritone_gateway.second_pass import Draft
@@ -58,6 +58,8 @@ class Track:
                 if not error.retryable:
                     raise
                 refused |= {node}
+                if error.code != "overloaded" and refused.issuperset(self._cluster.serving):
+                    raise no_node() from None
 
     async def advance(self, samples: Samples, closes: str | None, background: bool) -> None:
         """Have this audio heard. If it `closes` a segment, all finals are emitted first."""
@@ -71,8 +73,11 @@ class Track:
                 await self._play_out(background)
                 return
             except TritoneError as error:
-                if not error.retryable or replays == _MOST_REPLAYS:
+                if not error.retryable:
                     raise
+                if replays == _MOST_REPLAYS:
+                    message = "every node that was given this audio failed"
+                    raise TritoneError("unavailable", message) from None
                 await self._move(error.message)
 
     async def finish(self, duration: float) -> None:

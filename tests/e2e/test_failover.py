@@ -78,7 +78,7 @@ async def test_streams_outlive_a_stub_a_frozen_node_one_node_of_two_and_the_only
     with Node() as one, Node() as two, Gateway(f"--triton={one.grpc},{two.grpc}") as gateway:
 
         def streams_on(node):
-            return metric(gateway, "tritone_node_streams", node=node.grpc)
+            return metric(gateway, "tritone_node_slots_taken", node=node.grpc)
 
         def nodes_ready():
             return metric(gateway, "tritone_node_ready")

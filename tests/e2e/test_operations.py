@@ -65,7 +65,7 @@ async def test_dropped_connections_free_their_slots(two_pass):
             assert caller.of("ready")
             await caller.say(SPEECH)
             caller.socket.transport.abort()
-        await until(lambda: metric(two_pass, "tritone_node_streams") == 0)
+        await until(lambda: metric(two_pass, "tritone_node_slots_taken") == 0)
 
 
 async def test_a_node_that_falls_behind_gets_no_new_streams(two_pass):
@@ -167,6 +167,7 @@ async def test_strangers_are_refused_at_the_handshake(guarded, key, origin, stat
 async def test_dead_peers_and_those_that_do_not_read_are_dropped_and_quiet_ones_kept(server):
     with Gateway("--triton", server.grpc, "--peer-timeout=1") as gateway:
         async with call(gateway) as quiet, call(gateway) as dead, call(gateway) as deaf:
+            mute, unsent_request = await asyncio.open_connection(*gateway.url[7:].split(":"))
             for caller in (dead, deaf):
                 caller.socket.transport.pause_reading()
             connection = deaf.socket.transport.get_extra_info("socket")
@@ -183,6 +184,8 @@ async def test_dead_peers_and_those_that_do_not_read_are_dropped_and_quiet_ones_
             await asyncio.gather(asking, return_exceptions=True)
             for caller in (dead, deaf):
                 caller.socket.transport.abort()
+            await until(mute.at_eof)
+            unsent_request.close()
             await quiet.end()
 
 
