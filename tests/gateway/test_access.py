@@ -2,7 +2,9 @@ import pytest
 from starlette.requests import HTTPConnection
 
 from tritone_client._events import TritoneError
+from tritone_gateway import logs
 from tritone_gateway.access import check_access
+from tritone_gateway.server import Gateway
 from tritone_gateway.settings import Settings
 
 
@@ -55,3 +57,14 @@ def test_keys(caller, expected):
 )
 def test_origins(settings, origin, host, expected):
     assert verdict(settings, origin=origin, host=host) == expected
+
+
+@pytest.mark.parametrize(
+    ("host", "keys", "warned"),
+    # 127.1 binds to loopback, as a test should, but is not recognised as that.
+    [("127.1", (), True), ("127.1", ("key",), False), ("localhost", (), False)],
+)
+def test_an_open_address_without_a_key_is_warned_of(host, keys, warned, monkeypatch, caplog):
+    monkeypatch.setattr(logs, "configure", lambda level: None)
+    Gateway(Settings(host=host, port=0, api_keys=keys), lambda service: [])
+    assert ("no --api-key" in caplog.text) == warned
