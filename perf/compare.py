@@ -32,12 +32,12 @@ def read_arguments() -> tuple[list[str], Path, Plan]:
     add_common_arguments(parser)
     add = parser.add_argument
     add("--runs", type=positive, default=3)
-    add("--every", type=positive, default=2, metavar="N", help="use every Nth utterance")
+    add("--every", type=positive, default=3, metavar="N", help="use every Nth utterance")
     add("--long-seconds", type=positive, default=300, help="of the long file")
-    add("--live-seconds", type=positive, default=30, help="of each Whisper stream")
+    add("--live-seconds", type=positive, default=25, help="of each Whisper stream")
     add("--streams", type=positive, default=8, help="Tritone's, in the live row")
     add("--zipformer", type=lambda name: Path(name).resolve(), help="instead of the stand-in")
-    add("--zipformer-seconds", type=positive, default=20, help="of each Zipformer stream")
+    add("--zipformer-seconds", type=positive, default=10, help="of each Zipformer stream")
     arguments = vars(parser.parse_args())
     names = arguments.pop("rows") or [name for name in ROWS if name not in ONLY_IF_NAMED]
     if unknown := set(names) - set(ROWS):

@@ -42,8 +42,7 @@ def cpu_figures(name: str, usage: Usage, audio_seconds: float) -> Iterator[Figur
     yield CPU, name, usage.cpu_seconds / audio_seconds
     if len(usage.cpu_by_process) > 1:
         for process, seconds in usage.cpu_by_process.items():
-            if seconds:
-                yield f"... in {process}", name, seconds / audio_seconds
+            yield f"... in {process}", name, seconds / audio_seconds
 
 
 def english(speech: Path) -> list[Utterance]:

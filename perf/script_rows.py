@@ -17,30 +17,41 @@ _ZIPFORMER_SERVERS = {
     "sherpa": "sherpa-onnx",
     "sherpa-rewritten": "sherpa-onnx, our graphs",
 }
-_ALL_STREAMS = (1, 127)
-_NEARBY = 3
+_SCOUTING_STREAMS = 32
+_SCOUTING_SECONDS = 4
+_NEARBY = 3  # either way, which bisection covers in three trials
+_MOST_STREAMS = 250
 
 
 def zipformer(plan: Plan) -> Iterator[Figure]:
-    """Later runs search near the last answer, and everywhere only if they end at an edge."""
+    """A short trial's CPU time says where to look first, and each run where the next should."""
     model = plan.zipformer or tools.zipformer_stand_in()
     folder = plan.utterances[0].path.parent
 
-    def search(server: str, low: int, high: int) -> int:
-        flags = [f"--seconds={plan.zipformer_seconds}", f"--{server}", low, high]
-        output = _output("perf.zipformer_streams", model, folder, *flags)
-        fewer, held = _find(r"holds (fewer than )?(\d+) streams", output)
-        return 0 if fewer else int(held)
+    def run(server: str, seconds: float, low: int, high: int) -> str:
+        flags = [f"--seconds={seconds}", f"--{server}", low, high]
+        return _output("perf.zipformer_streams", model, folder, *flags)
+
+    def search(server: str, guess: int) -> int:
+        held, failed = 0, _MOST_STREAMS + 1
+        while failed > held + 1:
+            guess = min(max(guess, held + 1), failed - 1)
+            low, high = max(held + 1, guess - _NEARBY), min(failed - 1, guess + _NEARBY)
+            output = run(server, plan.zipformer_seconds, low, high)
+            fewer, found = _find(r"holds (fewer than )?(\d+) streams", output)
+            if fewer:
+                failed, guess = low, low - _NEARBY - 1
+            elif (held := int(found)) < high:
+                break
+            else:
+                guess = high + _NEARBY + 1
+        return held
 
     for server, name in _ZIPFORMER_SERVERS.items():
-        held = 0
+        scouted = run(server, _SCOUTING_SECONDS, _SCOUTING_STREAMS, _SCOUTING_STREAMS)
+        held = round(1000 / float(_find(r"(\S+) ms of CPU for a second", scouted)[0]))
         for _ in range(plan.runs):
-            low, high = (max(1, held - _NEARBY), held + _NEARBY) if held else _ALL_STREAMS
-            held = search(server, low, high)
-            if held == 0 and low > 1:
-                held = search(server, 1, low - 1)
-            elif held == high < _ALL_STREAMS[1]:
-                held = search(server, high + 1, _ALL_STREAMS[1]) or high
+            held = search(server, held)
             yield HELD, name, held
 
 

@@ -52,4 +52,4 @@ def test_an_absent_server_is_one_line(manifest):
         result = run(manifest, "--server", f"127.0.0.1:{closed.getsockname()[1]}")
     assert result.exit_code == 1
     [line] = result.stderr.splitlines()
-    assert "no connection to ws://127.0.0.1" in line
+    assert "no connection to 127.0.0.1" in line

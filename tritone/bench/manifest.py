@@ -55,6 +55,12 @@ def read_manifest(path: Path | str) -> list[Utterance]:
     return utterances
 
 
+def named_language(tag: str | None) -> str | None:
+    """None for one that is to be detected."""
+    tag = (tag or "").strip()
+    return None if tag.lower() in ("", "auto") else tag
+
+
 def _from_json(line: _Line) -> Utterance:
     try:
         entry = json.loads(line.text)
@@ -65,15 +71,16 @@ def _from_json(line: _Line) -> Utterance:
     for key in ("audio_filepath", "text"):
         if not isinstance(entry.get(key), str):
             raise line.error(f'"{key}" must be given, as a string')
-    language = entry.get("language") or None
-    if not isinstance(language, str | None):
+    language = entry.get("language") or ""
+    if not isinstance(language, str):
         raise line.error('"language" must be a string, such as "en"')
     start, end = 0.0, None
     if entry.get("offset") is not None:  # without it, `duration` is only a rounded note
         start = _seconds(entry["offset"], line)
         if entry.get("duration") is not None:
             end = start + _seconds(entry["duration"], line)
-    return Utterance(_audio(entry["audio_filepath"], line), entry["text"], language, start, end)
+    path = _audio(entry["audio_filepath"], line)
+    return Utterance(path, entry["text"], named_language(language), start, end)
 
 
 def _kaldi(scp: Path) -> Iterator[Utterance]:

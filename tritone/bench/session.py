@@ -1,5 +1,6 @@
 """One run of `tritone bench`, with its progress on the terminal."""
 
+import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -15,6 +16,7 @@ from tritone.bench.report import Report
 from tritone.bench.target import Tritone
 from tritone_client._events import TritoneError
 
+_ANSWER_SECONDS = 60
 _PAUSE_BEYOND_ENDPOINT_SECONDS = 0.5
 _WARM_UP_BYTES = 5 * BYTES_PER_SECOND
 
@@ -30,9 +32,12 @@ class Session:
         """Also learns the endpoint wait, and finds a wrong address, key or language early."""
         try:
             for language in dict.fromkeys(each.language for each in self._utterances):
-                self._report.settings = await self._target.live_settings(language)
+                async with asyncio.timeout(_ANSWER_SECONDS):
+                    self._report.settings = await self._target.live_settings(language)
         except TritoneError as error:
             raise BenchError(error.message) from None
+        except TimeoutError:
+            raise BenchError(f"the server did not answer within {_ANSWER_SECONDS} s") from None
         pause = self._report.settings["endpoint_ms"] / 1000 + _PAUSE_BEYOND_ENDPOINT_SECONDS
         self._report.load = replace(self._report.load, pause=pause)
         [clip] = load_clips(self._utterances[:1])

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import AsyncIterator, Mapping
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, Protocol
 from urllib.parse import urlsplit
@@ -11,6 +11,7 @@ from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 
 from tritone.bench.errors import BenchError
+from tritone_client._client import _read_url
 from tritone_client._events import Done, Final, Partial, Ready, TritoneError, from_wire
 
 _FILE_OPTIONS = {"partials": False, "endpoint_ms": 2000, "idle_ms": 0}
@@ -47,6 +48,7 @@ class Target(Protocol):
 async def open_socket(url: str, api_key: str | None = None) -> AsyncIterator[ClientConnection]:
     """With no proxy, compression or pings to distort the measurement."""
     headers = {"Authorization": f"Bearer {api_key}"} if api_key else {}
+    server = urlsplit(url).netloc.rpartition("@")[2]  # for messages: no password
     try:
         async with connect(
             url,
@@ -61,10 +63,12 @@ async def open_socket(url: str, api_key: str | None = None) -> AsyncIterator[Cli
     except InvalidStatus as error:
         if error.response.status_code == 401:
             raise TritoneError("unauthenticated", "the server needs a valid --api-key") from None
-        raise TritoneError("refused", f"{url} answered HTTP {error.response.status_code}") from None
+        raise TritoneError(
+            "refused", f"{server} answered HTTP {error.response.status_code}"
+        ) from None
     except (OSError, WebSocketException) as error:
         cause = str(error) or "it timed out"
-        raise TritoneError("disconnected", f"no connection to {url}: {cause}") from None
+        raise TritoneError("disconnected", f"no connection to {server}: {cause}") from None
 
 
 class Tritone:
@@ -85,8 +89,11 @@ class Tritone:
         options = {"endpoint_ms": self._endpoint_ms} if live else _FILE_OPTIONS
         async with open_socket(self._url, self._api_key) as socket:
             await socket.send(json.dumps({"type": "start", "language": language, **options}))
-            if not isinstance(ready := from_wire(json.loads(await socket.recv())), Ready):
-                raise TritoneError("refused", f"{self._url} is not a Tritone gateway")
+            ready = None
+            with suppress(ValueError, KeyError, TypeError):
+                ready = from_wire(json.loads(await socket.recv()))
+            if not isinstance(ready, Ready):
+                raise TritoneError("refused", "the server is not a Tritone gateway")
             yield _TritoneCall(socket, ready.settings)
 
 
@@ -116,12 +123,7 @@ class _TritoneCall:
 
 
 def _stream_url(server: str) -> str:
-    schemes = {"http": "ws", "https": "wss", "ws": "ws", "wss": "wss"}
-    try:
-        parts = urlsplit(server if "://" in server else f"http://{server}")
-        if parts.hostname and parts.port != 0:
-            path = parts.path.rstrip("/").removesuffix("/v1/stream") + "/v1/stream"
-            return parts._replace(scheme=schemes[parts.scheme], path=path).geturl()
-    except (KeyError, ValueError):
-        pass
-    raise BenchError(f"{server!r} is not a server's address, such as http://127.0.0.1:6006")
+    with suppress(ValueError):
+        if (parts := _read_url(server)).scheme in ("ws", "wss"):
+            return parts.geturl()
+    raise BenchError("--server must be a gateway's address, such as http://127.0.0.1:6006")

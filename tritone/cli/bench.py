@@ -12,7 +12,7 @@ from typing import Any
 import click
 
 from tritone.bench.errors import BenchError
-from tritone.bench.manifest import read_manifest
+from tritone.bench.manifest import named_language, read_manifest
 from tritone.cli.flags import option
 
 _STREAMS = click.IntRange(1, 10_000)
@@ -101,7 +101,9 @@ def bench(
     listed = read_manifest(manifest)
     count = min(limit or len(listed), len(listed))
     chosen = (listed[index * len(listed) // count] for index in range(count))
-    utterances = [replace(each, language=each.language or _named(language)) for each in chosen]
+    utterances = [
+        replace(each, language=each.language or named_language(language)) for each in chosen
+    ]
     report = Report(Load(seconds, packet=packet_ms / 1000), Bounds(bound, partial_bound))
     session = Session(Tritone(server, api_key, endpoint_ms), utterances, report)
     console = Console(highlight=False)
@@ -126,10 +128,6 @@ def bench(
             json_path.write_text(text + "\n", "utf-8", errors="backslashreplace")
         if plot_path and report.trials:
             plot.plot(report, plot_path)
-
-
-def _named(language: str | None) -> str | None:
-    return None if language == "auto" else language
 
 
 def _allow_many_sockets() -> None:
