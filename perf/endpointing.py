@@ -10,7 +10,7 @@ from tritone.bench.scoring import error_rate
 from tritone_client._audio import read_audio
 from tritone_client._triton import Triton
 
-ENDPOINTS_MS = (25, 100, 300, 600)
+ENDPOINTS_MS = (25, 100, 300, 500, 600)
 
 
 async def measure(address: str, utterances: list[Utterance]) -> None:

@@ -1,6 +1,7 @@
 """The `openai` package, and curl's way of sending a form, against a real server."""
 
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import numpy as np
@@ -93,3 +94,18 @@ def test_hanging_up_stops_the_work(server, client):
     with transcribe(client, ("long.wav", wav_of(np.tile(read(), 120))), stream=True) as events:
         next(events)
     wait_until(lambda: dropped() == before + 1, PATIENCE, "the stream to be dropped")
+
+
+def test_a_large_upload_costs_no_memory(server, client, tmp_path):
+    clip, path = wav_of(read()), tmp_path / "large.wav"
+    with path.open("wb") as file:
+        file.write(clip)
+        file.truncate(400 << 20)  # what follows the audio in a WAV is not read as audio
+    gateway, sizes = server.tree[0], []
+    with ThreadPoolExecutor() as pool, path.open("rb") as file:
+        answer = pool.submit(transcribe, client, file)
+        wait_until(
+            lambda: sizes.append(gateway.memory_info().rss) or answer.done(), PATIENCE, "text"
+        )
+    assert plain(answer.result().text) == SPOKEN
+    assert max(sizes) - sizes[0] < 50 << 20

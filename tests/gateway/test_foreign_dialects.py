@@ -5,8 +5,10 @@ import struct
 
 import pytest
 from starlette.datastructures import ImmutableMultiDict, QueryParams
+from starlette.requests import Request
 
 from tritone_client._events import Done, Final, Finalized, Partial, TritoneError, Word
+from tritone_gateway import uploads
 from tritone_gateway.dialects.deepgram_live import DeepgramLive
 from tritone_gateway.dialects.deepgram_query import LEAST_ENDPOINT_MS, Query
 from tritone_gateway.dialects.deepgram_results import Call
@@ -226,3 +228,21 @@ def test_openai_has_numbers_where_the_model_has_no_times():
     )
     assert [(word["start"], word["end"]) for word in body["words"]] == [(0, 0.5), (0.5, 1)]
     assert (body["language"], "segments" in body) == ("chinese", False)
+
+
+async def test_uploads_share_a_limit_and_give_their_room_back(monkeypatch):
+    def request(size):
+        async def receive():
+            return {"type": "http.request", "body": bytes(size)}
+
+        return Request({"type": "http", "headers": []}, receive)
+
+    monkeypatch.setattr(uploads, "MAX_UPLOAD_BYTES", 100)
+    monkeypatch.setattr(uploads, "MAX_WAITING_BYTES", 150)
+    waiting = uploads.Uploads()
+    async with waiting.body(request(100)):
+        for size, code in [(101, "too_large"), (51, "overloaded")]:
+            with pytest.raises(TritoneError, match=code):
+                await waiting.body(request(size)).__aenter__()
+        async with waiting.body(request(50)) as file:
+            assert [data async for data in uploads.contents(file)] == [bytes(50)]

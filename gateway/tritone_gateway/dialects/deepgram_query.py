@@ -9,7 +9,7 @@ from tritone_client._audio import AudioFormat
 from tritone_gateway.dialects.settings import audio_format, mistake, switch, weighted_hotwords
 
 # LiveKit asks for 25, which would cut between words. docs/compatibility.md has what that costs.
-LEAST_ENDPOINT_MS = 300
+LEAST_ENDPOINT_MS = 500
 MOST_ENDPOINT_MS = 30_000
 LEAST_UTTERANCE_END_MS = 1_000  # as at Deepgram
 

@@ -24,7 +24,7 @@ _DEFAULTS: dict[str, Any] = {
     "wav_name": "wav-default-id",
     "wav_format": "pcm",
     "audio_fs": 16_000,
-    "hotwords": "",
+    "hotwords": [],
     "itn": None,
     "svs_itn": True,
     "svs_lang": "auto",
@@ -79,6 +79,8 @@ class FunAsr:
         if "chunk_interval" in message and not self._offers_subprotocol:
             # The C++ offline client names no mode.
             given.setdefault("mode", self._settings.get("mode", "offline"))
+        if "hotwords" in given:  # here, so that a long list is not parsed again for each message
+            given["hotwords"] = _hotwords(given["hotwords"])
         if given:
             self._next = _start(_DEFAULTS | self._settings | given)
             self._settings |= given
@@ -152,7 +154,7 @@ def _start(settings: Mapping[str, Any]) -> Start:
     itn = settings["svs_itn"] if settings["itn"] is None else settings["itn"]
     options = {
         "language": settings["svs_lang"],
-        "hotwords": _hotwords(settings["hotwords"]),
+        "hotwords": settings["hotwords"],
         "itn": bool(itn) if isinstance(itn, int) else itn,
     }
     if settings["mode"] == "offline":
