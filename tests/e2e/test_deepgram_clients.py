@@ -60,6 +60,14 @@ async def test_a_call_as_the_agent_frameworks_make_it(listen):
     assert metadata.duration == pytest.approx(len(audio) / 2 / RATE, abs=0.001)
 
 
+async def test_finalize_gives_the_words_so_far(listen):
+    async with listen.connect(**RAW, language="en", endpointing=3000) as socket:
+        await socket.send_media(pcm16(read()))
+        await socket.send_finalize()
+        (result,) = await until(socket, lambda each: each.type == "Results")
+    assert (result.from_finalize, said([result])) == (True, SPOKEN)
+
+
 async def test_a_container_needs_no_settings(listen):
     async with listen.connect(model="nova-3", endpointing=1500) as socket:
         await socket.send_media(CLIP.read_bytes())

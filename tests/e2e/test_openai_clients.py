@@ -1,6 +1,7 @@
 """The `openai` package, and curl's way of sending a form, against a real server."""
 
 import re
+import wave
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
@@ -97,15 +98,16 @@ def test_hanging_up_stops_the_work(server, client):
 
 
 def test_a_large_upload_costs_no_memory(server, client, tmp_path):
-    clip, path = wav_of(read()), tmp_path / "large.wav"
-    with path.open("wb") as file:
-        file.write(clip)
-        file.truncate(400 << 20)  # what follows the audio in a WAV is not read as audio
+    path, second = tmp_path / "large.wav", bytes(8 * 2 * 384_000)
+    with wave.open(str(path), "wb") as file:
+        file.setparams((8, 2, 384_000, 0, "NONE", ""))
+        for _ in range(30):  # 184 MB, with little to recognise
+            file.writeframes(second)
     gateway, sizes = server.tree[0], []
     with ThreadPoolExecutor() as pool, path.open("rb") as file:
         answer = pool.submit(transcribe, client, file)
         wait_until(
             lambda: sizes.append(gateway.memory_info().rss) or answer.done(), PATIENCE, "text"
         )
-    assert plain(answer.result().text) == SPOKEN
+    assert answer.result().usage.seconds == 30
     assert max(sizes) - sizes[0] < 50 << 20

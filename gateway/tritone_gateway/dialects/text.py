@@ -8,17 +8,16 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from tritone_client._events import Final, Partial, TritoneError, Word
+from tritone_client._subtitles import CJK, UNIT
 
 MAX_TRANSCRIPT_CHARACTERS = 1_000_000  # about 18 hours of English
 
-_CJK = "\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U000323af"
-_UNSPACED = re.compile(f"[{_CJK}\u3000-\u303f\uff00-\uffef]")
-_UNIT = re.compile(rf"\s*[^\w\s]*(?:[{_CJK}][^\w\s]*|[^\s{_CJK}]+)")
+_UNSPACED = re.compile(f"[{CJK}\u3000-\u303f\uff00-\uffef]")
 
 
 def units(text: str) -> list[str]:
     """Words and Chinese characters, each with its punctuation and the space before it."""
-    return _UNIT.findall(text)
+    return UNIT.findall(text)
 
 
 def bare(word: str) -> str:
