@@ -74,12 +74,15 @@ class Node:
             await asyncio.sleep(_GLANCE_SECONDS)
         self._triton.terminate()
         with suppress(subprocess.TimeoutExpired):
-            await asyncio.to_thread(self._triton.wait, _STOP_SECONDS)
+            await asyncio.to_thread(self._triton.wait, min(_STOP_SECONDS, grace_seconds))
 
     def kill(self) -> None:
         if self._triton:
             self._launcher.kill(self._triton)
             self._triton = None
+            deadline = time.monotonic() + _STOP_SECONDS
+            while any(map(_is_running, self._stubs)) and time.monotonic() < deadline:
+                time.sleep(0.01)
 
     async def _restart(self) -> None:
         for delay in _RETRY_DELAYS_SECONDS:
