@@ -7,7 +7,6 @@ from pathlib import Path
 from tritone.engine.families.seam import Build, Traits
 from tritone.engine.families.whisper import graphs
 from tritone.engine.families.whisper.checkpoint import Checkpoint, choose_files, recognises
-from tritone.engine.families.whisper.encoder import write_tail
 from tritone.engine.families.whisper.model import Whisper
 from tritone.engine.families.whisper.spec import (
     DECODER,
@@ -43,8 +42,6 @@ def prepare(
             # The first layer reads the spectrum itself, costs little and stays in floats.
             quantize_rows(model, lambda weight: len(weight) != 3 * spec.mel_bins, weight_bits=8)
         save(model, target / name)
-    report("encoding the padding")
-    write_tail(target, spec)
     checkpoint.tokenizer.save(str(target / TOKENIZER), pretty=False)
     (target / PIECES).write_text(json.dumps([piece.hex() for piece in checkpoint.pieces]))
     spec.write(target)

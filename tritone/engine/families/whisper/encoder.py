@@ -1,9 +1,8 @@
 """Runs Whisper's encoder on little more than the speech, instead of on 30 seconds.
 
-The decoder expects to see the padding up to 30 s, but the padding's encoder output hardly depends
-on the speech. So it is computed once, when the model is prepared, and the part of it that lies
-behind the speech (the *tail*) is appended. The tail changes slowly, so a few of its vectors stand
-for the rest, each with ln(the number it stands for) added to its attention score.
+Whisper expects to see the padding up to 30 s, and goes astray without it. But the padding changes
+slowly, so a few evenly spread positions (the *tail*) stand for all of it, each with ln(the number
+it stands for) added to the attention paid to it, in the encoder and in the decoder.
 """
 
 import math
@@ -17,19 +16,17 @@ from tritone.engine.audio import Floats, Frames
 from tritone.engine.families.whisper.spec import (
     ENCODER,
     FRAMES_PER_POSITION,
-    TAIL,
     WINDOW_POSITIONS,
     Spec,
 )
 from tritone.engine.runtime import Network, Runtime
 
-MARGIN_POSITIONS = 25  # padding that the encoder does see
-TAIL_VECTORS = 64
+MARGIN_POSITIONS = 25  # padding that is encoded in full
+TAIL_POSITIONS = 32
 
-_WINDOW_FRAMES = WINDOW_POSITIONS * FRAMES_PER_POSITION
+_CONVOLUTION_REACH = 2  # positions
 _SILENCE = -10.0  # log10 of the filterbank's floor
 _RANGE = 8.0  # Whisper keeps this many powers of ten below the loudest bin
-_USUAL_PADDING = -0.6  # what that makes of the padding behind speech of ordinary loudness
 
 
 @dataclass(frozen=True)
@@ -46,16 +43,9 @@ def log_mel(frames: Frames, length: int) -> Floats:
     return np.asarray((np.maximum(mel, mel.max() - _RANGE) + 4) / 4, np.float32)
 
 
-def write_tail(folder: Path, spec: Spec) -> None:
-    padding = np.full((1, _WINDOW_FRAMES, spec.mel_bins), _USUAL_PADDING, np.float32)
-    (states,), _ = Network(Runtime(threads=0), folder / ENCODER).run({"mel": padding})
-    np.save(folder / TAIL, states[0])
-
-
 class Encoder:
     def __init__(self, folder: Path, spec: Spec, runtime: Runtime) -> None:
         self._network = Network(runtime, folder / ENCODER)
-        self._tail: Floats = np.load(folder / TAIL)
         self._margin = WINDOW_POSITIONS if spec.full_window else MARGIN_POSITIONS
         self._batches = runtime.gpu is not None
 
@@ -71,15 +61,21 @@ class Encoder:
 
     def _encode_together(self, segments: Sequence[Frames]) -> list[Encoded]:
         window = max(map(self.window, segments))
-        mel = np.stack([log_mel(frames, window * FRAMES_PER_POSITION) for frames in segments])
-        (states,), _ = self._network.run({"mel": mel})
-        runs = min(TAIL_VECTORS, WINDOW_POSITIONS - window)
-        edges = np.linspace(window, WINDOW_POSITIONS, runs + 1).round().astype(int)
-        tail = self._tail[(edges[:-1] + edges[1:]) // 2]
+        runs = min(TAIL_POSITIONS, WINDOW_POSITIONS - window)
+        edges = np.linspace(window, WINDOW_POSITIONS, runs + 1).round().astype(np.int64)
+        positions = np.concatenate([np.arange(window), (edges[:-1] + edges[1:]) // 2])
         bias = np.concatenate([np.zeros(window), np.log(np.diff(edges))], dtype=np.float32)
+        # All of the tail starts from the first position behind the window, which is pure padding.
+        length = min(window + _CONVOLUTION_REACH, WINDOW_POSITIONS) * FRAMES_PER_POSITION
+        inputs = {
+            "mel": np.stack([log_mel(frames, length) for frames in segments]),
+            "sources": np.minimum(positions, window),
+            "positions": positions,
+            "bias": bias[:, None],
+        }
+        (states,), _ = self._network.run(inputs)
         return [
-            Encoded(np.concatenate([fresh, tail]), bias, _heard(frames))
-            for fresh, frames in zip(states, segments, strict=True)
+            Encoded(row, bias, _heard(each)) for row, each in zip(states, segments, strict=True)
         ]
 
 

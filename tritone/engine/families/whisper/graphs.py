@@ -8,6 +8,7 @@ each token's position and whom it may attend to.
 from collections.abc import Sequence
 
 import numpy as np
+import numpy.typing as npt
 import onnx
 
 from tritone.engine.audio import Floats
@@ -22,18 +23,22 @@ _END = np.iinfo(np.int64).max
 
 
 def encoder(weights: Checkpoint, spec: Spec) -> onnx.ModelProto:
-    """mel [B, 2S, bins] gives states [B, S, width]."""
+    """mel [B, frames, bins] gives states [B, S, width].
+
+    Each of the S states is told its `positions` in the window, which of the convolved frames it
+    `sources`, and the `bias` that is added to the attention paid to it.
+    """
     net = _Layers(weights, spec)
     x = net.float_input("mel", ["B", "frames", spec.mel_bins])
     x = net.convolve(net.convolve(x, "encoder.conv1", stride=1), "encoder.conv2", stride=2)
-    positions = net.weight(weights["encoder.embed_positions.weight"])
-    x = net.op("Add", x, net.op("Slice", positions, [0], net.op("Shape", x, start=1, end=2)))
-    heads = weights.config["encoder_attention_heads"]
+    x = net.op("Gather", x, net.input("sources", np.int64, ["S"]), axis=1)
+    positions = net.input("positions", np.int64, ["S"])
+    x = net.op("Add", x, net.embed(positions, "encoder.embed_positions.weight"))
+    heads = _BiasedHeads(net, weights.config["encoder_attention_heads"], spec)
     for index in range(weights.config["encoder_layers"]):
         layer = f"encoder.layers.{index}"
         normed = net.norm(x, f"{layer}.self_attn_layer_norm")
-        projected = [net.project(normed, f"{layer}.self_attn", part) for part in "qkv"]
-        mixed = net.op("MultiHeadAttention", *projected, num_heads=heads, domain=MICROSOFT)
+        mixed = heads.mix(normed, f"{layer}.self_attn")
         x = net.op("Add", x, net.attention_output(mixed, f"{layer}.self_attn"))
         x = net.feed_forward(x, layer)
     return net.model({"states": net.as_float32(net.norm(x, "encoder.layer_norm"))})
@@ -119,13 +124,13 @@ def row_picker(names: Sequence[str], half: bool) -> onnx.ModelProto:
 class _Layers(Graph):
     def __init__(self, weights: Checkpoint, spec: Spec) -> None:
         super().__init__()
-        self._weights = weights
+        self.weights = weights
         self._dtype = np.float16 if spec.half else np.float32
         self._heads = spec.decoder_heads
         self._head_width = spec.width // spec.decoder_heads
 
-    def weight(self, values: Floats) -> str:
-        return self.constant(values.astype(self._dtype))
+    def weight(self, values: npt.ArrayLike) -> str:
+        return self.constant(np.asarray(values, self._dtype))
 
     def float_input(self, name: str, shape: Sequence[int | str]) -> str:
         return self.op("Cast", self.input(name, np.float32, shape), to=element_type(self._dtype))
@@ -137,14 +142,14 @@ class _Layers(Graph):
         return self.input(name, self._dtype, ["B", self._heads, length, self._head_width])
 
     def embed(self, ids: str, name: str) -> str:
-        return self.op("Gather", self.weight(self._weights[name]), ids)
+        return self.op("Gather", self.weight(self.weights[name]), ids)
 
     def linear(self, x: str, weight: Floats, bias: Floats | None = None) -> str:
         product = self.op("MatMul", x, self.weight(weight.T))
         return product if bias is None else self.op("Add", product, self.weight(bias))
 
     def norm(self, x: str, name: str) -> str:
-        scale, bias = (self.weight(self._weights[f"{name}.{each}"]) for each in ("weight", "bias"))
+        scale, bias = (self.weight(self.weights[f"{name}.{each}"]) for each in ("weight", "bias"))
         return self.op("LayerNormalization", x, scale, bias)
 
     def activate(self, x: str, weight: Floats, bias: Floats) -> str:
@@ -157,13 +162,13 @@ class _Layers(Graph):
             self.op("Slice", padded, [tap], [stop], [1], [stride])
             for tap, stop in enumerate((-2, -1, _END))
         ]
-        kernel = self._weights[f"{name}.weight"].transpose(0, 2, 1)
+        kernel = self.weights[f"{name}.weight"].transpose(0, 2, 1)
         joined = self.op("Concat", *taps, axis=2)
-        return self.activate(joined, kernel.reshape(len(kernel), -1), self._weights[f"{name}.bias"])
+        return self.activate(joined, kernel.reshape(len(kernel), -1), self.weights[f"{name}.bias"])
 
     def feed_forward(self, x: str, layer: str) -> str:
         up, down = (
-            [self._weights[f"{layer}.{name}.{each}"] for each in ("weight", "bias")]
+            [self.weights[f"{layer}.{name}.{each}"] for each in ("weight", "bias")]
             for name in ("fc1", "fc2")
         )
         hidden = self.activate(self.norm(x, f"{layer}.final_layer_norm"), *up)
@@ -172,14 +177,14 @@ class _Layers(Graph):
     def project(self, x: str, attention: str, part: str, scale: float = 1.0) -> str:
         """Keys have no bias, and `attention_output` adds that of the values."""
         name = f"{attention}.{part}_proj"
-        bias = self._weights[f"{name}.bias"] * scale if part == "q" else None
-        return self.linear(x, self._weights[f"{name}.weight"] * scale, bias)
+        bias = self.weights[f"{name}.bias"] * scale if part == "q" else None
+        return self.linear(x, self.weights[f"{name}.weight"] * scale, bias)
 
     def attention_output(self, mixed: str, attention: str) -> str:
         # Attention weights sum to one, so the values' bias passes through them unchanged.
-        weight = self._weights[f"{attention}.out_proj.weight"]
-        carried = weight @ self._weights[f"{attention}.v_proj.bias"]
-        return self.linear(mixed, weight, self._weights[f"{attention}.out_proj.bias"] + carried)
+        weight = self.weights[f"{attention}.out_proj.weight"]
+        carried = weight @ self.weights[f"{attention}.v_proj.bias"]
+        return self.linear(mixed, weight, self.weights[f"{attention}.out_proj.bias"] + carried)
 
     def heads(self, x: str, attention: str, part: str, scale: float = 1.0) -> str:
         projected = self.project(x, attention, part, scale)
@@ -196,3 +201,33 @@ class _Layers(Graph):
         mixed = self.op("Transpose", self.op("MatMul", shares, values), perm=[0, 2, 1, 3])
         merged = self.op("Reshape", mixed, [0, 0, self._heads * self._head_width])
         return self.op("Add", x, self.attention_output(merged, attention)), shares
+
+
+class _BiasedHeads:
+    """The encoder's attention. The fast kernels take no bias, so it rides in a wider head.
+
+    The extra element is 1 in every query, and in each key it is that key's bias.
+    """
+
+    def __init__(self, net: _Layers, count: int, spec: Spec) -> None:
+        self._net, self._count, self._width = net, count, spec.width // count
+        self._extra = 8 if spec.half else 1  # a GPU's kernels need whole vectors
+        self._mark = np.tile(np.arange(self._width + self._extra) == self._width, count)
+        self._key_bias = net.op("Mul", net.float_input("bias", ["S", 1]), net.weight(self._mark))
+
+    def mix(self, x: str, attention: str) -> str:
+        net, scale = self._net, self._width**-0.5
+        query, query_bias, key = (
+            self._widen(net.weights[f"{attention}.{name}"])
+            for name in ("q_proj.weight", "q_proj.bias", "k_proj.weight")
+        )
+        queries = net.linear(x, query * scale, query_bias * scale + self._mark)
+        keys = net.op("Add", net.linear(x, key), self._key_bias)
+        operands = queries, keys, net.project(x, attention, "v")
+        return net.op(
+            "MultiHeadAttention", *operands, num_heads=self._count, scale=1.0, domain=MICROSOFT
+        )
+
+    def _widen(self, rows: Floats) -> Floats:
+        ends = np.arange(1, self._count + 1).repeat(self._extra) * self._width
+        return np.insert(rows, ends, 0, axis=0)

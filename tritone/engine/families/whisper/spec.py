@@ -11,7 +11,6 @@ WINDOW_POSITIONS = 1500
 ENCODER = "encoder.onnx"
 MEMORY = "memory.onnx"
 DECODER = "decoder.onnx"
-TAIL = "tail.npy"
 TOKENIZER = "tokenizer.json"
 PIECES = "pieces.json"
 _SPEC = "whisper.json"
