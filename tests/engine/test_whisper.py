@@ -61,11 +61,11 @@ def test_beams_and_languages_in_one_batch_equal_each_alone():
 
 def test_a_hotword_changes_the_spelling_in_partials_and_finals():
     whisper, frames = load(TINY), load(TINY).frames(CLIP)
-    state = whisper.model.open(Options.parse({"hotwords": [{"phrase": "world", "boost": 3}]}))
+    state = whisper.model.open(Options.parse({"hotwords": [{"phrase": "worlds", "boost": 5}]}))
     [partial] = whisper.model.advance([Step(state, frames, last=False, partial=True)])
     [final] = whisper.model.advance([Step(state, frames[:0], last=True)])
-    assert "world" in plain(whisper.text(partial))
-    assert plain(whisper.text(final)) == plain(CLIP_TEXT.replace("words", "world"))
+    assert "worlds" in plain(whisper.text(partial))
+    assert plain(whisper.text(final)) == plain(CLIP_TEXT.replace("words", "worlds"))
 
 
 def test_the_language_follows_clear_speech_and_not_a_short_word(speech):
