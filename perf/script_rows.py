@@ -63,7 +63,7 @@ def gateway(plan: Plan) -> Iterator[Figure]:
         yield GATEWAY_CPU, "Tritone", float(_find(r"speaking: (\S+) ms", output)[0])
         if not run:
             [done] = _find(r"sending nothing: .*; (\d+) done", output)
-            yield "Silent streams held, of 1,000", "Tritone", int(done)
+            yield "Open streams that send nothing, held of 1,000", "Tritone", int(done)
 
 
 def _output(module: str, *arguments: object) -> str:
