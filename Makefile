@@ -16,6 +16,13 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+# Both need recorded speech: set TRITONE_TEST_SPEECH (see docs/development.md).
+perf: .venv/installed-dev
+	$(BIN)/python -m perf.compare
+
+perf-analyzer: .venv/installed-dev
+	$(BIN)/python -m perf.analyzer
+
 $(BIN)/python:
 	@sh scripts/make_venv.sh
 
