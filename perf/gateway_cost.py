@@ -13,7 +13,8 @@ from contextlib import AsyncExitStack
 
 import uvloop
 
-from perf.callers import BYTES_PER_SECOND, TINY_TRANSDUCER, Server, call, clip, finals, say, serving
+from perf.callers import BYTES_PER_SECOND, TINY_TRANSDUCER, call, clip, finals, say, serving
+from perf.processes import Server
 
 PACKET_SECONDS = 0.02
 

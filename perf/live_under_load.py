@@ -16,7 +16,8 @@ from pathlib import Path
 import numpy as np
 import uvloop
 
-from perf.callers import BYTES_PER_SECOND, Server, call, clip, serving, transcribe
+from perf.callers import BYTES_PER_SECOND, call, clip, metric, serving, transcribe
+from perf.processes import Server
 from tritone_client._events import TritoneError
 
 PAUSE = bytes(BYTES_PER_SECOND * 8 // 10)
@@ -60,12 +61,12 @@ async def run(server: Server, speech: Path, streams: int, seconds: int) -> None:
     hour = (recordings * (size // len(recordings) + 1))[:size]
     alone = await live_p95(server, "Alone", talks)
 
-    taken, began = server.metric("tritone_audio_seconds_total"), time.monotonic()
+    taken, began = metric(server, "tritone_audio_seconds_total"), time.monotonic()
     upload = asyncio.create_task(
         transcribe(server, hour, 1, live=False, partials=False, endpoint_ms=2000)
     )
     beside = await live_p95(server, "Beside the upload", talks)
-    taken = server.metric("tritone_audio_seconds_total") - taken - streams * seconds
+    taken = metric(server, "tritone_audio_seconds_total") - taken - streams * seconds
     print(
         f"p95 rose by {beside / alone - 1:.0%}. The upload ran at "
         f"{taken / (time.monotonic() - began):.0f} times real time"

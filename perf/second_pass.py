@@ -9,7 +9,8 @@ import argparse
 import asyncio
 from pathlib import Path
 
-from perf.callers import Server, clip, serving, transcribe
+from perf.callers import clip, serving, transcribe
+from perf.processes import Server
 from tritone.bench.manifest import read_manifest
 from tritone.bench.scoring import error_rate
 

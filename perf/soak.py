@@ -17,7 +17,8 @@ from pathlib import Path
 
 import uvloop
 
-from perf.callers import BYTES_PER_SECOND, TINY_TRANSDUCER, Server, call, clip, finals, say, serving
+from perf.callers import BYTES_PER_SECOND, TINY_TRANSDUCER, call, clip, finals, metric, say, serving
+from perf.processes import Server
 from tritone_client._triton import Sequence, Triton
 
 CALLERS = 16
@@ -45,7 +46,7 @@ def usage(server: Server, after: str) -> Usage:
         round(sum(process.memory_info().rss for process in node) / 1e6, 1),
         round(sum(path.stat().st_size for path in regions) / 1e6, 1),
         sum(process.num_fds() for process in server.tree),
-        server.metric("tritone_node_slots_taken"),
+        metric(server, "tritone_node_slots_taken"),
     )
     print(f"{after:>20}: {now}", flush=True)
     return now
@@ -85,7 +86,7 @@ async def long_stream(server: Server, speech: bytes, hours: float) -> list[Usage
 
 
 async def abandon_sequences(server: Server) -> None:
-    triton = Triton(server.grpc)
+    triton = Triton(server.said["grpc"])
     for _ in range(ABANDONED):
         await Sequence(triton, {}).send()
     await triton.close()
