@@ -61,8 +61,8 @@ async def run(server: Server, arguments: argparse.Namespace) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--speaking", type=int, nargs="*", default=[10, 50], metavar="STREAMS")
-    parser.add_argument("--silent", type=int, nargs="*", default=[150], metavar="STREAMS")
+    parser.add_argument("--speaking", type=int, nargs="*", default=[10, 50, 100], metavar="STREAMS")
+    parser.add_argument("--silent", type=int, nargs="*", default=[200], metavar="STREAMS")
     parser.add_argument("--paused", type=int, nargs="*", default=[1000], metavar="STREAMS")
     parser.add_argument("--seconds", type=int, default=15, help="of audio in each stream")
     arguments = parser.parse_args()

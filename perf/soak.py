@@ -26,6 +26,7 @@ ABANDONED = 8
 ROUNDS = 5
 SEQUENCE_EXPIRY_SECONDS = 60
 TOLERATED_GROWTH = 1.05
+SHM_STEPS_MB = 2.1  # Triton grows a region by 1 MiB whenever a batch is its largest yet
 
 
 @dataclass(frozen=True)
@@ -93,9 +94,11 @@ async def abandon_sequences(server: Server) -> None:
 
 
 def is_flat(usages: list[Usage]) -> bool:
-    """The first round is the warm-up."""
+    """The first two rounds are the warm-up."""
     warm, last = vars(usages[1]), vars(usages[-1])
-    return all(last[name] <= warm[name] * TOLERATED_GROWTH for name in warm)
+    limits = {name: warm[name] * TOLERATED_GROWTH for name in warm}
+    limits["shm_mb"] += SHM_STEPS_MB
+    return all(last[name] <= limits[name] for name in limits)
 
 
 async def run(server: Server, connections: int, hours: float) -> bool:
