@@ -1,5 +1,6 @@
 """`make run`: starts a server, streams the bundled clip through it and serves until Ctrl-C."""
 
+import os
 import signal
 import subprocess
 import sys
@@ -11,6 +12,7 @@ READY = "Ready on "
 
 
 def main() -> int:
+    os.environ.setdefault("TRITONE_LOG_LEVEL", "warning")
     with subprocess.Popen([*TRITONE, "serve"], stdout=subprocess.PIPE, text=True) as server:
         # Ctrl-C reaches the server too, which cleans up. Wait for it.
         signal.signal(signal.SIGINT, lambda *_: None)

@@ -48,6 +48,7 @@ class Result:
     resume: dict[str, Any]  # the option that lets another sequence take up the stream
     next_samples: int  # how much more audio must come before anything new can be said
     pending: float  # seconds of audio in closed segments that have no final yet
+    backlog: float  # seconds that the node's background will need for all its streams
     delay: float  # seconds that the request waited for the recognizer
     streams: int  # the node's open streams
     settings: dict[str, Any]  # these three are empty after the first request
@@ -195,6 +196,7 @@ def _result(result: Mapping[str, Any]) -> Result:
         resume=result["resume"],
         next_samples=result["next_samples"],
         pending=result["pending"],
+        backlog=result["backlog"],
         delay=result["delay"],
         streams=result["streams"],
         settings=result.get("settings", {}),

@@ -14,7 +14,7 @@ from tritone_gateway.node import Lease, Node
 from tritone_gateway.second_pass import Draft
 from tritone_gateway.tape import Request, Tape
 
-_MOST_PENDING_S = 45.0  # of closed segments that wait in the node's background
+_MOST_PENDING_S = 75.0  # of closed segments that wait in the node's background
 _MOST_TAPE_SAMPLES = 110 * SAMPLE_RATE  # a segment must fit one request of the second pass
 _MOST_REPLAYS = 3  # of the same audio, which may be what kills the nodes
 
@@ -32,6 +32,7 @@ class Track:
     ) -> None:
         self.next_samples = 1
         self.pending = 0.0
+        self._backlog = 0.0
         self._stream_id = stream_id
         self._channel = channel
         self._options = options
@@ -45,7 +46,7 @@ class Track:
     @property
     def poll_interval(self) -> float:
         """How long to leave the node's background to its work before asking again."""
-        return min(0.02 + self.pending / 200, 0.2)
+        return min(0.02 + self._backlog / 3, 1.0)
 
     async def open(self, recording: bool) -> Result:
         """Start on the best node that takes the stream, or raise its refusal."""
@@ -151,7 +152,7 @@ class Track:
                 await self._emit(self._final(event, closes, *result.spans[event.segment]))
         if result.resume["sample"] > (self._resume["sample"] if self._resume else 0):
             await self._emit(Progress(self._channel, result.resume["sample"] / SAMPLE_RATE))
-        self._resume = result.resume
+        self._resume, self._backlog = result.resume, result.backlog
         self.next_samples, self.pending = max(1, result.next_samples), result.pending
         self._tape.forget(result.resume["sample"])
 

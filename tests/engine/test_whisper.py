@@ -77,6 +77,14 @@ def test_the_language_follows_clear_speech_and_not_a_short_word(speech):
     assert [each.language for each in whisper.model.advance(steps)] == ["de", "de", "en"]
 
 
+def test_more_text_than_the_decoder_can_hold_is_read_in_halves(monkeypatch):
+    whisper = load(TINY)
+    monkeypatch.setattr(whisper.model, "_spec", replace(whisper.model._spec, max_tokens=20))
+    hypothesis = whisper.read(CLIP)
+    assert plain(whisper.text(hypothesis)) == plain(CLIP_TEXT)
+    assert hypothesis.tokens[-2].end == pytest.approx(6.8, abs=0.2)
+
+
 def search_over(next_tokens, budget=200):
     """Run a search on a script: `next_tokens` ranks what may follow the text so far."""
     spec = replace(Spec.read(prepare_model(TINY, Build()).folder), end=0, never_first=[])

@@ -48,7 +48,7 @@ model_options = combine(
         type=click.IntRange(1, 64),
         help="Copies of the model in each ensemble, on each GPU; chosen by the cores.",
     ),
-    option("--max-batch-size", type=click.IntRange(1, 1024), help="16, or 64 on a GPU."),
+    option("--max-batch-size", type=click.IntRange(1, 1024), help="32, or 64 on a GPU."),
     option(
         "--max-streams",
         type=click.IntRange(1, 100_000),

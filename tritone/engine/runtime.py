@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -37,9 +38,12 @@ class Runtime:
         options.log_severity_level = _ERRORS_ONLY
         options.enable_mem_pattern = False  # it keeps a plan for every shape it has ever seen
         options.add_session_config_entry("session.force_spinning_stop", "1")
-        options.add_session_config_entry("session.x64quantprecision", "1")  # never saturate
+        if not _has_vnni():  # eight-bit weights would saturate; the safe kernel is half as fast
+            options.add_session_config_entry("session.x64quantprecision", "1")
         source = graph if isinstance(graph, bytes) else str(graph)
         if self.gpu is None:
+            _share_one_arena()
+            options.add_session_config_entry("session.use_env_allocators", "1")
             return ort.InferenceSession(source, options, providers=["CPUExecutionProvider"])
         ort.preload_dlls()
         cuda = {"device_id": self.gpu, "cudnn_conv_algo_search": "HEURISTIC", "use_tf32": 0}
@@ -51,6 +55,20 @@ class Runtime:
             )
         session.disable_fallback()
         return session
+
+
+@cache
+def _has_vnni() -> bool:
+    return not {"avx_vnni", "avx512_vnni"}.isdisjoint(Path("/proc/cpuinfo").read_text().split())
+
+
+@cache
+def _share_one_arena() -> None:
+    """Else each session keeps the most memory that it has ever needed."""
+    cpu = ort.OrtMemoryInfo(
+        "Cpu", ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, ort.OrtMemType.DEFAULT
+    )
+    ort.create_and_register_allocator(cpu, ort.OrtArenaCfg({}))
 
 
 class Network:

@@ -28,7 +28,7 @@ from tritone.node.settings import Models
 Config = Any  # Triton's ModelConfig message
 Place = Callable[[Path, Path], object]  # puts a file into the repository
 
-_CPU_BATCH_SIZE = 16
+_CPU_BATCH_SIZE = 32
 _GPU_BATCH_SIZE = 64
 _MOST_CPU_INSTANCES = 4
 _MOST_THREADS = 8

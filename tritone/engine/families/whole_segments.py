@@ -68,7 +68,7 @@ class WholeSegments(ABC, Generic[Context]):
         return answers
 
     def close(self, state: Gathered[Context]) -> None:
-        state.frames = []
+        return  # it holds nothing of ours, and another thread may still be reading it
 
 
 def _segment(step: Step[Gathered[Context]]) -> Segment[Context]:

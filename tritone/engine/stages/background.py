@@ -3,6 +3,7 @@
 import os
 import queue
 import threading
+import time
 from collections.abc import Sequence
 from concurrent.futures import Future
 from typing import Any
@@ -33,10 +34,18 @@ class Background:
     def __init__(self, model: Model[Any], segments_at_once: int) -> None:
         self._model, self._segments_at_once = model, segments_at_once
         self._jobs: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
+        self._seconds_each = 0.0  # of a segment, in the last batch that had any
+        self._submitted = self._finished = 0  # segments; each is counted by one thread
         self._thread = threading.Thread(target=self._work, name="background", daemon=True)
         self._thread.start()
 
+    @property
+    def seconds_left(self) -> float:
+        """About how long all the work in hand will take."""
+        return (self._submitted - self._finished) * self._seconds_each
+
     def submit(self, job: Job) -> None:
+        self._submitted += _closings([job])
         self._jobs.put(job)
 
     def stop(self) -> None:
@@ -49,7 +58,11 @@ class Background:
             jobs = [self._jobs.get()]
             while not self._jobs.empty() and _closings(jobs) < self._segments_at_once:
                 jobs.append(self._jobs.get())
+            began = time.monotonic()
             run_together(self._model, [job for job in jobs if job])
+            if segments := _closings(jobs):
+                self._seconds_each = (time.monotonic() - began) / segments
+                self._finished += segments
             if None in jobs:
                 return
 

@@ -23,6 +23,7 @@ MAX_REQUEST_SECONDS = 120
 LONGEST_SEGMENT_SECONDS = 30  # with voice activity on, so that any family can be the second pass
 RECORDING_ENDPOINT_MS = 2000  # nobody is waiting, and longer segments read better
 
+_LONGEST_LIVE_SECONDS = 110  # without voice activity; it must fit a request of the second pass
 _LOUDEST_SAMPLE = 64.0  # float audio may overshoot 1, but 16-bit values are a mistake
 _PARTIAL_STEP = to_samples(0.4)
 _SILENCE_STEP = to_samples(0.5)
@@ -117,7 +118,9 @@ class Features:
         longest = to_samples(self._traits.longest_segment_seconds)
         if options.vad:
             longest = min(longest, to_samples(LONGEST_SEGMENT_SECONDS))
-        elif is_recording and len(chunk.samples) <= longest:
+        elif not is_recording:
+            longest = min(longest, to_samples(_LONGEST_LIVE_SECONDS))
+        elif len(chunk.samples) <= longest:
             longest *= 2  # it fits, so no pause need be looked for as it nears the limit
         segmenter = Segmenter(
             VoiceDetector(self._silero) if options.vad else None,

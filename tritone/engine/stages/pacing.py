@@ -28,9 +28,8 @@ class Pacer:
         """The indices of those whose turn it is. `delay` is how long the batch had to wait."""
         if delay > _BACKLOG_SECONDS:
             return []
-        if rehearsals := [index for index, pace in enumerate(paces) if pace.ending is not None]:
-            return rehearsals
-        due = [
+        rehearsals = [index for index, pace in enumerate(paces) if pace.ending is not None]
+        due = rehearsals or [
             index
             for index, pace in enumerate(paces)
             if pace.new_frames >= _NEW_FRAMES and pace.not_before <= now

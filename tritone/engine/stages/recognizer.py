@@ -176,6 +176,7 @@ class Recognizer:
             status = {
                 "resume": stream.resume,
                 "pending": stream.pending_seconds,
+                "backlog": round(self._background.seconds_left, 3),
                 "delay": round(began - message.sent_at, 4),
             }
             return Hypotheses(message.envelope, segments, message.status | status)

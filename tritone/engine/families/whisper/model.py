@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -35,7 +35,7 @@ _TELLING_PROBABILITY = 0.8
 _NO_SPEECH_PROBABILITY = 0.6
 _DOUBTFUL_LOGPROB = -1.0
 
-_CPU_CACHE_BYTES = 192 << 20  # for the audio's keys and values in one batch
+_CPU_CACHE_BYTES = 128 << 20  # for the audio's keys and values in one batch
 _GPU_CACHE_BYTES = 4 << 30
 _FINISHED_SHARE_WORTH_A_COPY = 0.25
 
@@ -112,7 +112,31 @@ class Whisper(WholeSegments[Listener]):
             search.begin(predicted, _draft(segment))
 
         _finish(batch, searches, width=segments[0].context.beam_size)
-        return list(map(_hypothesis, segments, searches, encoded, languages, openings))
+        del batch  # reading halves needs its memory
+        hypotheses = map(_hypothesis, segments, searches, encoded, languages, openings)
+        return [
+            self._read_halves(segment, hypothesis)
+            if segment.final and len(search.best.columns) >= self._spec.max_tokens
+            else hypothesis
+            for segment, search, hypothesis in zip(segments, searches, hypotheses, strict=True)
+        ]
+
+    def _read_halves(self, segment: Segment[Listener], whole: Hypothesis) -> Hypothesis:
+        """For more text than the decoder has positions, as in scripts that it spells in bytes."""
+        third = len(segment.frames) // 3
+        loudness = np.convolve(segment.frames[third:-third].mean(axis=1), np.ones(10), "valid")
+        cut = third + int(loudness.argmin()) + 5
+        listener = replace(segment.context, language=whole.language, detects=False)
+        first, second = (
+            self._read_batch([Segment(listener, frames, final=True, draft=None)])[0].tokens
+            for frames in np.split(segment.frames, [cut])
+        )
+        offset = cut / FRAME_RATE
+        later = [
+            token._replace(start=(token.start or 0) + offset, end=(token.end or 0) + offset)
+            for token in second
+        ]
+        return Hypothesis([*first, *later], whole.language)
 
     def _search(self, segment: Segment[Listener]) -> Search:
         budget = _SPARE_TOKENS + _TOKENS_PER_SECOND * len(segment.frames) // FRAME_RATE
