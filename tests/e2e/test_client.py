@@ -71,8 +71,9 @@ def test_a_container_in_chunks_is_split_into_channels_over_grpc(server):
 async def test_a_live_stream_has_partials_and_answers_finalize(url):
     async with AsyncClient(url).stream(language="en", hotwords={"voice": 2}, idle_ms=0) as stream:
         assert stream.ready.settings["language"] == "en"
-        await stream.send(pcm16(SPEECH[:FIRST_SENTENCE]))
+        await stream.send(pcm16(SPEECH[: 2 * RATE]))  # much more at once would pass for a file
         assert isinstance(await anext(stream), Partial)
+        await stream.send(SPEECH[2 * RATE : FIRST_SENTENCE])
         await stream.finalize("turn")
         await stream.end()
         with pytest.raises(RuntimeError, match="has ended"):
