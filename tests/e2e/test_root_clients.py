@@ -79,7 +79,7 @@ async def test_funasr_client(server, wav, mode):
     assert plain(result["text"]) == SPOKEN
     assert len(result["timestamp"]) == len(SPOKEN)
     assert result["timestamp"] == sorted(result["timestamp"])
-    assert 0 < len(read()) / 16 - result["timestamp"][-1][1] < 1000
+    assert result["timestamp"][-1][1] == pytest.approx(6850, abs=200)  # the end of the speech
     assert " ".join(each["text_seg"] for each in result["stamp_sents"]).lower().split() == SPOKEN
 
 

@@ -23,12 +23,12 @@ def failure(*flags, env=None):
     return line
 
 
-@pytest.mark.parametrize("flag", ["--port", "--grpc-port"])
-def test_a_taken_port(flag):
+@pytest.mark.parametrize(("flag", "cause"), [("--port", "is taken"), ("--grpc-port", "in use")])
+def test_a_taken_port(flag, cause):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
         line = failure(f"{flag}={port}")
-    assert str(port) in line and "in use" in line
+    assert str(port) in line and flag in line and cause in line
 
 
 def test_an_unreachable_hub(tmp_path):
