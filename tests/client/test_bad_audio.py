@@ -2,6 +2,7 @@ import asyncio
 import contextlib
 import io
 import random
+import threading
 
 import av
 import numpy as np
@@ -81,6 +82,13 @@ async def test_a_file_that_must_be_spooled_has_a_limit(monkeypatch):
     with pytest.raises(AudioError, match="no room") as raised:
         await decode([FORMATS["m4a-index-at-end"](TONE) + bytes(2**21)])
     assert raised.value.code == "too_large"
+
+
+async def test_a_small_file_may_be_sent_again_when_others_have_filled_the_spool(monkeypatch):
+    monkeypatch.setattr(worker, "_spool_mebibytes", threading.Semaphore(0))
+    with pytest.raises(AudioError, match="other files") as raised:
+        await decode([FORMATS["m4a-index-at-end"](TONE)])
+    assert raised.value.code == "overloaded"
 
 
 @pytest.mark.parametrize("name", FORMATS)

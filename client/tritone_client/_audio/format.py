@@ -19,7 +19,9 @@ class AudioError(ValueError):
     """The audio cannot be read. The message names the cause."""
 
     def __init__(
-        self, message: str, code: Literal["invalid_argument", "too_large"] = "invalid_argument"
+        self,
+        message: str,
+        code: Literal["invalid_argument", "too_large", "overloaded"] = "invalid_argument",
     ) -> None:
         super().__init__(message)
         self.code = code

@@ -103,11 +103,17 @@ class ContainerWorker:
             reserved = 0
             while data := self.read(_READ_BYTES):
                 if spool.tell() + len(data) > reserved << 20:
-                    if reserved == MAX_SPOOL_MIB or not _spool_mebibytes.acquire(blocking=False):
+                    if reserved == MAX_SPOOL_MIB:
                         raise AudioError(
                             f"there is no room for more than {reserved} MiB of a file whose "
                             "index is at its end; send its audio alone, or as another format",
                             "too_large",
+                        )
+                    if not _spool_mebibytes.acquire(blocking=False):
+                        raise AudioError(
+                            "other files whose index is at their end have taken all the room; "
+                            "try again shortly",
+                            "overloaded",
                         )
                     reservations.callback(_spool_mebibytes.release)
                     reserved += 1
