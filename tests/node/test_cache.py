@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.servers import MODELS
 from tritone.engine.families.seam import Build
-from tritone.node.cache import cached, versioned
+from tritone.node.cache import cached, mark_in_use, versioned
 from tritone.node.prepare import prepare_model
 
 
@@ -42,6 +42,15 @@ def test_other_versions_are_dropped_only_when_long_unused():
     os.utime(old, (0, 0))
     cached(versioned("model"), lambda folder: None)
     assert (old.exists(), recent.exists()) == (False, True)
+
+
+def test_a_version_in_use_outlasts_another_ones_pruning(monkeypatch):
+    entry = cached(versioned("model"), lambda folder: None)
+    os.utime(entry.parent, (0, 0))
+    mark_in_use()
+    monkeypatch.setattr("tritone.node.cache._version", lambda: "newer")
+    cached(versioned("model"), lambda folder: None)
+    assert entry.exists()
 
 
 def test_a_changed_folder_is_prepared_again(tmp_path):

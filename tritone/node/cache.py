@@ -6,6 +6,7 @@ import os
 import shutil
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -32,11 +33,16 @@ def cached(entry: Path, build: Callable[[Path], None]) -> Path:
         if not entry.exists():
             _build(entry, build)
             _prune_other_versions()
-        if os.access(entry.parent, os.W_OK):
-            entry.parent.touch()
     except OSError as error:
         raise SetupError(f"cannot fill the model cache (TRITONE_CACHE moves it): {error}") from None
+    mark_in_use()
     return entry
+
+
+def mark_in_use() -> None:
+    """Keep other versions from pruning this one's entries, which a restart reads again."""
+    with suppress(OSError):  # the cache may be read-only
+        os.utime(versioned(""))
 
 
 def _build(entry: Path, build: Callable[[Path], None]) -> None:

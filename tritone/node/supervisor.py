@@ -12,6 +12,7 @@ from pathlib import Path
 
 from tritone.engine.errors import SetupError
 from tritone.node import layout
+from tritone.node.cache import mark_in_use
 from tritone.node.launch import Launcher, scratch_folder
 from tritone.node.probe import probe_node
 from tritone.node.repository import gather, write_repository
@@ -20,6 +21,7 @@ from tritone.node.triton_log import TritonLog
 from tritone_client._events import TritoneError
 
 _GLANCE_SECONDS = 0.2
+_STOPPED_GLANCES = 25  # not seconds, which would also pass while the whole node is stopped
 _PROBE_EVERY_SECONDS = 10
 _PROBE_TIMEOUT_SECONDS = 120  # a large model on a CPU may be busy for long
 _START_SECONDS = 900
@@ -64,11 +66,11 @@ class Node:
             await self._restart()
 
     async def stop(self, grace_seconds: float) -> None:
-        """Refuse new callers, let open streams run on for a while, and end Triton."""
+        """Refuse new streams, let open streams run on for a while, and end Triton."""
         if not self._triton or self._triton.poll() is not None:
             return
-        for stage in ("asr_features", "offline_features"):
-            (self._repository / stage / "1" / layout.DRAINING).touch()
+        # offline_asr stays open, as it is the open streams' second pass.
+        (self._repository / "asr_features" / "1" / layout.DRAINING).touch()
         deadline = time.monotonic() + grace_seconds
         while time.monotonic() < deadline and await asyncio.to_thread(self._has_streams):
             await asyncio.sleep(_GLANCE_SECONDS)
@@ -92,15 +94,20 @@ class Node:
         return await self.start()
 
     async def _dead(self) -> str:
+        stopped_glances = 0
         while self._triton and self._triton.poll() is None:
             if not all(map(_is_running, self._stubs)):
                 return "a model's process died"
+            stopped_glances = stopped_glances + 1 if any(map(_is_stopped, self._stubs)) else 0
+            if stopped_glances == _STOPPED_GLANCES:
+                return "a model's process is stopped"
             await asyncio.sleep(_GLANCE_SECONDS)
         return "it exited"
 
     async def _unresponsive(self) -> str:
         while True:
             await asyncio.sleep(_PROBE_EVERY_SECONDS)
+            mark_in_use()
             try:
                 await probe_node(self.address, _PROBE_TIMEOUT_SECONDS)
             except TritoneError as error:
@@ -139,6 +146,10 @@ def _children(pid: int) -> list[Path]:
 
 def _is_running(stat: Path) -> bool:
     return _status(stat)[:1] not in ([], ["Z"])
+
+
+def _is_stopped(stat: Path) -> bool:
+    return _status(stat)[:1] == ["T"]
 
 
 def _status(stat: Path) -> list[str]:
