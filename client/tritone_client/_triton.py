@@ -14,14 +14,11 @@ from typing import Any
 
 import grpc
 import numpy as np
-import numpy.typing as npt
 from tritonclient.grpc import service_pb2
 
+from tritone_client._audio.format import Samples
 from tritone_client._events import Final, Partial, TritoneError, from_wire
 
-SAMPLE_RATE = 16_000
-
-Samples = npt.NDArray[np.float32]  # mono, 16 kHz, in [-1, 1]
 NO_SAMPLES: Samples = np.zeros(0, np.float32)
 
 _CHANNEL_OPTIONS = [

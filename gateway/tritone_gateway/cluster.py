@@ -93,8 +93,8 @@ class Cluster:
         clock = asyncio.get_running_loop().time
         deadline, tried = clock() + self._settings.failover_timeout, None
         while True:
-            readers = [node for node in self.serving if node.has_second_pass]
-            if nodes := readers if second_pass else self._with_room():
+            able = self._second_readers() if second_pass else self._with_room()
+            if nodes := [node for node in able if not node.doubted]:
                 tried = min([node for node in nodes if node is not tried] or nodes, key=_load)
                 yield tried
             if clock() >= deadline:
@@ -103,6 +103,12 @@ class Cluster:
 
     def release(self, lease: Lease) -> asyncio.Task[None]:
         return _start(lease.release(), self._releases)
+
+    def _second_readers(self) -> list[Node]:
+        """A node that is leaving still owes finals to the streams that could not move."""
+        nodes = [node for node in self._nodes.values() if node.has_second_pass]
+        serving = [node for node in nodes if node.serving]
+        return serving or [node for node in nodes if node.up or node.draining]
 
     def _with_room(self, recording: bool = False) -> list[Node]:
         kept = _SHARE_KEPT_FOR_LIVE if recording else 0
@@ -142,7 +148,7 @@ class Cluster:
 
 
 def _load(node: Node) -> tuple[bool, float]:
-    return not node.ready, node.occupancy.streams / node.max_streams
+    return node.doubted or not node.ready, node.occupancy.streams / node.max_streams
 
 
 def _start(work: Coroutine[Any, Any, None], among: set[asyncio.Task[None]]) -> asyncio.Task[None]:

@@ -18,7 +18,11 @@ FINAL_LATENCY = Histogram(
     "From the arrival of what closed a live segment to its final",
     buckets=_SECONDS,
 )
-NODE_READY = Gauge("tritone_node_ready", "1 if an inference has just succeeded there", ["node"])
+NODE_READY = Gauge(
+    "tritone_node_ready",
+    "1 if a request, perhaps a silent probe, has just passed its stages",
+    ["node"],
+)
 NODE_SLOTS_TAKEN = Gauge(
     "tritone_node_slots_taken", "Streams on a node, from all callers", ["node"]
 )

@@ -9,33 +9,41 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from tritone_client._audio import SAMPLE_RATE, Samples
 from tritone_client._events import Final, TritoneError
-from tritone_client._triton import SAMPLE_RATE, Result, Samples, Sequence, Triton
+from tritone_client._triton import Result, Sequence, Triton
 from tritone_gateway import logs, metrics
 from tritone_gateway.load import Lag, Occupancy
 
 _PROBE_INTERVAL_S = 1.0
 _RETRY_INTERVAL_S = 0.25
 _MODEL_PROBE_INTERVAL_S = 15.0  # the probes in between pass every stage, but as silence
-_READY_FOR_S = 4.5  # after an inference has succeeded
+_READY_FOR_S = 4.5  # after a request has passed every stage
 _FROZEN_AFTER_S = 3.0  # Triton's own ping waits for no model, however busy the node is
 _STUCK_AFTER_S = 60.0
+_FILE_STUCK_AFTER_S = 600.0  # its second pass queues behind all live ones and other files
 _PROBE_AUDIO = np.zeros(SAMPLE_RATE // 10, np.float32)
 
 _Answer = TypeVar("_Answer")
+
+
+def is_node_fault(error: TritoneError) -> bool:
+    """Whether the same audio may fare better on another node, or on this one later."""
+    return error.retryable or error.code == "internal"
 
 
 class Node:
     def __init__(self, address: str, changed: asyncio.Event) -> None:
         self.address = address
         self.up = False  # the last probe succeeded
+        self.draining = False  # it refused the last probe, but finishes what it has
         self.listed = True  # DNS still names it
         self.info: Mapping[str, Any] = {"max_streams": 0}
         self.occupancy = Occupancy()
         self.triton = Triton(address)
         self._changed = changed
         self._first_pass_lag, self._second_pass_lag = Lag(), Lag()
-        self._succeeded = self._model_probed = -math.inf
+        self._first_passed = self._second_passed = self._model_probed = -math.inf
         self._deadlines: set[asyncio.Timeout] = set()
         self._suspected = asyncio.Event()
         self._last_trouble: str | None = None
@@ -47,6 +55,11 @@ class Node:
     @property
     def ready(self) -> bool:
         return self.serving and time.monotonic() - self._succeeded < _READY_FOR_S
+
+    @property
+    def doubted(self) -> bool:
+        """Whether its networks have yet to pass a probe, after a fault in them."""
+        return self._model_probed == -math.inf
 
     @property
     def delay(self) -> float:
@@ -62,12 +75,17 @@ class Node:
     def has_second_pass(self) -> bool:
         return self.info.get("final_model") is not None
 
+    @property
+    def _succeeded(self) -> float:
+        """One pass can hang while the other goes on answering."""
+        return min(self._first_passed, self._second_passed if self.has_second_pass else math.inf)
+
     async def ask(self, request: Awaitable[Result]) -> Result:
         """Await a sequence's request, and learn from the answer how the node is doing."""
         closed = self.occupancy.closed
         result = await self._call(request)
-        self._succeeded = time.monotonic()
-        self._first_pass_lag.add(result.delay, self._succeeded)
+        self._first_passed = time.monotonic()
+        self._first_pass_lag.add(result.delay, self._first_passed)
         self.occupancy.report(result.streams, closed)
         return result
 
@@ -75,9 +93,10 @@ class Node:
         self, samples: Samples, options: Mapping[str, object], live: bool
     ) -> list[Final]:
         began = time.monotonic()
-        finals = await self._call(self.triton.recognize(samples, options, urgent=live))
+        request = self.triton.recognize(samples, options, urgent=live)
+        finals = await self._call(request, _STUCK_AFTER_S if live else _FILE_STUCK_AFTER_S)
+        self._second_passed = now = time.monotonic()
         if live:
-            now = time.monotonic()
             self._second_pass_lag.add(now - began, now)
         return finals
 
@@ -104,16 +123,18 @@ class Node:
                 gauge.remove(self.address)
             await self.triton.close()
 
-    async def _call(self, request: Awaitable[_Answer]) -> _Answer:
+    async def _call(self, request: Awaitable[_Answer], patience: float = _STUCK_AFTER_S) -> _Answer:
         try:
-            async with asyncio.timeout(None) as deadline:
+            async with asyncio.timeout(patience) as deadline:
                 self._deadlines.add(deadline)
                 return await request
         except TimeoutError:
             raise TritoneError("unavailable", f"{self.address} stopped answering") from None
         except TritoneError as error:
             # Only a probe takes a node out, since the failure may have been the caller's doing.
-            if error.code == "unavailable":
+            if error.code == "internal":
+                self._model_probed = -math.inf
+            if error.code in ("internal", "unavailable"):
                 self._suspected.set()
             raise
         finally:
@@ -121,6 +142,7 @@ class Node:
 
     async def _probe(self) -> None:
         while True:
+            self._suspected.clear()
             try:
                 async with asyncio.timeout(_STUCK_AFTER_S):
                     await self._infer()
@@ -128,10 +150,9 @@ class Node:
                 self._went_down("its models do not answer")
                 self._give_up_calls()
             except TritoneError as error:
-                self._went_down(error.message)
+                self._went_down(error.message, draining=error.code == "shutting_down")
             else:
                 self._came_up()
-            self._suspected.clear()
             await asyncio.sleep(_RETRY_INTERVAL_S)
             if self.up:
                 with contextlib.suppress(TimeoutError):
@@ -146,6 +167,7 @@ class Node:
             await self._call(
                 self.triton.recognize(_PROBE_AUDIO, {"vad": not run_model}, urgent=True)
             )
+            self._second_passed = time.monotonic()
         if run_model:
             self._model_probed = time.monotonic()
 
@@ -163,18 +185,19 @@ class Node:
 
     def _give_up_calls(self) -> None:
         while self._deadlines:
-            self._deadlines.pop().reschedule(0)
+            if not (deadline := self._deadlines.pop()).expired():
+                deadline.reschedule(0)
 
     def _came_up(self) -> None:
         if not self.up:
-            self.up = True
+            self.up, self.draining = True, False
             logs.info("node up", node=self.address, model=self.info["model"])
         self._changed.set()
 
-    def _went_down(self, trouble: str) -> None:
+    def _went_down(self, trouble: str, draining: bool = False) -> None:
         if self.up or self._last_trouble is None:
             logs.warning("node down", node=self.address, reason=trouble)
-        self.up, self._last_trouble = False, trouble
+        self.up, self.draining, self._last_trouble = False, draining, trouble
 
 
 class Lease:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from tritone_client._audio import Samples
 from tritone_client._events import Final, TritoneError
 from tritone_gateway.cluster import Cluster
+from tritone_gateway.node import is_node_fault
 
 _OPTIONS = ("language", "hotwords", "beam_size", "itn", "tokens")
 _MOST_ATTEMPTS = 4
@@ -50,7 +51,7 @@ class SecondPass:
                 return await node.recognize(samples, options, live)
             except TritoneError as error:
                 failures += 1
-                if not error.retryable or failures == _MOST_ATTEMPTS:
+                if not is_node_fault(error) or failures == _MOST_ATTEMPTS:
                     cause = "no node could run it" if error.retryable else error.message
                     raise TritoneError(error.code, f"the second pass failed: {cause}") from None
         raise AssertionError("attempts end by raising")

@@ -115,6 +115,7 @@ class Stream:
                     raise event
                 if isinstance(event, Draft):
                     event = await self._second_pass.reread(event, live=due is not None)
+                self._outbox.task_done()
                 if isinstance(event, Done):
                     self.outcome = "done"
                 elif due is not None and isinstance(event, Partial | Final):
@@ -137,6 +138,9 @@ class Stream:
     async def _run(self) -> None:
         try:
             await self._feed_tracks()
+            await (
+                self._outbox.join()
+            )  # a draining node stays for the second pass while slots are held
             for track in self._tracks:
                 await track.finish(self.duration)
             await self._emit(self._ending_error or Done(self.duration))

@@ -5,17 +5,18 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
+from tritone_client._audio import SAMPLE_RATE, Samples
 from tritone_client._events import Final, Partial, TritoneError
-from tritone_client._triton import NO_SAMPLES, SAMPLE_RATE, Result, Samples
+from tritone_client._triton import NO_SAMPLES, Result
 from tritone_gateway import logs, metrics
 from tritone_gateway.cluster import Cluster, no_node
 from tritone_gateway.dialects.seam import Progress
-from tritone_gateway.node import Lease, Node
+from tritone_gateway.node import Lease, Node, is_node_fault
 from tritone_gateway.second_pass import Draft
 from tritone_gateway.tape import Request, Tape
 
 _MOST_PENDING_S = 75.0  # of closed segments that wait in the node's background
-_MOST_TAPE_SAMPLES = 110 * SAMPLE_RATE  # a segment must fit one request of the second pass
+_MOST_TAPE_SAMPLES = 110 * SAMPLE_RATE  # silence piles up on it too, behind a pending segment
 _MOST_REPLAYS = 3  # of the same audio, which may be what kills the nodes
 
 Emit = Callable[[Partial | Final | Draft | Progress], Awaitable[None]]
@@ -64,8 +65,6 @@ class Track:
 
     async def advance(self, samples: Samples, closes: str | None, background: bool) -> None:
         """Have this audio heard. If it `closes` a segment, all finals are emitted first."""
-        if len(self._tape) > _MOST_TAPE_SAMPLES and not self.pending:
-            closes = closes or "length"
         self._tape.record(samples, closes)
         if self._lease and not self._lease.node.serving and self._cluster.has_room():
             await self._move("its node is out of service")
@@ -74,11 +73,12 @@ class Track:
                 await self._play_out(background)
                 return
             except TritoneError as error:
-                if not error.retryable:
+                if not is_node_fault(error):
                     raise
                 if replays == _MOST_REPLAYS:
                     message = "every node that was given this audio failed"
-                    raise TritoneError("unavailable", message) from None
+                    code = "unavailable" if error.retryable else error.code
+                    raise TritoneError(code, message) from None
                 await self._move(error.message)
 
     async def finish(self, duration: float) -> None:
@@ -111,7 +111,7 @@ class Track:
             try:
                 await self._start_on(node)
             except TritoneError as error:
-                if not error.retryable:
+                if not is_node_fault(error):
                     raise
             else:
                 metrics.FAILOVERS.inc()
@@ -123,14 +123,21 @@ class Track:
             request = self._tape.play()
             # A foreground request would block the recognizer until the background is done.
             await self._send(request, background or self.pending > 0)
-            while self.pending > (0 if request.closes else _MOST_PENDING_S):
+            while self._must_wait(request):
                 await asyncio.sleep(self.poll_interval)
                 await self._accept(await self._ask(NO_SAMPLES, background=True), request.closes)
             if self._tape.played_out:
                 return
 
+    def _must_wait(self, sent: Request) -> bool:
+        if sent.closes or len(self._tape) > _MOST_TAPE_SAMPLES:
+            return self.pending > 0
+        return self.pending > _MOST_PENDING_S
+
     async def _send(self, request: Request, background: bool) -> Result:
-        end = request.closes == "end" and not background  # END cannot be answered later
+        assert self._lease
+        # END cannot be answered later, and lets a draining node exit before the second pass.
+        end = request.closes == "end" and not (background or self._lease.node.has_second_pass)
         finalize = request.closes is not None and not end
         result = await self._ask(request.samples, finalize=finalize, end=end, background=background)
         await self._accept(result, request.closes)

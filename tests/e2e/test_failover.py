@@ -9,10 +9,14 @@ import numpy as np
 import pytest
 
 from tests.e2e.calls import call, finals_of, is_ready, metric, until, words
-from tests.support.audio import read
-from tests.support.servers import MODELS, Gateway, Node
+from tests.support.audio import CLIP_TEXT, RATE, pcm16, plain, read
+from tests.support.servers import MODELS, TINY, Gateway, Node
+from tritone_client._events import Final, TritoneError
+from tritone_client._triton import Sequence
 from tritone_gateway.cluster import Cluster
+from tritone_gateway.dialects.seam import Start
 from tritone_gateway.settings import Settings
+from tritone_gateway.stream import Stream
 
 SPEECH = read()
 
@@ -115,6 +119,53 @@ async def test_streams_outlive_a_stub_a_frozen_node_one_node_of_two_and_the_only
             assert await seconds_until(lambda: not is_ready(gateway)) < 5
             await until(lambda: is_ready(gateway) and replays() == 7)
         await assert_nothing_lost(speakers)
+
+
+@pytest.mark.parametrize("faults", [1, 99])
+async def test_a_fault_in_a_network_is_probed_and_replayed_a_few_times(server, monkeypatch, faults):
+    send, history = Sequence.send, []
+
+    async def faulty_send(sequence, samples, **flags):
+        if sequence._options.get("probe"):
+            if not sequence._options["vad"]:
+                history.append("probe")
+        elif len(samples) and history.count("fault") < faults:
+            history.append("fault")
+            raise TritoneError("internal", "the network raised")
+        return await send(sequence, samples, **flags)
+
+    cluster = Cluster(Settings(triton=(server.grpc,)))
+    async with cluster.watching():
+        await cluster.until_ready()
+        monkeypatch.setattr(Sequence, "send", faulty_send)
+        with contextlib.closing(Stream(Start(), cluster)) as stream:
+            await stream.open()
+            await stream.write(pcm16(SPEECH))
+            stream.end()
+            with contextlib.suppress(TritoneError):
+                texts = [each.text async for each in stream.events() if isinstance(each, Final)]
+    if faults == 1:
+        assert (history[:2], plain(" ".join(texts))) == (["fault", "probe"], plain(CLIP_TEXT))
+    else:
+        assert (history[:7], stream.outcome) == (["fault", "probe"] * 3 + ["fault"], "internal")
+
+
+async def test_the_only_node_gives_its_streams_their_second_pass_while_it_drains():
+    flags = ["--model", MODELS / "zipformer", "--final-model", TINY, "--drain-seconds=60"]
+    with Node(*flags) as node, Gateway(f"--triton={node.grpc}", "--failover-timeout=1") as gateway:
+        async with call(gateway, idle_ms=0) as caller:
+            node.process.terminate()
+            await until(lambda: not is_ready(gateway))
+            await caller.say(np.tile(SPEECH, 3)[: -RATE // 2], packet=60)
+            assert words(await caller.end()) == plain(CLIP_TEXT) * 3
+        assert node.process.wait(30) == 0
+
+
+async def test_a_stopped_instance_is_found_without_a_probe_landing_on_it():
+    with Node("--model", MODELS / "zipformer", "--instances=2") as node:
+        node.stubs("asr_recognizer")[1].suspend()
+        await until(lambda: "Restarting" in node.log)
+        assert "a model's process is stopped" in node.log
 
 
 @pytest.fixture

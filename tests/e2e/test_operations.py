@@ -17,6 +17,10 @@ from websockets.exceptions import InvalidStatus
 from tests.e2e.calls import call, finals_of, is_ready, metric, until, words
 from tests.support.audio import CLIP_SENTENCES, CLIP_TEXT, RATE, plain, read, silence
 from tests.support.servers import MODELS, TINY, Gateway, Serve, run_tritone
+from tritone_client._events import TritoneError
+from tritone_client._triton import Sequence
+from tritone_gateway.cluster import Cluster
+from tritone_gateway.settings import Settings
 
 SPEECH = read()
 STREAMS = 8
@@ -79,6 +83,22 @@ async def test_a_node_that_falls_behind_gets_no_new_streams(two_pass):
             async with call(gateway) as late:
                 assert "falling behind" in late.events[0]["message"]
             assert len(await admitted.end()) == 3
+
+
+async def test_a_hung_second_pass_shows_although_the_first_goes_on_answering(two_pass, monkeypatch):
+    monkeypatch.setattr("tritone_gateway.node._READY_FOR_S", 1.5)
+    monkeypatch.setattr("tritone_gateway.node._FILE_STUCK_AFTER_S", 0.1)
+    cluster = Cluster(Settings(triton=(two_pass.grpc,)))
+    async with cluster.watching():
+        await cluster.until_ready()
+        [node] = cluster.serving
+        monkeypatch.setattr(node.triton, "recognize", lambda *_, **__: asyncio.Future())
+        await asyncio.sleep(1.5)
+        await node.ask(Sequence(node.triton, {}).send(end=True))
+        assert node.serving
+        assert not cluster.ready
+        with pytest.raises(TritoneError, match="stopped answering"):
+            await node.recognize(SPEECH, {}, live=False)
 
 
 async def test_a_second_pass_that_fails_is_an_error_and_not_the_first_pass_text(two_pass):

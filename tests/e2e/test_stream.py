@@ -81,8 +81,9 @@ async def test_leading_silence_moves_every_word_by_its_length(server, alone):
 
 
 async def test_words_repeated_across_endpoints_are_given_each_time(server):
-    finals = await finals_of(server, np.tile(np.append(FIRST_SENTENCE, silence(1)), 3))
-    assert [words([final]) for final in finals] == [plain(CLIP_SENTENCES[0])] * 3
+    word = SPEECH[int(2.26 * RATE) : int(3.04 * RATE)]
+    finals = await finals_of(server, np.tile(np.append(word, silence(1.2)), 3), language="en")
+    assert [words([final]) for final in finals] == [["voice"]] * 3
 
 
 async def test_ten_minutes_of_silence_give_no_words(server):

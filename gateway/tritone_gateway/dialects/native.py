@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import fields
 from typing import Any
 
-from tritone_client._audio import AudioError, AudioFormat
-from tritone_client._events import Done, TritoneError, to_wire
+from tritone_client._audio import AudioFormat
+from tritone_client._events import Done, to_wire
 from tritone_gateway.dialects.seam import (
     DEFAULT_IDLE_MS,
     Close,
@@ -19,6 +19,7 @@ from tritone_gateway.dialects.seam import (
     Start,
     read_object,
 )
+from tritone_gateway.dialects.settings import audio_format, mistake
 
 MAX_IDLE_MS = 600_000
 MAX_ID_CHARACTERS = 256
@@ -38,7 +39,7 @@ class NativeDialect:
     def decode(self, frame: bytes | str) -> Iterator[Command]:
         command = frame if isinstance(frame, bytes) else _command(read_object(frame))
         if self._started and isinstance(command, Start):
-            raise _mistake("start must be the first frame")
+            raise mistake("start must be the first frame")
         if not self._started and not isinstance(command, Start):
             yield Start()
         self._started = True
@@ -59,21 +60,18 @@ def _command(message: dict[str, Any]) -> Start | Finalize | End:
             return _finalize(message.get("id"))
         case "end":
             return End()
-    raise _mistake('type must be "start", "finalize" or "end"')
+    raise mistake('type must be "start", "finalize" or "end"')
 
 
 def _start(message: dict[str, Any]) -> Start:
     for name in message:
         if name not in _AUDIO_OPTIONS and name not in _NODE_OPTIONS and name != "idle_ms":
-            raise _mistake(f"unknown option {name[:40]!r}")
+            raise mistake(f"unknown option {name[:40]!r}")
     given = {name: value for name, value in message.items() if value is not None}
     idle_ms = given.get("idle_ms", DEFAULT_IDLE_MS)
     if type(idle_ms) is not int or not 0 <= idle_ms <= MAX_IDLE_MS:
-        raise _mistake(f"idle_ms must be a whole number from 0 to {MAX_IDLE_MS}")
-    try:
-        audio = AudioFormat(**{name: given[name] for name in given.keys() & _AUDIO_OPTIONS})
-    except AudioError as error:
-        raise TritoneError(error.code, str(error)) from None
+        raise mistake(f"idle_ms must be a whole number from 0 to {MAX_IDLE_MS}")
+    audio = audio_format(**{name: given[name] for name in given.keys() & _AUDIO_OPTIONS})
     return Start(audio, {name: given[name] for name in given.keys() & _NODE_OPTIONS}, idle_ms)
 
 
@@ -82,8 +80,4 @@ def _finalize(id: object) -> Finalize:
         return Finalize()
     if isinstance(id, str | int) and len(str(id)) <= MAX_ID_CHARACTERS:
         return Finalize(id)
-    raise _mistake(f"id must be a whole number or at most {MAX_ID_CHARACTERS} characters")
-
-
-def _mistake(message: str) -> TritoneError:
-    return TritoneError("invalid_argument", message)
+    raise mistake(f"id must be a whole number or at most {MAX_ID_CHARACTERS} characters")
