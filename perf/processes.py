@@ -56,17 +56,17 @@ class Server:
                 if done.wait(_MEMORY_INTERVAL_SECONDS):
                     return
 
-        watcher, before = threading.Thread(target=watch_memory), self._cpu_seconds()
+        watcher, before = threading.Thread(target=watch_memory), self.cpu_seconds()
         watcher.start()
         try:
             yield usage
-            after = self._cpu_seconds()
+            after = self.cpu_seconds()
             usage.cpu_by_process = {name: after[name] - before[name] for name in after | before}
         finally:
             done.set()
             watcher.join()
 
-    def _cpu_seconds(self) -> dict[str, float]:
+    def cpu_seconds(self) -> dict[str, float]:
         """With that of ended children. Triton's Python stubs go by the names of their models."""
         seconds: dict[str, float] = defaultdict(float)
         for process in self.tree:

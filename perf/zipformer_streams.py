@@ -12,12 +12,10 @@ import argparse
 import asyncio
 import json
 import os
-import socket
 import subprocess
 import sys
 import tempfile
 import time
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -25,10 +23,10 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-import psutil
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed
 
+from perf.processes import Server, leave_first_core, running, tritone
 from tritone.engine.audio import SAMPLE_RATE, Samples, to_samples
 from tritone.engine.families.seam import Build
 from tritone.engine.families.transducer import encoder
@@ -67,10 +65,7 @@ class Trial:
         )
 
 
-def command(server: str, model: Path, scratch: Path) -> list[str]:
-    if server == "tritone":
-        flags = [f"--model={model}", "--device=cpu", f"--port={PORT}", "--max-streams=256"]
-        return [sys.executable, "-m", "tritone", "serve", *flags, BATCH, "--drain-seconds=1"]
+def sherpa_command(server: str, model: Path, scratch: Path) -> list[str]:
     files = {part: model / name for part, name in choose([p.name for p in model.iterdir()]).items()}
     int8_encoder = files["encoder"].with_suffix(".int8.onnx")
     if server == "sherpa-rewritten":
@@ -94,37 +89,16 @@ def command(server: str, model: Path, scratch: Path) -> list[str]:
 
 
 @contextmanager
-def running(server: str, model: Path, core: int) -> Iterator[psutil.Process]:
-    with tempfile.TemporaryDirectory() as scratch, Path(scratch, "log").open("w") as log:
-        pinned = ["taskset", "-c", str(core), *command(server, model, Path(scratch))]
-        process = psutil.Popen(pinned, stdout=log, stderr=log)
-        try:
-            while not is_ready(server, Path(log.name)):
-                if process.poll() is not None:
-                    sys.exit(Path(log.name).read_text())
-                time.sleep(0.1)
+def serving(server: str, model: Path) -> Iterator[Server]:
+    with tempfile.TemporaryDirectory() as scratch:
+        if server == "tritone":
+            launch = tritone(
+                "serve", f"--model={model}", f"--port={PORT}", "--max-streams=256", BATCH
+            )
+        else:
+            launch = running(sherpa_command(server, model, Path(scratch)), "Listening on")
+        with launch as process:
             yield process
-        finally:
-            process.terminate()
-            process.wait()
-
-
-def is_ready(server: str, log: Path) -> bool:
-    if server == "tritone":
-        return "Ready on" in log.read_text()
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", PORT)) == 0
-
-
-def cpu_seconds(root: psutil.Process) -> dict[str, float]:
-    """By process. Triton's Python stubs go by the names of their models."""
-    seconds: defaultdict[str, float] = defaultdict(float)
-    for process in (root, *root.children(recursive=True)):
-        name = process.name()
-        if name.startswith("triton_python"):
-            name = Path(process.cmdline()[1]).parents[1].name
-        seconds[name] += sum(process.cpu_times()[:2])
-    return seconds
 
 
 async def stream(server: str, audio: Samples, delay: float) -> float:
@@ -159,19 +133,17 @@ async def last_result(connection: ClientConnection, native: bool) -> float:
     return np.inf
 
 
-async def trial(server: str, process: psutil.Process, clips: Sequence[Samples]) -> Trial:
-    before = cpu_seconds(process)
+async def trial(server: str, process: Server, clips: Sequence[Samples]) -> Trial:
+    before = process.cpu_seconds()
     delays = np.linspace(0, RAMP_SECONDS, len(clips), endpoint=False)
     waits = await asyncio.gather(*(stream(server, *c) for c in zip(clips, delays, strict=True)))
     heard = sum(map(len, clips)) / SAMPLE_RATE
-    costs = {name: (used - before[name]) / heard for name, used in cpu_seconds(process).items()}
+    costs = {name: (used - before[name]) / heard for name, used in process.cpu_seconds().items()}
     p50, p95 = np.percentile(waits, [50, 95], method="higher")
     return Trial(len(clips), p50, p95, int(np.isinf(waits).sum()), costs)
 
 
-def capacity(
-    server: str, process: psutil.Process, clips: Sequence[Samples], low: int, high: int
-) -> int:
+def capacity(server: str, process: Server, clips: Sequence[Samples], low: int, high: int) -> int:
     """Bisect. The answer was seen to hold, or is 0."""
     asyncio.run(trial(server, process, [clip[:SAMPLE_RATE] for clip in clips[:16]]))  # warm up
     held = 0
@@ -220,10 +192,9 @@ def main() -> None:
     chosen = {server: span for server in SERVERS if (span := getattr(arguments, server))}
     chosen = chosen or dict.fromkeys(SERVERS, (1, 127))
     clips = cut_clips(arguments.speech, max(high for _, high in chosen.values()), arguments.seconds)
-    server_core, *other_cores = sorted(os.sched_getaffinity(0))
-    os.sched_setaffinity(0, other_cores)
+    leave_first_core()
     for server, (low, high) in chosen.items():
-        with running(server, arguments.model, server_core) as process:
+        with serving(server, arguments.model.resolve()) as process:
             held = capacity(server, process, clips, low, high)
         print(f"{server} holds {held or f'fewer than {low}'} streams", flush=True)
 
