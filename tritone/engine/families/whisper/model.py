@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -80,12 +81,15 @@ class Whisper(WholeSegments[Listener]):
         return [answers[index] for index in range(len(segments))]
 
     def _batches(self, segments: Sequence[Segment[Listener]]) -> Iterator[list[int]]:
-        """Group segments that are searched alike, keeping each stream's finals in order."""
+        """Group segments that are searched alike, and by length, keeping each stream's in order."""
+        turns: defaultdict[int, Iterator[int]] = defaultdict(itertools.count)
+        places = [(next(turns[id(each.context)]), -len(each.frames)) for each in segments]
 
         def kind(index: int) -> tuple[bool, int]:
             return not segments[index].final, segments[index].context.beam_size
 
-        for _, alike in itertools.groupby(sorted(range(len(segments)), key=kind), key=kind):
+        ordered = sorted(range(len(segments)), key=lambda index: (kind(index), places[index]))
+        for _, alike in itertools.groupby(ordered, key=kind):
             batch: list[int] = []
             for index in alike:
                 longest = max(self._encoder.window(segments[i].frames) for i in (*batch, index))
