@@ -1,0 +1,111 @@
+"""Where Whisper's recognizer spends its time, and how fast its matrix products are.
+
+python -m perf.operators SPEECH/en/manifest.jsonl
+"""
+
+import argparse
+import json
+import math
+import tempfile
+import time
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import numpy as np
+import onnxruntime as ort
+
+from tritone.bench.manifest import read_manifest
+from tritone.engine.families import family_of
+from tritone.engine.families.seam import Build, Step
+from tritone.engine.filterbank import FrameStream
+from tritone.engine.graph import Graph
+from tritone.engine.options import Options
+from tritone.engine.runtime import Network, Runtime
+from tritone.node.prepare import prepare_model
+from tritone_client._audio import SAMPLE_RATE, read_audio
+
+INT8_PRODUCT = "MatMulIntegerToFloat"
+KINDS = {
+    INT8_PRODUCT: "int8 products",
+    "MultiHeadAttention": "attention",
+    "FusedMatMul": "attention",
+    "MatMul": "attention",
+    "Softmax": "attention",
+}
+
+
+@dataclass(frozen=True)
+class ProfilingRuntime(Runtime):
+    folder: str = ""
+    sessions: dict[str, Any] = field(default_factory=dict)
+
+    def session(self, graph: Path | bytes) -> ort.InferenceSession:
+        name = graph.stem if isinstance(graph, Path) else "dropping rows"
+        options = ort.SessionOptions()
+        options.enable_profiling, options.profile_file_prefix = True, f"{self.folder}/{name}"
+        with mock.patch.object(ort, "SessionOptions", lambda: options):
+            self.sessions[name] = super().session(graph)
+        return self.sessions[name]
+
+
+def peak_int8_operations() -> float:
+    """Per second, in the fastest of some products that suit the processor's caches."""
+    best = 0.0
+    for rows, inner, columns in [(256, 1024, 512), (512, 512, 1024), (1024, 1024, 1024)]:
+        graph = Graph()
+        levels = graph.input("x", np.uint8, [rows, inner])
+        product = graph.op("MatMulInteger", levels, np.ones((inner, columns), np.int8))
+        network = Network(Runtime(), graph.model({"y": product}).SerializeToString())
+        inputs = {"x": np.ones((rows, inner), np.uint8)}
+        for _ in range(50):
+            began = time.perf_counter()
+            network.run(inputs, fetch=0)
+            best = max(best, 2 * rows * inner * columns / (time.perf_counter() - began))
+    return best
+
+
+def report(name: str, events: list[dict[str, Any]], audio_seconds: float, peak: float) -> None:
+    microseconds, operations = Counter[str](), 0
+    for event in (each for each in events if each.get("cat") == "Node"):
+        details = event["args"]
+        microseconds[KINDS.get(details["op_name"], "the rest")] += event["dur"]
+        if details["op_name"] == INT8_PRODUCT:
+            [rows], [result] = (
+                details[f"{end}_type_shape"][0].values() for end in ("input", "output")
+            )
+            operations += 2 * math.prod(rows) * result[-1]
+    shares = [f"{kind} {total / 1000 / audio_seconds:.1f}" for kind, total in microseconds.items()]
+    print(f"{name}, ms for a second of audio: {', '.join(sorted(shares))}")
+    if operations:
+        speed = operations / microseconds[KINDS[INT8_PRODUCT]] * 1e6
+        print(f"  its int8 products: {speed / 1e9:.0f} GOP/s, {speed / peak:.0%} of the peak")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("manifest", type=Path)
+    parser.add_argument("--model", default="openai/whisper-base")
+    parser.add_argument("--every", type=int, default=10, help="use every Nth utterance")
+    parser.add_argument("--batch", type=int, default=4)
+    arguments = parser.parse_args()
+    clips = [
+        read_audio(each.path) for each in read_manifest(arguments.manifest)[:: arguments.every]
+    ]
+    prepared, peak = prepare_model(arguments.model, Build()), peak_int8_operations()
+    filterbank = prepared.traits.filterbank
+    print(f"The peak: {peak / 1e9:.0f} GOP/s")
+    with tempfile.TemporaryDirectory() as folder:
+        runtime = ProfilingRuntime(folder=folder, max_batch_size=arguments.batch)
+        model = family_of(prepared.folder).load(prepared.folder, runtime)
+        frames = [FrameStream(filterbank).push(clip, last=True) for clip in clips]
+        model.advance([Step(model.open(Options()), each, last=True) for each in frames])
+        for name, session in runtime.sessions.items():
+            events = json.loads(Path(session.end_profiling()).read_text())
+            report(name, events, sum(map(len, clips)) / SAMPLE_RATE, peak)
+
+
+if __name__ == "__main__":
+    main()
