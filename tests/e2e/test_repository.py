@@ -64,6 +64,16 @@ def test_a_moved_repository_serves_both_of_its_models(tmp_path):
         assert text and result["node"]["final_model"] == TINY
 
 
+def test_a_repository_of_a_later_format_is_refused_with_advice(tmp_path, capfd):
+    flags = ["--model", MODELS / "zipformer", "--device=cpu", "--instances=1"]
+    assert run_tritone("repository", tmp_path, *flags).returncode == 0
+    config = tmp_path / "asr_features/config.pbtxt"
+    config.write_text(config.read_text().replace('string_value: "1"', 'string_value: "99"'))
+    with stock_triton(tmp_path) as (triton, _):
+        assert triton.wait(120) != 0
+    assert "reads repositories of format 1, not 99: upgrade it" in "".join(capfd.readouterr())
+
+
 def test_a_folder_that_holds_something_is_left_alone(tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
     finished = run_tritone("repository", tmp_path, "--model", MODELS / "zipformer")
