@@ -16,7 +16,9 @@ Array = npt.NDArray[Any]
 Resident = Any  # an ort.OrtValue: a tensor that stays on the device between calls
 
 _ERRORS_ONLY = 3
-_ATTENTION_WITHOUT_CUDNN = 1 | 2 | 16  # flash, efficient or plain: cuDNN plans anew for each length
+# cuDNN's attention plans anew for each length, and the memory-efficient kernel gives wrong results
+# for values narrower than their keys, as Whisper's are.
+_PLAIN_ATTENTION = 16
 _CUDA = "CUDAExecutionProvider"
 
 
@@ -47,7 +49,7 @@ class Runtime:
             return ort.InferenceSession(source, options, providers=["CPUExecutionProvider"])
         ort.preload_dlls()
         cuda = {"device_id": self.gpu, "cudnn_conv_algo_search": "HEURISTIC", "use_tf32": 0}
-        cuda["sdpa_kernel"] = _ATTENTION_WITHOUT_CUDNN
+        cuda["sdpa_kernel"] = _PLAIN_ATTENTION
         session = ort.InferenceSession(source, options, providers=[(_CUDA, cuda)])
         if _CUDA not in session.get_providers():
             raise SetupError(
