@@ -18,9 +18,8 @@ from tritone.cli.node import (
 from tritone.node.settings import Ports
 
 if TYPE_CHECKING:
-    from tritone_gateway.server import Gateway
-
     from tritone.node.supervisor import Node
+    from tritone_gateway.server import Gateway
 
 
 @click.command()
