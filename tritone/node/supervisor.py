@@ -122,7 +122,8 @@ class Node:
                 rf"^{layout.STREAMS_METRIC} (\d+)", response.read().decode(), re.M
             ):
                 return int(match[1]) > 0
-        return False
+        # No answer does not mean no streams, as long as the models still run.
+        return bool(self._stubs) and all(map(_is_running, self._stubs))
 
 
 @contextmanager
