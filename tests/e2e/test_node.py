@@ -3,6 +3,7 @@
 import signal
 from pathlib import Path
 
+import numpy as np
 import psutil
 import pytest
 from tritonclient.utils import InferenceServerException
@@ -42,10 +43,10 @@ def test_it_starts_without_a_network_and_drains_without_a_trace(server):
         node.process.send_signal(signal.SIGINT)
         wait_until(lambda: refuses_streams(node), 10, "the drain")
         assert run_tritone("probe", "--triton", node.grpc).returncode == 1
-        [text], _ = infer(
-            node.grpc, "streaming_asr", CLIP[80_000:], sequence_id=1, sequence_end=True
-        )
-        assert plain(text) == plain(CLIP_TEXT)
+        # So much that the recognizer is still reading long after the first stage has seen the end.
+        rest = np.concatenate([CLIP[80_000:], *[silence(1), CLIP] * 9])
+        [text], _ = infer(node.grpc, "streaming_asr", rest, sequence_id=1, sequence_end=True)
+        assert plain(text) == plain(" ".join([CLIP_TEXT] * 10))
         assert node.process.wait(30) == 0
     assert (running(processes), regions()) == ([], [])
 

@@ -58,18 +58,9 @@ class FeaturesAdapter(_Adapter):
         super().initialize(args)
         offer = msgspec.json.decode(self.parameters["offer"], type=Offer)
         self._stage = Features(self.traits, Silero(self.folder / layout.VOICE), offer)
-        self._reported = 0
-        if self.is_live:
-            self._metrics = pb.MetricFamily(
-                name=layout.STREAMS_METRIC, description="Open streams", kind=pb.MetricFamily.GAUGE
-            )
-            self._open_streams = self._metrics.Metric(labels={})
 
     def execute(self, requests: Sequence[Request]) -> list[Response]:
         answers = _by_request(self._stage.process, list(map(self._chunks, requests)))
-        if self.is_live and self._reported != self._stage.open_streams:
-            self._reported = self._stage.open_streams
-            self._open_streams.set(self._reported)
         return [_pass_on("SEGMENTS", rows) for rows in answers]
 
     def _chunks(self, request: Request) -> list[Chunk]:
@@ -124,11 +115,19 @@ class DetokenizerAdapter(_Adapter):
         formatter = Formatter(punctuation if punctuation.exists() else None, self.traits.punctuates)
         self._stage = Detokenizer(self.family.vocabulary(self.model), formatter)
         self._read = partial(_received, "HYPOTHESES", msgspec.msgpack.Decoder(Hypotheses))
+        # A drain waits for this count, so the last stage keeps it: only here has a stream ended.
+        self._metrics = pb.MetricFamily(
+            name=layout.STREAMS_METRIC, description="Open streams", kind=pb.MetricFamily.GAUGE
+        )
+        self._open_streams = self._metrics.Metric(labels={})
+        self._reported = 0
 
     def execute(self, requests: Sequence[Request]) -> list[Response]:
-        return list(
-            map(_respond, _by_request(self._stage.process, list(map(self._read, requests))))
-        )
+        answers = _by_request(self._stage.process, list(map(self._read, requests)))
+        if change := self._stage.open_streams - self._reported:
+            self._open_streams.increment(change)
+            self._reported += change
+        return list(map(_respond, answers))
 
 
 def _by_request(

@@ -46,6 +46,10 @@ class Detokenizer:
         self._vocabulary, self._formatter = vocabulary, formatter
         self._streams = Streams[_Stream](clock=clock)
 
+    @property
+    def open_streams(self) -> int:
+        return len(self._streams)
+
     def process(self, messages: Sequence[Hypotheses]) -> list[Reply]:
         self._streams.expire()
         return [self._answer(message) for message in messages]
