@@ -25,7 +25,7 @@ class Graph:
         self._inputs: list[onnx.ValueInfoProto] = []
         self._names = (f"{prefix}t{number}" for number in itertools.count())
 
-    def input(self, name: str, dtype: npt.DTypeLike, shape: Sequence[int | str]) -> str:
+    def input(self, name: str, dtype: npt.DTypeLike, shape: Sequence[int | str] | None) -> str:
         self._inputs.append(helper.make_tensor_value_info(name, element_type(dtype), shape))
         return name
 

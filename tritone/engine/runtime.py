@@ -79,20 +79,25 @@ class Network:
     def __init__(self, runtime: Runtime, graph: Path | bytes) -> None:
         self._session = runtime.session(graph)
         self._device = runtime.device
-        self._outputs = [output.name for output in self._session.get_outputs()]
+        self.outputs = [output.name for output in self._session.get_outputs()]
+
+    @property
+    def input_types(self) -> dict[str, np.dtype[Any]]:
+        names = {each.name: each.type[len("tensor(") : -1] for each in self._session.get_inputs()}
+        return {name: np.dtype("float32" if t == "float" else t) for name, t in names.items()}
 
     def run(
         self, inputs: Mapping[str, Array | Resident], fetch: int | None = None
     ) -> tuple[list[Array], list[Resident]]:
         """Return the first `fetch` outputs (all, by default) as arrays, and the rest in place."""
-        fetch = len(self._outputs) if fetch is None else fetch
+        fetch = len(self.outputs) if fetch is None else fetch
         binding = self._session.io_binding()
         for name, value in inputs.items():
             if isinstance(value, np.ndarray):
                 binding.bind_cpu_input(name, value)
             else:
                 binding.bind_ortvalue_input(name, value)
-        for index, name in enumerate(self._outputs):
+        for index, name in enumerate(self.outputs):
             binding.bind_output(name, *(("cpu", 0) if index < fetch else self._device))
         self._session.run_with_iobinding(binding)
         outputs = binding.get_outputs()

@@ -90,7 +90,7 @@ class Checkpoint:
             no_speech=special.get("<|nospeech|>") or special["<|nocaptions|>"],
             languages=languages if self.config["vocab_size"] > _ENGLISH_ONLY_VOCABULARY else {},
             never_first=self._generation.get("begin_suppress_tokens") or [],
-            half=build.precision == "fp16",
+            precision=build.precision,
             full_window=build.full_window,
         )
 

@@ -36,33 +36,54 @@ class Prediction(NamedTuple):
 
 class Decoder:
     def __init__(self, folder: Path, spec: Spec, runtime: Runtime) -> None:
-        layers = [f"{part}{index}" for index in range(spec.decoder_layers) for part in "kv"]
-        self.audio_caches = [f"audio_{layer}" for layer in layers]
-        self.text_caches = [f"text_{layer}" for layer in layers]
-        self.memory = Network(runtime, folder / MEMORY)
+        self._memory = Network(runtime, folder / MEMORY)
+        self._remembers_alone = spec.precision == "int8"
         self.step = Network(runtime, folder / DECODER)
-        picker = row_picker(self.audio_caches + self.text_caches, spec.half)
+        text = [f"text_{part}{index}" for index in range(spec.decoder_layers) for part in "kv"]
+        self.caches = [*self._memory.outputs, *text]
+        types = self.step.input_types
+        picker = row_picker({name: types[name] for name in self.caches})
         self.pick_rows = Network(runtime, picker.SerializeToString())
-        shape = (1, spec.decoder_heads, 0, spec.width // spec.decoder_heads)
-        self.no_text = np.zeros(shape, np.float16 if spec.half else np.float32)
+        self.no_text = [np.zeros((1, spec.decoder_heads, 0, spec.head_width), spec.floats)] * len(text)
+
+    def remember(self, segments: Sequence[Encoded], length: int) -> list[Resident]:
+        """The audio's caches, with a row for each segment, padded to `length` positions."""
+        if not self._remembers_alone:
+            states = np.zeros((len(segments), length, segments[0].states.shape[1]), np.float32)
+            for row, each in enumerate(segments):
+                states[row, : len(each.states)] = each.states
+            return self._memory.run({"states": states}, fetch=0)[1]
+        caches: list[Array] = []
+        for row, each in enumerate(segments):
+            parts, _ = self._memory.run({"states": each.states[None]})
+            caches = caches or [
+                np.zeros(_padded(name, part.shape, len(segments), length), part.dtype)
+                for name, part in zip(self._memory.outputs, parts, strict=True)
+            ]
+            for cache, [part] in zip(caches, parts, strict=True):
+                cache[row][tuple(map(slice, part.shape))] = part
+        return caches
+
+
+def _padded(name: str, shape: Sequence[int], rows: int, length: int) -> list[int]:
+    positions_axis = {"keys": 3, "values": 2}.get(name.rpartition("_")[2])
+    return [rows, *(length if axis == positions_axis else size for axis, size in enumerate(shape) if axis)]
 
 
 class Batch:
     def __init__(self, decoder: Decoder, segments: Sequence[Encoded]) -> None:
         self._decoder = decoder
         length = -(-max(len(each.states) for each in segments) // _VECTOR) * _VECTOR
-        states = np.zeros((len(segments), length, segments[0].states.shape[1]), np.float32)
+        self._audio = decoder.remember(segments, length)
         self._audio_bias = np.full((len(segments), 1, 1, length), MASKED, np.float32)
         for row, each in enumerate(segments):
-            states[row, : len(each.states)] = each.states
             self._audio_bias[row, 0, 0, : len(each.bias)] = each.bias
-        _, self._audio = decoder.memory.run({"states": states}, fetch=0)
         self.forget_text()
 
     def forget_text(self) -> None:
         self.columns = 0
-        empty = self._decoder.no_text.repeat(len(self._audio_bias), axis=0)
-        self._text: list[Resident] = [empty] * len(self._audio)
+        rows = len(self._audio_bias)
+        self._text: list[Resident] = [each.repeat(rows, axis=0) for each in self._decoder.no_text]
 
     def feed(
         self, rows: Sequence[Sequence[Fed]], width: int = 0
@@ -102,5 +123,4 @@ class Batch:
         self._audio_bias = self._audio_bias[list(rows)]
 
     def _caches(self) -> dict[str, Resident]:
-        names = self._decoder.audio_caches + self._decoder.text_caches
-        return dict(zip(names, self._audio + self._text, strict=True))
+        return dict(zip(self._decoder.caches, self._audio + self._text, strict=True))

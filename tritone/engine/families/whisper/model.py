@@ -12,6 +12,7 @@ import numpy as np
 from tritone.engine.audio import FRAME_RATE, Floats
 from tritone.engine.context_graph import ContextGraph
 from tritone.engine.families.seam import Hypothesis, Token
+from tritone.engine.families.whisper import halves
 from tritone.engine.families.whisper.decoder import Batch, Decoder, Fed
 from tritone.engine.families.whisper.encoder import Encoded, Encoder
 from tritone.engine.families.whisper.hotwords import HotwordSpeller
@@ -36,6 +37,8 @@ _TELLING_PROBABILITY = 0.8
 _NO_SPEECH_PROBABILITY = 0.6
 _DOUBTFUL_LOGPROB = -1.0
 
+_SKIPPED_TOKENS = 4  # fewer are just the punctuation of a cut
+
 _CPU_CACHE_BYTES = 128 << 20  # for the audio's keys and values in one batch
 _GPU_CACHE_BYTES = 4 << 30
 _FINISHED_SHARE_WORTH_A_COPY = 0.25
@@ -58,7 +61,8 @@ class Whisper(WholeSegments[Listener]):
         self._decoder = Decoder(folder, spec, runtime)
         self._speller = HotwordSpeller(folder)
         self._max_rows = runtime.max_batch_size
-        position_bytes = 2 * spec.decoder_layers * spec.width * (2 if spec.half else 4)
+        element_bytes = {"int8": 1, "fp16": 2, "fp32": 4}[spec.precision]
+        position_bytes = 2 * spec.decoder_layers * spec.width * element_bytes
         cache_bytes = _CPU_CACHE_BYTES if runtime.gpu is None else _GPU_CACHE_BYTES
         self._max_positions = cache_bytes // position_bytes
 
@@ -118,29 +122,23 @@ class Whisper(WholeSegments[Listener]):
         _finish(batch, searches, width=segments[0].context.beam_size)
         del batch  # reading halves needs its memory
         hypotheses = map(_hypothesis, segments, searches, encoded, languages, openings)
-        return [
-            self._read_halves(segment, hypothesis)
-            if segment.final and len(search.best.columns) >= self._spec.max_tokens
-            else hypothesis
-            for segment, search, hypothesis in zip(segments, searches, hypotheses, strict=True)
-        ]
+        return list(map(self._complete, segments, searches, hypotheses))
 
-    def _read_halves(self, segment: Segment[Listener], whole: Hypothesis) -> Hypothesis:
-        """For more text than the decoder has positions, as in scripts that it spells in bytes."""
-        third = len(segment.frames) // 3
-        loudness = np.convolve(segment.frames[third:-third].mean(axis=1), np.ones(10), "valid")
-        cut = third + int(loudness.argmin()) + 5
+    def _complete(self, segment: Segment[Listener], search: Search, whole: Hypothesis) -> Hypothesis:
+        if not segment.final:
+            return whole
+        # Scripts that Whisper spells in bytes can take more tokens than the decoder has positions.
+        overflowed = len(search.best.columns) >= self._spec.max_tokens
+        if not overflowed and not halves.skips_speech(segment.frames, whole.tokens):
+            return whole
+        cut = halves.quiet_middle(segment.frames)
         listener = replace(segment.context, language=whole.language, detects=False)
-        first, second = (
-            self._read_batch([Segment(listener, frames, final=True, draft=None)])[0].tokens
-            for frames in np.split(segment.frames, [cut])
+        first, second = self._read_batch(
+            [Segment(listener, part, True, None) for part in np.split(segment.frames, [cut])]
         )
-        offset = cut / FRAME_RATE
-        later = [
-            token._replace(start=(token.start or 0) + offset, end=(token.end or 0) + offset)
-            for token in second
-        ]
-        return Hypothesis([*first, *later], whole.language)
+        tokens = halves.join(first.tokens, second.tokens, cut)
+        found_more = len(tokens) >= len(whole.tokens) + _SKIPPED_TOKENS
+        return Hypothesis(tokens, whole.language) if overflowed or found_more else whole
 
     def _search(self, segment: Segment[Listener]) -> Search:
         budget = _SPARE_TOKENS + _TOKENS_PER_SECOND * len(segment.frames) // FRAME_RATE

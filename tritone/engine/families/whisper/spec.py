@@ -3,6 +3,11 @@
 import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tritone.engine.families.seam import Precision
 
 FRAMES_PER_POSITION = 2
 POSITION_SECONDS = 0.02
@@ -30,8 +35,16 @@ class Spec:
     no_speech: int
     languages: dict[str, int]  # empty for an English-only model
     never_first: list[int]
-    half: bool  # the graphs compute in fp16
+    precision: Precision
     full_window: bool
+
+    @property
+    def floats(self) -> type[np.floating[Any]]:
+        return np.float16 if self.precision == "fp16" else np.float32
+
+    @property
+    def head_width(self) -> int:
+        return self.width // self.decoder_heads
 
     def prompt(self, language: str) -> list[int]:
         task = [self.languages[language], self.transcribe] if self.languages else []
