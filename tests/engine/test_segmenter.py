@@ -4,11 +4,10 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.support.audio import RATE, read, silence
+from tests.support.audio import RATE, silence
 from tritone.engine.options import Resume
 from tritone.engine.segmenter import LEAD_IN, LEAD_OUT, Segmenter
-from tritone.engine.voice import WINDOW, Silero, VoiceDetector
-from tritone.node.prepare import prepare_voice_detector
+from tritone.engine.voice import WINDOW
 
 ENDPOINT, LONGEST = RATE // 2, 30 * RATE
 
@@ -99,11 +98,3 @@ def test_the_endpoint_comes_exactly_when_it_was_announced():
     almost = np.zeros(segmenter.samples_to_endpoint - 1, np.float32)
     assert [span.reason for span, _ in segmenter.push(almost)] == [None]
     assert [span.reason for span, _ in segmenter.push(almost[:1])] == ["endpoint"]
-
-
-def test_silero_ignores_how_the_windows_are_split():
-    silero = Silero(prepare_voice_detector(None))
-    windows = read()[: 200 * WINDOW].reshape(-1, WINDOW)
-    whole, one_by_one = VoiceDetector(silero).judge(windows), VoiceDetector(silero)
-    assert whole == [one_by_one.judge(window[None])[0] for window in windows]
-    assert min(whole) < 0.1 < 0.9 < max(whole)

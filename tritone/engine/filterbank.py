@@ -11,9 +11,10 @@ from typing import Literal
 import kaldi_native_fbank as knf
 import numpy as np
 import numpy.typing as npt
-from numpy.lib.stride_tricks import sliding_window_view
 
 from tritone.engine.audio import FRAME_LENGTH, FRAME_SHIFT, NO_SAMPLES, Floats, Frames, Samples
+
+_BLOCK = 64  # frames, which stay in the processor's cache from one step to the next
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,19 +34,34 @@ class Filterbank:
 
     def compute(self, samples: Samples) -> Frames:
         """One frame for each whole window of the samples."""
-        if len(samples) < FRAME_LENGTH:
-            return np.zeros((0, self.bins), np.float32)
-        frames = sliding_window_view(samples.astype(np.float64), FRAME_LENGTH)[::FRAME_SHIFT]
+        count = max(0, (len(samples) - FRAME_LENGTH) // FRAME_SHIFT + 1)
+        energies = np.empty((count, self.bins), np.float32)
+        for first in range(0, count, _BLOCK):
+            block = energies[first : first + _BLOCK]
+            self._energies(samples[first * FRAME_SHIFT :][: _span(len(block))], block)
+        return np.log(np.maximum(energies, self.floor, out=energies), out=energies)
+
+    def _energies(self, samples: Samples, out: Frames) -> None:
+        audio = samples.astype(np.float64)
+        frames = _windows(audio)
+        padded = np.zeros((len(out), 2 * (self.filters.shape[1] - 1)))
+        shaped = padded[:, :FRAME_LENGTH]
         if self.preemphasis:
-            frames = frames - frames.mean(axis=1, keepdims=True)
-            frames[:, 1:] -= self.preemphasis * frames[:, :-1]
-            frames[:, 0] *= 1 - self.preemphasis
-        spectrum = np.fft.rfft(frames * self.window, 2 * (self.filters.shape[1] - 1))
-        power = spectrum.real**2 + spectrum.imag**2
+            # The filter is linear, so it runs once over the audio, and the means follow it.
+            kept, means = 1 - self.preemphasis, frames.sum(axis=1, keepdims=True) / FRAME_LENGTH
+            firsts = frames[:, 0] * kept
+            audio[1:] -= self.preemphasis * audio[:-1]
+            np.subtract(frames, kept * means, out=shaped)
+            shaped[:, 0] = firsts - kept * means[:, 0]
+            shaped *= self.window
+        else:
+            np.multiply(frames, self.window, out=shaped)
+        squares = np.square(np.fft.rfft(padded).view(np.float64).astype(np.float32))
         # A BLAS product would round a frame differently depending on the number of frames.
         columns, weights, starts = self._sparse_filters
-        energies = np.add.reduceat(power[:, columns] * weights, starts, axis=1)
-        return np.asarray(np.log(np.maximum(energies, self.floor)), np.float32, order="C")
+        weighted = (squares[:, ::2] + squares[:, 1::2]).take(columns, axis=1)
+        weighted *= weights
+        np.add.reduceat(weighted, starts, axis=1, out=out)
 
     @cached_property
     def _sparse_filters(self) -> tuple[npt.NDArray[np.intp], Floats, npt.NDArray[np.intp]]:
@@ -53,6 +69,16 @@ class Filterbank:
         used[:, 0] |= ~used.any(axis=1)  # reduceat cannot sum an empty run
         rows, columns = np.nonzero(used)
         return columns, self.filters[used], np.searchsorted(rows, np.arange(self.bins))
+
+
+def _span(frames: int) -> int:
+    return (frames - 1) * FRAME_SHIFT + FRAME_LENGTH
+
+
+def _windows(audio: npt.NDArray[np.float64]) -> npt.NDArray[np.float64]:
+    """A view of the overlapping frames; `sliding_window_view` is slow to set one up."""
+    count, size = (len(audio) - FRAME_LENGTH) // FRAME_SHIFT + 1, audio.itemsize
+    return np.ndarray((count, FRAME_LENGTH), audio.dtype, audio, strides=(FRAME_SHIFT * size, size))
 
 
 class FrameStream:

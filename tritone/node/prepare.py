@@ -11,14 +11,17 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+import onnx
 from rich.console import Console
 from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
+from tritone.engine import voice_graph
 from tritone.engine.errors import SetupError
 from tritone.engine.families import FAMILIES, FAMILY_FILE, family_named, family_of
 from tritone.engine.families.seam import Build, Traits
 from tritone.engine.formatting import punctuation
-from tritone.engine.voice import Silero
+from tritone.engine.voice import WINDOW, Silero, VoiceDetector
 from tritone.node.cache import cache_root, cached, versioned
 from tritone.node.sources import Source, find_source
 
@@ -26,6 +29,7 @@ from tritone.node.sources import Source, find_source
 _SILERO_WHEEL = "silero-vad==6.3"
 _SILERO_MEMBER = "silero_vad/data/silero_vad_16k_sequence.onnx"
 _SILERO_SHA256 = "b8918bcf4e9e13870dd43a6eda22ab4faaa0afcb22b9c7cd6bc85900d30cffca"
+_VOICE = "vad.onnx"
 
 
 @dataclass(frozen=True)
@@ -76,13 +80,23 @@ def prepare_punctuation(model: str, build: Build) -> Path:
 
 
 def prepare_voice_detector(local: Path | None) -> Path:
-    if local is None:
-        return cached(cache_root() / f"silero-{_SILERO_SHA256[:10]}", _fetch_silero) / "vad.onnx"
-    try:
-        Silero(local)
-    except Exception as error:
-        raise SetupError(f"--vad-model cannot be used: {_first_line(error)}") from None
-    return local.resolve()
+    published = local or fetch_voice_detector()
+
+    def prepare(target: Path) -> None:
+        try:
+            onnx.save(voice_graph.rebuild(onnx.load(published)), target / _VOICE)
+            VoiceDetector(Silero(target / _VOICE)).judge(np.zeros((1, WINDOW), np.float32))
+        except Exception:
+            wanted = Path(_SILERO_MEMBER).name
+            raise SetupError(f"--vad-model cannot be used: it is not Silero's {wanted}") from None
+
+    digest = hashlib.sha256(published.read_bytes()).hexdigest()
+    return cached(versioned(f"silero-{digest[:10]}"), prepare) / _VOICE
+
+
+def fetch_voice_detector() -> Path:
+    """Silero's graph as its makers publish it."""
+    return cached(cache_root() / f"silero-{_SILERO_SHA256[:10]}", _fetch_silero) / _VOICE
 
 
 def _fetch_silero(target: Path) -> None:
@@ -99,7 +113,7 @@ def _fetch_silero(target: Path) -> None:
             graph = wheel.read(_SILERO_MEMBER) if _SILERO_MEMBER in wheel.namelist() else b""
     if hashlib.sha256(graph).hexdigest() != _SILERO_SHA256:
         raise SetupError(f"the package index served a {_SILERO_WHEEL} with the wrong contents")
-    (target / "vad.onnx").write_bytes(graph)
+    (target / _VOICE).write_bytes(graph)
 
 
 def _entry(source: Source, build: Build, kind: str = "") -> Path:
