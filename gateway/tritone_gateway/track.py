@@ -15,8 +15,10 @@ from tritone_gateway.node import Lease, Node, is_node_fault
 from tritone_gateway.second_pass import Draft
 from tritone_gateway.tape import Request, Tape
 
-_MOST_PENDING_S = 75.0  # of closed segments that wait in the node's background
-_MOST_TAPE_SAMPLES = 110 * SAMPLE_RATE  # silence piles up on it too, behind a pending segment
+# Seconds of closed segments that wait in a node's background. More of them make fuller batches.
+_NODE_PENDING_S = 200.0  # shared among its streams
+_LEAST_PENDING_S = 75.0  # for each
+_TAPE_BEYOND_PENDING_S = 35.0  # silence piles up on the tape too, behind a pending segment
 _MOST_REPLAYS = 3  # of the same audio, which may be what kills the nodes
 
 Emit = Callable[[Partial | Final | Draft | Progress], Awaitable[None]]
@@ -130,9 +132,11 @@ class Track:
                 return
 
     def _must_wait(self, sent: Request) -> bool:
-        if sent.closes or len(self._tape) > _MOST_TAPE_SAMPLES:
+        assert self._lease
+        most = max(_LEAST_PENDING_S, _NODE_PENDING_S / max(1, self._lease.node.occupancy.streams))
+        if sent.closes or len(self._tape) > (most + _TAPE_BEYOND_PENDING_S) * SAMPLE_RATE:
             return self.pending > 0
-        return self.pending > _MOST_PENDING_S
+        return self.pending > most
 
     async def _send(self, request: Request, background: bool) -> Result:
         assert self._lease

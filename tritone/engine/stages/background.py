@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Sequence
 from concurrent.futures import Future
+from contextlib import suppress
 from typing import Any
 
 from tritone.engine.families.seam import Hypothesis, Model, Step
@@ -14,6 +15,10 @@ Answers = Future[list[Hypothesis | None]]
 Job = tuple[Sequence[Step[Any]], Answers]
 
 _NICENESS = 5  # a quarter of a contested core; much more would starve files on a busy machine
+
+# Files arrive in bursts, and a batch that starts with the first segment of one stays nearly empty.
+_BURST_GAP_SECONDS = 0.04
+_LONGEST_WAIT_SECONDS = 0.75
 
 
 def run_together(model: Model[Any], jobs: Sequence[Job]) -> None:
@@ -36,6 +41,7 @@ class Background:
         self._jobs: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
         self._seconds_each = 0.0  # of a segment, in the last batch that had any
         self._submitted = self._finished = 0  # segments; each is counted by one thread
+        self._last_heard = 0.0
         self._thread = threading.Thread(target=self._work, name="background", daemon=True)
         self._thread.start()
 
@@ -43,6 +49,10 @@ class Background:
     def seconds_left(self) -> float:
         """About how long all the work in hand will take."""
         return (self._submitted - self._finished) * self._seconds_each
+
+    def expect_more(self) -> None:
+        """A file's audio has come, so more of its segments may be about to."""
+        self._last_heard = time.monotonic()
 
     def submit(self, job: Job) -> None:
         self._submitted += _closings([job])
@@ -55,9 +65,7 @@ class Background:
     def _work(self) -> None:
         os.nice(_NICENESS)  # on Linux, of this thread alone
         while True:
-            jobs = [self._jobs.get()]
-            while not self._jobs.empty() and _closings(jobs) < self._segments_at_once:
-                jobs.append(self._jobs.get())
+            jobs = self._gather()
             began = time.monotonic()
             run_together(self._model, [job for job in jobs if job])
             if segments := _closings(jobs):
@@ -65,6 +73,17 @@ class Background:
                 self._finished += segments
             if None in jobs:
                 return
+
+    def _gather(self) -> list[Job | None]:
+        jobs = [self._jobs.get()]
+        deadline = time.monotonic() + _LONGEST_WAIT_SECONDS
+        while None not in jobs and _closings(jobs) < self._segments_at_once:
+            wait = min(deadline, self._last_heard + _BURST_GAP_SECONDS) - time.monotonic()
+            if wait <= 0 and self._jobs.empty():
+                break
+            with suppress(queue.Empty):
+                jobs.append(self._jobs.get(timeout=max(wait, 0)))
+        return jobs
 
 
 def _closings(jobs: Sequence[Job | None]) -> int:

@@ -127,6 +127,8 @@ class Recognizer:
         if may_wait and stream.work and not work.spans:  # a poll must not add to what it awaits
             stream.work[-1].resume = message.resume
             return []
+        if may_wait and work.spans:
+            self._background.expect_more()
         busy = not all(earlier.answers.done() for earlier in stream.work)
         must_queue = busy or any(span.reason for span in work.spans)
         if may_wait and must_queue and stream.pending_seconds < _MOST_PENDING_SECONDS:

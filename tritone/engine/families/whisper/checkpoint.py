@@ -54,9 +54,10 @@ class Checkpoint:
         raise SetupError(f"the Whisper weights lack {name}")
 
     @property
-    def output_embedding(self) -> Floats:
+    def output_embedding(self) -> str:
+        """The name of its weight."""
         untied = "proj_out.weight" in self._shards
-        return self["proj_out.weight" if untied else "decoder.embed_tokens.weight"]
+        return "proj_out.weight" if untied else "decoder.embed_tokens.weight"
 
     @property
     def suppressed(self) -> list[int]:

@@ -97,15 +97,10 @@ def decoder(weights: Checkpoint, spec: Spec) -> onnx.ModelProto:
         x = net.feed_forward(net.attention_output(x, mixed, name), layer)
     x = net.norm(x, "decoder.layer_norm")
 
-    embedding = weights.output_embedding
-    suppression = np.zeros(spec.end + 1, np.float32)
-    suppression[[token for token in weights.suppressed if token < spec.end]] = MASKED
-    logits = net.as_float32(net.linear(x, embedding[: spec.end + 1], suppression))
-    logprobs, candidates = net.ops("TopK", 2, net.op("LogSoftmax", logits), [CANDIDATES])
+    candidates, logprobs = _likeliest(net, x)
+    openers = [spec.no_speech, *spec.languages.values(), spec.no_timestamps]
     first = net.op("Slice", x, [0], [1], [1])
-    openings = net.linear(
-        first, embedding[[spec.no_speech, *spec.languages.values(), spec.no_timestamps]]
-    )
+    openings = net.linear(first, weights[weights.output_embedding][openers])
     outputs = {
         "candidates": candidates,
         "logprobs": logprobs,
@@ -113,6 +108,28 @@ def decoder(weights: Checkpoint, spec: Spec) -> onnx.ModelProto:
         "attention": net.as_float32(net.op("Concat", *alignments, axis=1)),
     }
     return net.model(outputs | caches)
+
+
+def _likeliest(net: Layers, x: str) -> tuple[str, str]:
+    """The best next tokens, the best first, and their log-probabilities."""
+    weights, end = net.weights, net.spec.end
+    suppression = np.zeros(end + 1, np.float32)
+    suppression[[token for token in weights.suppressed if token < end]] = MASKED
+    embedding = weights[weights.output_embedding][: end + 1]
+    logits = net.as_float32(net.linear(x, embedding, suppression))
+    logprobs, candidates = net.ops("TopK", 2, net.op("LogSoftmax", logits), [CANDIDATES])
+    if net.spec.precision != "int8":
+        return candidates, logprobs
+
+    # That product alone would make half of int8's error, so the candidates are scored again.
+    rows = net.embed(candidates, weights.output_embedding)
+    exact = net.op("Squeeze", net.op("MatMul", rows, net.op("Unsqueeze", x, [3])), [3])
+    rough = net.op("GatherElements", logits, candidates, axis=2)
+    mended = net.op("Add", logprobs, net.op("Sub", exact, rough))
+    gained = net.op("Sub", net.op("Exp", mended), net.op("Exp", logprobs))
+    total = net.op("Add", net.op("ReduceSum", gained, [2]), np.float32(1))
+    logprobs, order = net.ops("TopK", 2, net.op("Sub", mended, net.op("Log", total)), [CANDIDATES])
+    return net.op("GatherElements", candidates, order, axis=2), logprobs
 
 
 def row_picker(caches: Mapping[str, npt.DTypeLike]) -> onnx.ModelProto:

@@ -18,6 +18,7 @@ class Layers(Graph):
     def __init__(self, weights: Checkpoint, spec: Spec) -> None:
         super().__init__()
         self.weights, self.spec = weights, spec
+        self._tables: dict[str, str] = {}
 
     def weight(self, values: npt.ArrayLike) -> str:
         return self.constant(np.asarray(values, self.spec.floats))
@@ -34,7 +35,12 @@ class Layers(Graph):
         return self.input(name, spec.floats, ["B", spec.decoder_heads, length, spec.head_width])
 
     def embed(self, ids: str, name: str) -> str:
-        return self.op("Gather", self.weight(self.weights[name]), ids)
+        if name not in self._tables:
+            # OpenAI published 16 bits, so that is enough for int8 and takes half the memory.
+            stored = np.float32 if self.spec.precision == "fp32" else np.float16
+            self._tables[name] = self.constant(self.weights[name].astype(stored))
+        rows = self.op("Gather", self._tables[name], ids)
+        return self.op("Cast", rows, to=element_type(self.spec.floats))
 
     def linear(self, x: str, weight: Floats, bias: Floats | None = None) -> str:
         product = self.op("MatMul", x, self.weight(weight.T))
