@@ -47,12 +47,15 @@ def zipformer(plan: Plan) -> Iterator[Figure]:
                 guess = high + _NEARBY + 1
         return held
 
-    for server, name in _ZIPFORMER_SERVERS.items():
-        scouted = run(server, _SCOUTING_SECONDS, _SCOUTING_STREAMS, _SCOUTING_STREAMS)
-        held = round(1000 / float(_find(r"(\S+) ms of CPU for a second", scouted)[0]))
-        for _ in range(plan.runs):
-            held = search(server, held)
-            yield HELD, name, held
+    def scout(server: str) -> int:
+        output = run(server, _SCOUTING_SECONDS, _SCOUTING_STREAMS, _SCOUTING_STREAMS)
+        return round(1000 / float(_find(r"(\S+) ms of CPU for a second", output)[0]))
+
+    held = {server: scout(server) for server in _ZIPFORMER_SERVERS}
+    for _ in range(plan.runs):  # in turns, so that a host whose speed drifts treats all alike
+        for server, name in _ZIPFORMER_SERVERS.items():
+            held[server] = search(server, held[server])
+            yield HELD, name, held[server]
 
 
 def gateway(plan: Plan) -> Iterator[Figure]:

@@ -4,6 +4,7 @@ import asyncio
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from perf.peers import targets
 from perf.peers.targets import Contender
@@ -18,37 +19,54 @@ _CONNECTIONS = 8  # for each core
 _PEER_BATCH_SIZE = 8
 
 
+class _Work(NamedTuple):
+    name: str
+    contender: Contender
+    clips: Sequence[Clip]
+    connections: int
+
+
 def utterances(plan: Plan) -> Iterator[Figure]:
     clips = list(load_clips(plan.utterances[:: plan.every]))
-    with targets.tritone(plan.model) as server:
-        yield from _measure("Tritone", server, clips, _CONNECTIONS, plan.runs)
-    with targets.faster_whisper(plan.model) as server:
-        yield from _measure("faster-whisper", server, clips, 1, plan.runs)
+    with targets.tritone(plan.model) as ours, targets.faster_whisper(plan.model) as theirs:
+        yield from _take_turns(
+            plan.runs,
+            _Work("Tritone", ours, clips, _CONNECTIONS),
+            _Work("Tritone, one by one", ours, clips, 1),
+            _Work("faster-whisper", theirs, clips, 1),
+        )
 
 
 def long_file(plan: Plan) -> Iterator[Figure]:
     clips = [_joined(plan)]
-    with targets.tritone(plan.model) as server:
-        yield from _measure("Tritone", server, clips, 1, plan.runs)
-    with targets.faster_whisper(plan.model, _PEER_BATCH_SIZE) as server:
-        yield from _measure("faster-whisper, batched", server, clips, 1, plan.runs)
+    with (
+        targets.tritone(plan.model) as ours,
+        targets.faster_whisper(plan.model, _PEER_BATCH_SIZE) as theirs,
+    ):
+        yield from _take_turns(
+            plan.runs,
+            _Work("Tritone", ours, clips, 1),
+            _Work("faster-whisper, batched", theirs, clips, 1),
+        )
 
 
 def two_cores(plan: Plan) -> Iterator[Figure]:
-    """On a machine with only two, the load takes its share of the second."""
+    """Each core has the same work. On a machine with only two, the load shares the second."""
     clips = list(load_clips(plan.utterances[:: plan.every]))
-    for cores, name in enumerate(("Tritone, one core", "Tritone, two cores"), 1):
-        with targets.tritone(plan.model, cores) as server:
-            yield from _measure(name, server, clips, cores * _CONNECTIONS, plan.runs)
+    with targets.tritone(plan.model) as one, targets.tritone(plan.model, cores=2) as two:
+        yield from _take_turns(
+            plan.runs,
+            _Work("Tritone, one core", one, clips, _CONNECTIONS),
+            _Work("Tritone, two cores", two, 2 * clips, 2 * _CONNECTIONS),
+        )
 
 
-def _measure(
-    name: str, contender: Contender, clips: Sequence[Clip], connections: int, runs: int
-) -> Iterator[Figure]:
-    server, target = contender
-    openings = [replace(clip, audio=clip.audio[: to_bytes(4)]) for clip in clips[:connections]]
-    asyncio.run(transcribe_all(target, openings, connections))  # to warm up
-    for _ in range(runs):
+def _take_turns(runs: int, *works: _Work) -> Iterator[Figure]:
+    """Alternating, so that a host whose speed drifts treats all alike."""
+    for _, (_, target), clips, connections in works:
+        openings = [replace(clip, audio=clip.audio[: to_bytes(4)]) for clip in clips[:connections]]
+        asyncio.run(transcribe_all(target, openings, connections))  # to warm up
+    for name, (server, target), clips, connections in runs * works:
         with server.measured() as usage:
             batch = asyncio.run(transcribe_all(target, clips, connections))
         yield from cpu_figures(name, usage, batch.audio_seconds)

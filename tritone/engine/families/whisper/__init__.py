@@ -39,8 +39,8 @@ def prepare(
         report(f"building {name}")
         model = write(checkpoint, spec)
         if build.precision == "int8":
-            # The first layer reads the spectrum itself, costs little and stays in floats.
-            quantize_rows(model, lambda weight: len(weight) != 3 * spec.mel_bins, weight_bits=8)
+            # The layers that read the spectrum and name the language are narrow and stay in floats.
+            quantize_rows(model, lambda weight: min(weight.shape) >= spec.width, weight_bits=8)
         save(model, target / name)
     checkpoint.tokenizer.save(str(target / TOKENIZER), pretty=False)
     (target / PIECES).write_text(json.dumps([piece.hex() for piece in checkpoint.pieces]))

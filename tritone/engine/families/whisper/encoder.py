@@ -22,7 +22,7 @@ from tritone.engine.families.whisper.spec import (
 from tritone.engine.runtime import Network, Runtime
 
 MARGIN_POSITIONS = 25  # padding that is encoded in full
-TAIL_POSITIONS = 32
+TAIL_POSITIONS = 64
 
 _CONVOLUTION_REACH = 2  # positions
 _SILENCE = -10.0  # log10 of the filterbank's floor
