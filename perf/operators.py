@@ -27,14 +27,9 @@ from tritone.engine.runtime import Network, Runtime
 from tritone.node.prepare import prepare_model
 from tritone_client._audio import SAMPLE_RATE, read_audio
 
-INT8_PRODUCT = "MatMulIntegerToFloat"
-KINDS = {
-    INT8_PRODUCT: "int8 products",
-    "MultiHeadAttention": "attention",
-    "FusedMatMul": "attention",
-    "MatMul": "attention",
-    "Softmax": "attention",
-}
+BY_WEIGHTS = "int8 products by weights"
+INT8_PRODUCTS = ("MatMulIntegerToFloat", "DynamicQuantizeMatMul")
+HEADS_RANK = 4  # [batch, heads, rows, columns]
 
 
 @dataclass(frozen=True)
@@ -71,17 +66,22 @@ def report(name: str, events: list[dict[str, Any]], audio_seconds: float, peak: 
     microseconds, operations = Counter[str](), 0
     for event in (each for each in events if each.get("cat") == "Node"):
         details = event["args"]
-        microseconds[KINDS.get(details["op_name"], "the rest")] += event["dur"]
-        if details["op_name"] == INT8_PRODUCT:
+        kind = "the rest"
+        if details["op_name"] in (*INT8_PRODUCTS, "MatMul", "FusedMatMul", "Softmax"):
             [rows], [result] = (
                 details[f"{end}_type_shape"][0].values() for end in ("input", "output")
             )
-            operations += 2 * math.prod(rows) * result[-1]
+            if len(rows) == HEADS_RANK:
+                kind = "attention"
+            elif details["op_name"] in INT8_PRODUCTS:
+                kind = BY_WEIGHTS
+                operations += 2 * math.prod(rows) * result[-1]
+        microseconds[kind] += event["dur"]
     shares = [f"{kind} {total / 1000 / audio_seconds:.1f}" for kind, total in microseconds.items()]
     print(f"{name}, ms for a second of audio: {', '.join(sorted(shares))}")
     if operations:
-        speed = operations / microseconds[KINDS[INT8_PRODUCT]] * 1e6
-        print(f"  its int8 products: {speed / 1e9:.0f} GOP/s, {speed / peak:.0%} of the peak")
+        speed = operations / microseconds[BY_WEIGHTS] * 1e6
+        print(f"  its {BY_WEIGHTS}: {speed / 1e9:.0f} GOP/s, {speed / peak:.0%} of the peak")
 
 
 def main() -> None:

@@ -44,12 +44,15 @@ class Server:
         return [self.process, *self.process.children(recursive=True)]
 
     @contextmanager
-    def measured(self) -> Iterator[Usage]:
-        """What the tree uses during the block. It can be read afterwards."""
+    def measured(self, memory: bool = True) -> Iterator[Usage]:
+        """What the tree uses during the block. It can be read afterwards.
+
+        Watching its `memory` takes CPU time from the load's core.
+        """
         usage, done = Usage(), threading.Event()
 
         def watch_memory() -> None:
-            while True:
+            while memory:
                 with suppress(psutil.NoSuchProcess):
                     now = sum(process.memory_full_info().pss for process in self.tree)
                     usage.peak_bytes = max(usage.peak_bytes, now)

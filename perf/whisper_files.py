@@ -31,8 +31,7 @@ def utterances(plan: Plan) -> Iterator[Figure]:
     with targets.tritone(plan.model) as ours, targets.faster_whisper(plan.model) as theirs:
         yield from _take_turns(
             plan.runs,
-            _Work("Tritone", ours, clips, _CONNECTIONS),
-            _Work("Tritone, one by one", ours, clips, 1),
+            *(_Work(f"Tritone, {n} at once", ours, clips, n) for n in (1, _CONNECTIONS, 32)),
             _Work("faster-whisper", theirs, clips, 1),
         )
 
@@ -58,20 +57,22 @@ def two_cores(plan: Plan) -> Iterator[Figure]:
             plan.runs,
             _Work("Tritone, one core", one, clips, _CONNECTIONS),
             _Work("Tritone, two cores", two, 2 * clips, 2 * _CONNECTIONS),
+            memory=False,
         )
 
 
-def _take_turns(runs: int, *works: _Work) -> Iterator[Figure]:
+def _take_turns(runs: int, *works: _Work, memory: bool = True) -> Iterator[Figure]:
     """Alternating, so that a host whose speed drifts treats all alike."""
     for _, (_, target), clips, connections in works:
         openings = [replace(clip, audio=clip.audio[: to_bytes(4)]) for clip in clips[:connections]]
         asyncio.run(transcribe_all(target, openings, connections))  # to warm up
     for name, (server, target), clips, connections in runs * works:
-        with server.measured() as usage:
+        with server.measured(memory) as usage:
             batch = asyncio.run(transcribe_all(target, clips, connections))
         yield from cpu_figures(name, usage, batch.audio_seconds)
         yield SPEED, name, 1 / batch.real_time_factor
-        yield MEMORY, name, usage.peak_bytes / 1e6
+        if memory:
+            yield MEMORY, name, usage.peak_bytes / 1e6
         yield "WER, %", name, score(batch.transcripts)["en"].percent
         yield "Audio seconds", name, batch.audio_seconds
 

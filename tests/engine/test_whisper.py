@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 from huggingface_hub import hf_hub_download
 
-from tests.support.audio import CLIP_TEXT, RATE, plain, read, utterances
+from tests.support.audio import CLIP_TEXT, RATE, plain, read, silence, utterances
 from tests.support.engine import load
 from tests.support.servers import TINY
-from tritone.engine.families.seam import Build, Step
+from tritone.engine.families.seam import Build, Step, Token
+from tritone.engine.families.whisper import halves, model
 from tritone.engine.families.whisper.checkpoint import Checkpoint
 from tritone.engine.families.whisper.decoder import Batch, Prediction
 from tritone.engine.families.whisper.search import Search
@@ -83,6 +84,37 @@ def test_more_text_than_the_decoder_can_hold_is_read_in_halves(monkeypatch):
     hypothesis = whisper.read(CLIP)
     assert plain(whisper.text(hypothesis)) == plain(CLIP_TEXT)
     assert hypothesis.tokens[-2].end == pytest.approx(6.8, abs=0.2)
+
+
+def test_speech_that_a_reading_left_out_is_read_again(monkeypatch):
+    whisper = load(TINY)
+    monkeypatch.setattr(model, "_TOKENS_PER_SECOND", 0)
+    monkeypatch.setattr(model, "_SPARE_TOKENS", 11)  # so that it stops after half of the clip
+    assert plain(whisper.text(whisper.read(CLIP))) == plain(CLIP_TEXT)
+    monkeypatch.setattr(halves, "skips_speech", lambda *_: False)
+    assert len(whisper.read(CLIP).tokens) == 11
+
+
+def test_loud_noise_beside_speech_is_given_no_words(speech):
+    whisper = load(TINY)
+    for noise, _ in itertools.islice(utterances(speech / "nonspeech"), 2):
+        loud = np.resize(noise, 16 * RATE) / noise.std() * CLIP.std() / 2
+        hypothesis = whisper.read(np.concatenate([loud, CLIP]))
+        assert plain(whisper.text(hypothesis)) == plain(CLIP_TEXT)
+
+
+def test_a_long_token_is_skipped_speech_only_where_the_audio_is_loud():
+    whisper, tokens = load(TINY), [Token(1, 0.0, 1.0), Token(2, 1.0, 7.0)]
+    assert halves.skips_speech(whisper.frames(CLIP), tokens)
+    paused = np.concatenate([CLIP[: 2 * RATE], silence(5)])
+    assert not halves.skips_speech(whisper.frames(paused), tokens)
+
+
+def test_int8_stays_near_the_floats_probabilities():
+    exact, rounded = (load(TINY, build).read(CLIP).tokens for build in (Build("fp32"), Build()))
+    assert [token.id for token in rounded] == [token.id for token in exact]
+    errors = [abs(a.logprob - b.logprob) for a, b in zip(exact, rounded, strict=True)]
+    assert 0 < np.mean(errors) < 0.03
 
 
 def search_over(next_tokens, budget=200):

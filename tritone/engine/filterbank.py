@@ -39,7 +39,8 @@ class Filterbank:
         for first in range(0, count, _BLOCK):
             block = energies[first : first + _BLOCK]
             self._energies(samples[first * FRAME_SHIFT :][: _span(len(block))], block)
-        return np.log(np.maximum(energies, self.floor, out=energies), out=energies)
+        np.log(np.maximum(energies, self.floor, out=energies), out=energies)
+        return energies
 
     def _energies(self, samples: Samples, out: Frames) -> None:
         audio = samples.astype(np.float64)

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+import numpy.typing as npt
 import onnx
 from onnx import helper, numpy_helper
 
@@ -26,11 +27,15 @@ def quantize_rows(
     model: onnx.ModelProto,
     wanted: Callable[[Floats], bool] = lambda weight: True,
     weight_bits: int = 7,
+    alone: bool = False,
 ) -> None:
     """Rewrite, in place, each MatMul by a constant float matrix that is `wanted`.
 
     Eight bits halve the weights' error. But AVX2 without VNNI saturates on them, so there ONNX
     Runtime has to take a slower kernel.
+
+    In a graph that runs for one caller `alone`, the rows share one scale, which saves three passes
+    over them. Not after a GELU, though, where a few rows dwarf the others.
     """
     graph = model.graph
     opset = next(each.version for each in model.opset_import if not each.domain)
@@ -45,7 +50,9 @@ def quantize_rows(
         if node.op_type == "MatMul" and node.input[1] in matrices:
             weight = numpy_helper.to_array(matrices[node.input[1]])
             if wanted(weight):
-                rewriter.multiply(node.input[0], weight, node.output[0])
+                shares_scale = alone and node.input[0] not in after_gelu
+                multiply = rewriter.multiply_whole if shares_scale else rewriter.multiply
+                multiply(node.input[0], weight, node.output[0])
                 continue
         rewriter.nodes.append(node)
     del graph.node[:]
@@ -71,17 +78,30 @@ class _Rewriter(Graph):
         super().__init__(prefix="int8_")
         self._opset, self._weight_levels, self._after_gelu = opset, weight_levels, after_gelu
         self._quantized: dict[str, _Rows] = {}
+        self._whole: dict[str, list[str]] = {}
 
     def multiply(self, rows: str, weight: Floats, output: str) -> None:
         if rows not in self._quantized:
             self._quantized[rows] = self._quantize(rows)
         levels, step, zero, magnitude = self._quantized[rows]
-        scale = np.maximum(np.abs(weight).max(axis=0), 1e-12) / np.float32(self._weight_levels)
-        columns = np.rint(weight / scale).astype(np.int8)
+        columns, scale = self._columns(weight)
         product = self.op(
             "MatMulIntegerToFloat", levels, columns, step, scale, zero, domain=MICROSOFT
         )
         self.nodes.append(helper.make_node("Mul", [product, magnitude], [output]))
+
+    def multiply_whole(self, rows: str, weight: Floats, output: str) -> None:
+        """In the form that ONNX Runtime fuses, together with a bias that follows."""
+        if rows not in self._whole:
+            self._whole[rows] = self.ops("DynamicQuantizeLinear", 3, rows)
+        (levels, step, zero), (columns, scale) = self._whole[rows], self._columns(weight)
+        sums = self.op("MatMulInteger", levels, columns, zero, np.zeros(len(scale), np.int8))
+        floats = self.op("Cast", sums, to=onnx.TensorProto.FLOAT)
+        self.nodes.append(helper.make_node("Mul", [floats, self.op("Mul", step, scale)], [output]))
+
+    def _columns(self, weight: Floats) -> tuple[npt.NDArray[np.int8], Floats]:
+        scale = np.maximum(np.abs(weight).max(axis=0), 1e-12) / np.float32(self._weight_levels)
+        return np.rint(weight / scale).astype(np.int8), scale
 
     def _quantize(self, rows: str) -> _Rows:
         largest = self._reduce("ReduceMax", rows)

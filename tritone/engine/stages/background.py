@@ -20,6 +20,8 @@ _NICENESS = 5  # a quarter of a contested core; much more would starve files on 
 _BURST_GAP_SECONDS = 0.04
 _LONGEST_WAIT_SECONDS = 0.75
 
+_LEAST_SHARE_LEFT = 0.3  # so that work which runs over is not polled for without a pause
+
 
 def run_together(model: Model[Any], jobs: Sequence[Job]) -> None:
     """Advance the model once for all the jobs, and settle each one's future."""
@@ -41,14 +43,15 @@ class Background:
         self._jobs: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
         self._seconds_each = 0.0  # of a segment, in the last batch that had any
         self._submitted = self._finished = 0  # segments; each is counted by one thread
-        self._last_heard = 0.0
+        self._last_heard = self._began = 0.0
         self._thread = threading.Thread(target=self._work, name="background", daemon=True)
         self._thread.start()
 
     @property
     def seconds_left(self) -> float:
         """About how long all the work in hand will take."""
-        return (self._submitted - self._finished) * self._seconds_each
+        whole = (self._submitted - self._finished) * self._seconds_each
+        return max(whole - (time.monotonic() - self._began), whole * _LEAST_SHARE_LEFT)
 
     def expect_more(self) -> None:
         """A file's audio has come, so more of its segments may be about to."""
@@ -66,17 +69,18 @@ class Background:
         os.nice(_NICENESS)  # on Linux, of this thread alone
         while True:
             jobs = self._gather()
-            began = time.monotonic()
+            self._began = time.monotonic()
             run_together(self._model, [job for job in jobs if job])
             if segments := _closings(jobs):
-                self._seconds_each = (time.monotonic() - began) / segments
+                self._seconds_each = (time.monotonic() - self._began) / segments
                 self._finished += segments
             if None in jobs:
                 return
 
     def _gather(self) -> list[Job | None]:
         jobs = [self._jobs.get()]
-        deadline = time.monotonic() + _LONGEST_WAIT_SECONDS
+        self._began = time.monotonic()
+        deadline = self._began + _LONGEST_WAIT_SECONDS
         while None not in jobs and _closings(jobs) < self._segments_at_once:
             wait = min(deadline, self._last_heard + _BURST_GAP_SECONDS) - time.monotonic()
             if wait <= 0 and self._jobs.empty():

@@ -40,7 +40,12 @@ def prepare(
         model = write(checkpoint, spec)
         if build.precision == "int8":
             # The layers that read the spectrum and name the language are narrow and stay in floats.
-            quantize_rows(model, lambda weight: min(weight.shape) >= spec.width, weight_bits=8)
+            quantize_rows(
+                model,
+                lambda weight: min(weight.shape) >= spec.width,
+                weight_bits=8,
+                alone=name != DECODER,
+            )
         save(model, target / name)
     checkpoint.tokenizer.save(str(target / TOKENIZER), pretty=False)
     (target / PIECES).write_text(json.dumps([piece.hex() for piece in checkpoint.pieces]))

@@ -1,4 +1,4 @@
-"""Attention in floats."""
+"""Attention in floats. For the audio, `attention_int8` can stand in."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""Attention to the audio in integers, with the functions of `attention`, for one segment at a time.
+"""Attention to the audio in integers. All but `recall` take one segment at a time.
 
 Keys and values are centred on the segment's mean. That changes no share, since it moves all of a
 query's scores alike, and the many shares too small for a byte then fall to the mean value instead

@@ -13,7 +13,8 @@ import numpy as np
 from tritone.engine.audio import Floats
 from tritone.engine.families.whisper.encoder import Encoded
 from tritone.engine.families.whisper.graphs import MASKED, row_picker
-from tritone.engine.families.whisper.spec import DECODER, MEMORY, Spec
+from tritone.engine.families.whisper.memory import Memory
+from tritone.engine.families.whisper.spec import DECODER, Spec
 from tritone.engine.runtime import Array, Network, Resident, Runtime
 
 # Vector kernels sum a row's last few elements in another order. With rows padded to whole
@@ -36,45 +37,22 @@ class Prediction(NamedTuple):
 
 class Decoder:
     def __init__(self, folder: Path, spec: Spec, runtime: Runtime) -> None:
-        self._memory = Network(runtime, folder / MEMORY)
-        self._remembers_alone = spec.precision == "int8"
+        self.memory = Memory(folder, spec, runtime)
         self.step = Network(runtime, folder / DECODER)
         text = [f"text_{part}{index}" for index in range(spec.decoder_layers) for part in "kv"]
-        self.caches = [*self._memory.outputs, *text]
+        self.caches = [*self.memory.names, *text]
         types = self.step.input_types
         picker = row_picker({name: types[name] for name in self.caches})
         self.pick_rows = Network(runtime, picker.SerializeToString())
-        self.no_text = [np.zeros((1, spec.decoder_heads, 0, spec.head_width), spec.floats)] * len(text)
-
-    def remember(self, segments: Sequence[Encoded], length: int) -> list[Resident]:
-        """The audio's caches, with a row for each segment, padded to `length` positions."""
-        if not self._remembers_alone:
-            states = np.zeros((len(segments), length, segments[0].states.shape[1]), np.float32)
-            for row, each in enumerate(segments):
-                states[row, : len(each.states)] = each.states
-            return self._memory.run({"states": states}, fetch=0)[1]
-        caches: list[Array] = []
-        for row, each in enumerate(segments):
-            parts, _ = self._memory.run({"states": each.states[None]})
-            caches = caches or [
-                np.zeros(_padded(name, part.shape, len(segments), length), part.dtype)
-                for name, part in zip(self._memory.outputs, parts, strict=True)
-            ]
-            for cache, [part] in zip(caches, parts, strict=True):
-                cache[row][tuple(map(slice, part.shape))] = part
-        return caches
-
-
-def _padded(name: str, shape: Sequence[int], rows: int, length: int) -> list[int]:
-    positions_axis = {"keys": 3, "values": 2}.get(name.rpartition("_")[2])
-    return [rows, *(length if axis == positions_axis else size for axis, size in enumerate(shape) if axis)]
+        empty = np.zeros((1, spec.decoder_heads, 0, spec.head_width), spec.floats)
+        self.no_text = [empty] * len(text)
 
 
 class Batch:
     def __init__(self, decoder: Decoder, segments: Sequence[Encoded]) -> None:
         self._decoder = decoder
         length = -(-max(len(each.states) for each in segments) // _VECTOR) * _VECTOR
-        self._audio = decoder.remember(segments, length)
+        self._audio = decoder.memory.of(segments, length)
         self._audio_bias = np.full((len(segments), 1, 1, length), MASKED, np.float32)
         for row, each in enumerate(segments):
             self._audio_bias[row, 0, 0, : len(each.bias)] = each.bias

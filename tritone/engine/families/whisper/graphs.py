@@ -6,7 +6,7 @@ each token's position and whom it may attend to.
 """
 
 from collections.abc import Mapping
-from typing import Any
+from types import ModuleType
 
 import numpy as np
 import numpy.typing as npt
@@ -35,7 +35,9 @@ def encoder(weights: Checkpoint, spec: Spec) -> onnx.ModelProto:
     positions = net.input("positions", np.int64, ["S"])
     x = net.op("Add", x, net.embed(positions, "encoder.embed_positions.weight"))
     bias = net.float_input("bias", ["S", 1])
-    heads = _audio_attention(spec).EncoderHeads(net, weights.config["encoder_attention_heads"], bias)
+    heads = _audio_attention(spec).EncoderHeads(
+        net, weights.config["encoder_attention_heads"], bias
+    )
     for index in range(weights.config["encoder_layers"]):
         layer = f"encoder.layers.{index}"
         normed = net.norm(x, f"{layer}.self_attn_layer_norm")
@@ -48,7 +50,7 @@ def memory(weights: Checkpoint, spec: Spec) -> onnx.ModelProto:
     """states [B, S, width] give what each decoder layer keeps of the audio."""
     net = Layers(weights, spec)
     states = net.float_input("states", ["B", "S", spec.width])
-    outputs = {}
+    outputs: dict[str, str] = {}
     for index in range(spec.decoder_layers):
         name = f"decoder.layers.{index}.encoder_attn"
         keys, values = (net.project(states, name, part) for part in "kv")
@@ -127,7 +129,8 @@ def _likeliest(net: Layers, x: str) -> tuple[str, str]:
     rough = net.op("GatherElements", logits, candidates, axis=2)
     mended = net.op("Add", logprobs, net.op("Sub", exact, rough))
     gained = net.op("Sub", net.op("Exp", mended), net.op("Exp", logprobs))
-    total = net.op("Add", net.op("ReduceSum", gained, [2]), np.float32(1))
+    # In whole vectors, as Log rounds leftover elements differently and the batch would show.
+    total = net.op("Add", net.op("ReduceSum", gained, [2]), np.ones(CANDIDATES, np.float32))
     logprobs, order = net.ops("TopK", 2, net.op("Sub", mended, net.op("Log", total)), [CANDIDATES])
     return net.op("GatherElements", candidates, order, axis=2), logprobs
 
@@ -140,5 +143,5 @@ def row_picker(caches: Mapping[str, npt.DTypeLike]) -> onnx.ModelProto:
     return net.model({f"kept_{cache}": net.op("Gather", cache, rows) for cache in inputs})
 
 
-def _audio_attention(spec: Spec) -> Any:
+def _audio_attention(spec: Spec) -> ModuleType:
     return attention_int8 if spec.precision == "int8" else attention

@@ -37,8 +37,6 @@ _TELLING_PROBABILITY = 0.8
 _NO_SPEECH_PROBABILITY = 0.6
 _DOUBTFUL_LOGPROB = -1.0
 
-_SKIPPED_TOKENS = 4  # fewer are just the punctuation of a cut
-
 _CPU_CACHE_BYTES = 128 << 20  # for the audio's keys and values in one batch
 _GPU_CACHE_BYTES = 4 << 30
 _FINISHED_SHARE_WORTH_A_COPY = 0.25
@@ -82,7 +80,7 @@ class Whisper(WholeSegments[Listener]):
         for indices in self._batches(segments):
             hypotheses = self._read_batch([segments[index] for index in indices])
             answers.update(zip(indices, hypotheses, strict=True))
-        return [answers[index] for index in range(len(segments))]
+        return [self._without_gaps(each, answers[index]) for index, each in enumerate(segments)]
 
     def _batches(self, segments: Sequence[Segment[Listener]]) -> Iterator[list[int]]:
         """Group segments that are searched alike, and by length, keeping each stream's in order."""
@@ -122,23 +120,27 @@ class Whisper(WholeSegments[Listener]):
         _finish(batch, searches, width=segments[0].context.beam_size)
         del batch  # reading halves needs its memory
         hypotheses = map(_hypothesis, segments, searches, encoded, languages, openings)
-        return list(map(self._complete, segments, searches, hypotheses))
-
-    def _complete(self, segment: Segment[Listener], search: Search, whole: Hypothesis) -> Hypothesis:
-        if not segment.final:
-            return whole
         # Scripts that Whisper spells in bytes can take more tokens than the decoder has positions.
-        overflowed = len(search.best.columns) >= self._spec.max_tokens
-        if not overflowed and not halves.skips_speech(segment.frames, whole.tokens):
+        return [
+            self._read_halves(segment, hypothesis).joined
+            if segment.final and len(search.best.columns) >= self._spec.max_tokens
+            else hypothesis
+            for segment, search, hypothesis in zip(segments, searches, hypotheses, strict=True)
+        ]
+
+    def _without_gaps(self, segment: Segment[Listener], whole: Hypothesis) -> Hypothesis:
+        if not segment.final or not halves.skips_speech(segment.frames, whole.tokens):
             return whole
+        again = self._read_halves(segment, whole)
+        return again.joined if again.improves_on(whole) else whole
+
+    def _read_halves(self, segment: Segment[Listener], whole: Hypothesis) -> halves.Halves:
         cut = halves.quiet_middle(segment.frames)
         listener = replace(segment.context, language=whole.language, detects=False)
         first, second = self._read_batch(
             [Segment(listener, part, True, None) for part in np.split(segment.frames, [cut])]
         )
-        tokens = halves.join(first.tokens, second.tokens, cut)
-        found_more = len(tokens) >= len(whole.tokens) + _SKIPPED_TOKENS
-        return Hypothesis(tokens, whole.language) if overflowed or found_more else whole
+        return halves.Halves(first, second, cut)
 
     def _search(self, segment: Segment[Listener]) -> Search:
         budget = _SPARE_TOKENS + _TOKENS_PER_SECOND * len(segment.frames) // FRAME_RATE
