@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.engine.driver import DEFAULTS, MAX_STREAMS, Driver
 from tests.support.audio import CLIP_SENTENCES, RATE, plain, read, silence
+from tests.support.driver import DEFAULTS, MAX_STREAMS, Driver
 from tests.support.servers import MODELS, TINY
 from tritone.engine.families import FAMILIES, FAMILY_FILE
 from tritone.engine.families.seam import Step

@@ -9,9 +9,9 @@ import onnx
 import pytest
 from onnxruntime.quantization import QuantType, quantize_dynamic
 
-from tests.engine.driver import DEFAULTS, Driver
 from tests.engine.sherpa_funasr import Reference
 from tests.support.audio import CLIP_TEXT, RATE, plain, read, silence
+from tests.support.driver import DEFAULTS, Driver
 from tests.support.servers import MODELS
 from tritone.engine.errors import SetupError
 from tritone.engine.families import funasr, paraformer

@@ -4,9 +4,9 @@ import difflib
 
 import pytest
 
-from tests.engine.driver import Driver
 from tests.engine.test_families import SAMPLES
 from tests.support.audio import RATE, read
+from tests.support.driver import Driver
 from tritone.engine.families import family_of
 from tritone.engine.runtime import Runtime
 from tritone.node.hardware import choose_gpus

@@ -4,7 +4,7 @@ import re
 import pytest
 import sherpa_onnx
 
-from tests.engine.driver import MODELS, prepare
+from tests.support.driver import MODELS, prepare
 from tritone.engine.errors import SetupError
 from tritone.engine.families.seam import Build
 from tritone.engine.formatting import Formatter, punctuation

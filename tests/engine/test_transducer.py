@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sentencepiece import SentencePieceProcessor
 
-from tests.engine.driver import MAX_STREAMS, MODELS, Driver, prepare
 from tests.engine.sherpa_transducer import SEARCHES, Sherpa
 from tests.support.audio import RATE, read
+from tests.support.driver import MAX_STREAMS, MODELS, Driver, prepare
 from tritone.engine.families import transducer
 from tritone.engine.families.seam import Step
 from tritone.engine.families.transducer.spelling import Speller

@@ -8,8 +8,8 @@ import pytest
 from onnx.reference import ReferenceEvaluator
 from onnxruntime.quantization import quantize_dynamic
 
-from tests.engine.driver import MODELS, Driver, prepare
 from tests.support.audio import CLIP_TEXT, plain, read
+from tests.support.driver import MODELS, Driver, prepare
 from tritone.engine.errors import SetupError
 from tritone.engine.families import family_of, transducer
 from tritone.engine.families.seam import Build

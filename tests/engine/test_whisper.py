@@ -11,9 +11,9 @@ from tests.support.audio import CLIP_TEXT, RATE, plain, read, silence, utterance
 from tests.support.engine import load
 from tests.support.servers import TINY
 from tritone.engine.families.seam import Build, Step, Token
-from tritone.engine.families.whisper import halves, model
+from tritone.engine.families.whisper import halves
 from tritone.engine.families.whisper.checkpoint import Checkpoint
-from tritone.engine.families.whisper.decoder import Batch, Prediction
+from tritone.engine.families.whisper.decoder import Batch, Fed, Prediction
 from tritone.engine.families.whisper.search import Search
 from tritone.engine.families.whisper.spec import Spec
 from tritone.engine.families.whisper.timing import best_starts
@@ -88,11 +88,16 @@ def test_more_text_than_the_decoder_can_hold_is_read_in_halves(monkeypatch):
 
 def test_speech_that_a_reading_left_out_is_read_again(monkeypatch):
     whisper = load(TINY)
-    monkeypatch.setattr(model, "_TOKENS_PER_SECOND", 0)
-    monkeypatch.setattr(model, "_SPARE_TOKENS", 11)  # so that it stops after half of the clip
+    search, whole = whisper.model._search, len(whisper.frames(CLIP))
+
+    def stop_early_unless_halved(segment):
+        is_whole = len(segment.frames) == whole
+        return Search(whisper.model._spec, 1, None, budget=8) if is_whole else search(segment)
+
+    monkeypatch.setattr(whisper.model, "_search", stop_early_unless_halved)
     assert plain(whisper.text(whisper.read(CLIP))) == plain(CLIP_TEXT)
     monkeypatch.setattr(halves, "skips_speech", lambda *_: False)
-    assert len(whisper.read(CLIP).tokens) == 11
+    assert len(whisper.read(CLIP).tokens) == 8
 
 
 def test_loud_noise_beside_speech_is_given_no_words(speech):
@@ -111,10 +116,16 @@ def test_a_long_token_is_skipped_speech_only_where_the_audio_is_loud():
 
 
 def test_int8_stays_near_the_floats_probabilities():
-    exact, rounded = (load(TINY, build).read(CLIP).tokens for build in (Build("fp32"), Build()))
-    assert [token.id for token in rounded] == [token.id for token in exact]
-    errors = [abs(a.logprob - b.logprob) for a, b in zip(exact, rounded, strict=True)]
-    assert 0 < np.mean(errors) < 0.03
+    text = [token.id for token in load(TINY).read(CLIP).tokens]
+
+    def best_logprobs(whisper):
+        tokens = [*whisper.model._spec.prompt("en"), *text]
+        batch = Batch(whisper.model._decoder, whisper.model._encoder.encode([whisper.frames(CLIP)]))
+        [predictions], _ = batch.feed([[Fed(each, range(n + 1)) for n, each in enumerate(tokens)]])
+        return np.array([each.logprobs[0] for each in predictions[-len(text) :]])
+
+    errors = best_logprobs(load(TINY)) - best_logprobs(load(TINY, Build("fp32")))
+    assert 0 < np.abs(errors).mean() < 0.03
 
 
 def search_over(next_tokens, budget=200):

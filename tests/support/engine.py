@@ -3,8 +3,9 @@
 import json
 from functools import cache
 
+from tests.support.driver import Driver
 from tritone.engine.families import family_of
-from tritone.engine.families.seam import Build, Step
+from tritone.engine.families.seam import Build
 from tritone.engine.filterbank import FrameStream
 from tritone.engine.formatting import Formatter
 from tritone.engine.options import Options
@@ -14,30 +15,19 @@ from tritone.engine.stages.features import Features
 from tritone.engine.stages.offer import ModelOffer, Offer
 from tritone.engine.stages.recognizer import Recognizer
 from tritone.engine.voice import Silero
-from tritone.engine.words import group_words, join_words
 from tritone.node.prepare import prepare_model, prepare_voice_detector
 
 
-class Loaded:
+class Loaded(Driver):
     def __init__(self, source, build=Build()):  # noqa: B008
-        prepared = prepare_model(str(source), build)
-        family = family_of(prepared.folder)
-        self.traits = prepared.traits
-        self.vocabulary = family.vocabulary(prepared.folder)
-        self.model = family.load(prepared.folder, Runtime())
+        folder = prepare_model(str(source), build).folder
+        super().__init__(family_of(folder), folder, Runtime())
 
     def frames(self, samples):
         return FrameStream(self.traits.filterbank).push(samples, last=True)
 
     def read(self, samples, **options):
-        state = self.model.open(Options.parse(options))
-        [hypothesis] = self.model.advance([Step(state, self.frames(samples), last=True)])
-        self.model.close(state)
-        return hypothesis
-
-    def text(self, hypothesis):
-        pieces = self.vocabulary.pieces([token.id for token in hypothesis.tokens])
-        return join_words(group_words(hypothesis.tokens, pieces))
+        return self.alone(samples, Options.parse(options))
 
 
 load = cache(Loaded)

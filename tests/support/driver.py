@@ -15,6 +15,7 @@ from tritone.node.prepare import prepare_model
 
 DEFAULTS = Options()
 MAX_STREAMS = 8
+SMALL = Runtime(max_streams=MAX_STREAMS, max_batch_size=4)
 
 
 def prepare(family, source, target, precision="fp32"):
@@ -25,11 +26,11 @@ def prepare(family, source, target, precision="fp32"):
 
 
 class Driver:
-    def __init__(self, family, folder):
+    def __init__(self, family, folder, runtime=SMALL):
         self.folder = folder
         self.traits = family.traits(folder)
         self.vocabulary = family.vocabulary(folder)
-        self.model = family.load(folder, Runtime(max_streams=MAX_STREAMS, max_batch_size=4))
+        self.model = family.load(folder, runtime)
 
     @classmethod
     def of(cls, model, precision="fp32"):
