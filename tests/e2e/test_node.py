@@ -1,6 +1,8 @@
 """A node's life: starting with no network, recovering, draining, and leaving nothing behind."""
 
 import signal
+import urllib.request
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +24,12 @@ def shared_memory(node):
 
 def running(processes):
     return [each for each in processes if each.is_running() and each.status() != "zombie"]
+
+
+def metrics(node):
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with direct.open(f"http://{node.metrics}/metrics") as response:
+        return response.read().decode()
 
 
 def refuses_streams(node):
@@ -49,6 +57,21 @@ def test_it_starts_without_a_network_and_drains_without_a_trace(server):
         assert plain(text).count(plain(CLIP_TEXT)[-1]) == 10
         assert node.process.wait(30) == 0
     assert (running(processes), regions()) == ([], [])
+
+
+def test_a_drain_waits_for_a_stream_whose_first_request_is_under_way():
+    speech = np.concatenate([CLIP, silence(1)] * 12)
+    with Node("--drain-seconds=60") as node, ThreadPoolExecutor() as caller:
+        start = {"sequence_id": 1, "sequence_start": True}
+        first = caller.submit(infer, node.grpc, "streaming_asr", speech, **start)
+        wait_until(lambda: "tritone_node_admitted_streams 1" in metrics(node), 30, "the stream")
+        node.process.send_signal(signal.SIGTERM)
+        first.result()
+        [text], _ = infer(
+            node.grpc, "streaming_asr", silence(0.1), sequence_id=1, sequence_end=True
+        )
+        assert plain(text).count(plain(CLIP_TEXT)[-1]) == 12
+        assert node.process.wait(30) == 0
 
 
 def test_it_recovers_from_a_dead_stub_and_triton_dies_with_it():

@@ -1,8 +1,8 @@
 """int8 matrix products in which a row's result ignores the other rows of its batch.
 
 ONNX Runtime's own dynamic quantization spans the batch with one scale, so one caller's audio
-would change another's text. Here each row is divided by its own largest magnitude, multiplied in
-integers, which is exact, and scaled back.
+would change another's text. So where callers share a batch, each row is divided by its own largest
+magnitude, multiplied in integers, which is exact, and scaled back.
 """
 
 from collections.abc import Callable

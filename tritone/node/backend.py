@@ -36,6 +36,20 @@ Answer = TypeVar("Answer")
 _encode = msgspec.msgpack.Encoder().encode
 
 
+class _Gauge:
+    """Models that use the same name add to the same gauge."""
+
+    def __init__(self, name: str, description: str) -> None:
+        kind = pb.MetricFamily.GAUGE
+        self._family = pb.MetricFamily(name=name, description=description, kind=kind)
+        self._metric, self._reported = self._family.Metric(labels={}), 0
+
+    def report(self, value: int) -> None:
+        if value != self._reported:
+            self._metric.increment(value - self._reported)
+            self._reported = value
+
+
 class _Adapter:
     def initialize(self, args: dict[str, str]) -> None:
         config = json.loads(args["model_config"])
@@ -58,9 +72,11 @@ class FeaturesAdapter(_Adapter):
         super().initialize(args)
         offer = msgspec.json.decode(self.parameters["offer"], type=Offer)
         self._stage = Features(self.traits, Silero(self.folder / layout.VOICE), offer)
+        self._streams = _Gauge(layout.ADMITTED_METRIC, "Streams whose end has yet to come in")
 
     def execute(self, requests: Sequence[Request]) -> list[Response]:
         answers = _by_request(self._stage.process, list(map(self._chunks, requests)))
+        self._streams.report(self._stage.open_streams)
         return [_pass_on("SEGMENTS", rows) for rows in answers]
 
     def _chunks(self, request: Request) -> list[Chunk]:
@@ -115,18 +131,11 @@ class DetokenizerAdapter(_Adapter):
         formatter = Formatter(punctuation if punctuation.exists() else None, self.traits.punctuates)
         self._stage = Detokenizer(self.family.vocabulary(self.model), formatter)
         self._read = partial(_received, "HYPOTHESES", msgspec.msgpack.Decoder(Hypotheses))
-        # A drain waits for this count, so the last stage keeps it: only here has a stream ended.
-        self._metrics = pb.MetricFamily(
-            name=layout.STREAMS_METRIC, description="Open streams", kind=pb.MetricFamily.GAUGE
-        )
-        self._open_streams = self._metrics.Metric(labels={})
-        self._reported = 0
+        self._streams = _Gauge(layout.STREAMS_METRIC, "Streams whose end has yet to be answered")
 
     def execute(self, requests: Sequence[Request]) -> list[Response]:
         answers = _by_request(self._stage.process, list(map(self._read, requests)))
-        if change := self._stage.open_streams - self._reported:
-            self._open_streams.increment(change)
-            self._reported += change
+        self._streams.report(self._stage.open_streams)
         return list(map(_respond, answers))
 
 

@@ -10,4 +10,7 @@ PUNCTUATION = "punctuation"
 # While this file lies in a features stage's version folder, the stage refuses new callers.
 DRAINING = "draining"
 
+# The first stage's count and the last one's. Between them, a stream's first or last request is
+# still being worked on.
+ADMITTED_METRIC = "tritone_node_admitted_streams"
 STREAMS_METRIC = "tritone_node_streams"

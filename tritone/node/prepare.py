@@ -86,7 +86,9 @@ def prepare_voice_detector(local: Path | None) -> Path:
         try:
             onnx.save(voice_graph.rebuild(onnx.load(published)), target / _VOICE)
             VoiceDetector(Silero(target / _VOICE)).judge(np.zeros((1, WINDOW), np.float32))
-        except Exception:
+        except Exception as error:
+            if not local or isinstance(error, OSError):
+                raise
             wanted = Path(_SILERO_MEMBER).name
             raise SetupError(f"--vad-model cannot be used: it is not Silero's {wanted}") from None
 

@@ -118,10 +118,9 @@ class Node:
         url = f"http://{self.ports.local(self.ports.metrics_port)}/metrics"
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         with suppress(OSError), direct.open(url, timeout=2) as response:
-            if match := re.search(
-                rf"^{layout.STREAMS_METRIC} (\d+)", response.read().decode(), re.M
-            ):
-                return int(match[1]) > 0
+            gauges = rf"^(?:{layout.ADMITTED_METRIC}|{layout.STREAMS_METRIC}) (\d+)"
+            if counts := re.findall(gauges, response.read().decode(), re.M):
+                return any(map(int, counts))
         # No answer does not mean no streams, as long as the models still run.
         return bool(self._stubs) and all(map(_is_running, self._stubs))
 

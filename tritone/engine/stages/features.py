@@ -59,6 +59,10 @@ class Features:
         self._traits, self._silero, self._offer, self._clock = traits, silero, offer, clock
         self._streams = Streams[_Stream](clock=clock)
 
+    @property
+    def open_streams(self) -> int:
+        return len(self._streams)
+
     def process(self, chunks: Sequence[Chunk]) -> list[Segments]:
         self._streams.expire()
         return [self._answer(chunk) for chunk in chunks]

@@ -57,6 +57,7 @@ class Encoder:
         if self._batches:
             return self._encode_together(segments)
         # One segment fills a core, and alone it is neither padded nor swayed by its companions.
+        # The int8 graph counts on that: its scales span the whole call.
         return [encoded for frames in segments for encoded in self._encode_together([frames])]
 
     def _encode_together(self, segments: Sequence[Frames]) -> list[Encoded]:

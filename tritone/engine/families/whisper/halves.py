@@ -36,7 +36,8 @@ class Halves(NamedTuple):
     def improves_on(self, whole: Hypothesis) -> bool:
         parts = self.first.tokens, self.second.tokens
         return sum(map(len, parts)) >= len(whole.tokens) + _SKIPPED_TOKENS and all(
-            sum(token.logprob or 0 for token in part) >= _SURE_LOGPROB * len(part) for part in parts
+            part and sum(token.logprob or 0 for token in part) >= _SURE_LOGPROB * len(part)
+            for part in parts
         )
 
 
