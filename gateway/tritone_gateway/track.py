@@ -18,6 +18,7 @@ from tritone_gateway.tape import Request, Tape
 # Seconds of closed segments that wait in a node's background. More of them make fuller batches.
 _NODE_PENDING_S = 200.0  # shared among its streams
 _LEAST_PENDING_S = 75.0  # for each
+_LONG_BACKLOG_S = 8.0  # of the node's time; a shutdown could not wait for much more
 _TAPE_BEYOND_PENDING_S = 35.0  # silence piles up on the tape too, behind a pending segment
 _MOST_REPLAYS = 3  # of the same audio, which may be what kills the nodes
 
@@ -133,7 +134,8 @@ class Track:
 
     def _must_wait(self, sent: Request) -> bool:
         assert self._lease
-        most = max(_LEAST_PENDING_S, _NODE_PENDING_S / max(1, self._lease.node.occupancy.streams))
+        share = _NODE_PENDING_S / max(1, self._lease.node.occupancy.streams)
+        most = max(_LEAST_PENDING_S, share if self._backlog < _LONG_BACKLOG_S else 0)
         if sent.closes or len(self._tape) > (most + _TAPE_BEYOND_PENDING_S) * SAMPLE_RATE:
             return self.pending > 0
         return self.pending > most
