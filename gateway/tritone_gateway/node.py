@@ -76,6 +76,11 @@ class Node:
         return self.info.get("final_model") is not None
 
     @property
+    def files_hold_up_others(self) -> bool:
+        """A streaming model has no background: a whole batch waits for its longest request."""
+        return bool(self.info.get("chunked")) and self.occupancy.streams > 1
+
+    @property
     def _succeeded(self) -> float:
         """One pass can hang while the other goes on answering."""
         return min(self._first_passed, self._second_passed if self.has_second_pass else math.inf)

@@ -47,10 +47,10 @@ class Tape:
             self._cuts_played -= 1
         self._cuts.append((self._stop, closes))
 
-    def play(self) -> Request:
+    def play(self, most: int = MAX_REQUEST_SAMPLES) -> Request:
         """The next request, which may be empty. It never runs past a cut."""
         first, closes = self._played, None
-        stop = min(first + MAX_REQUEST_SAMPLES, self._stop)
+        stop = min(first + most, self._stop)
         if self._cuts_played < len(self._cuts) and self._cuts[self._cuts_played][0] <= stop:
             stop, closes = self._cuts[self._cuts_played]
             self._cuts_played += 1

@@ -13,13 +13,14 @@ from tritone_gateway.cluster import Cluster, no_node
 from tritone_gateway.dialects.seam import Progress
 from tritone_gateway.node import Lease, Node, is_node_fault
 from tritone_gateway.second_pass import Draft
-from tritone_gateway.tape import Request, Tape
+from tritone_gateway.tape import MAX_REQUEST_SAMPLES, Request, Tape
 
 # Seconds of closed segments that wait in a node's background. More of them make fuller batches.
 _NODE_PENDING_S = 200.0  # shared among its streams
 _LEAST_PENDING_S = 75.0  # for each
 _LONG_BACKLOG_S = 8.0  # of the node's time; a shutdown could not wait for much more
 _TAPE_BEYOND_PENDING_S = 35.0  # silence piles up on the tape too, behind a pending segment
+_BRIEF_REQUEST_SAMPLES = SAMPLE_RATE
 _MOST_REPLAYS = 3  # of the same audio, which may be what kills the nodes
 
 Emit = Callable[[Partial | Final | Draft | Progress], Awaitable[None]]
@@ -123,7 +124,9 @@ class Track:
 
     async def _play_out(self, background: bool) -> None:
         while True:
-            request = self._tape.play()
+            assert self._lease
+            brief = background and self._lease.node.files_hold_up_others
+            request = self._tape.play(_BRIEF_REQUEST_SAMPLES if brief else MAX_REQUEST_SAMPLES)
             # A foreground request would block the recognizer until the background is done.
             await self._send(request, background or self.pending > 0)
             while self._must_wait(request):

@@ -28,6 +28,13 @@ def test_a_replay_starts_at_the_resume_point_and_repeats_the_cuts_after_it():
     assert replay == [(150, 50, "idle"), (200, 50, None)]
 
 
+def test_a_cut_comes_with_the_last_of_several_brief_requests():
+    tape = Tape()
+    tape.record(ramp(0, 250), "end")
+    played = [(len(each.samples), each.closes) for each in map(tape.play, [100] * 3)]
+    assert (played, tape.played_out) == ([(100, None), (100, None), (50, "end")], True)
+
+
 def test_cuts_without_audio_between_them_do_not_pile_up():
     tape = Tape()
     tape.record(ramp(0, 100))

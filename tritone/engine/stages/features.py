@@ -101,6 +101,7 @@ class Features:
         }
         if chunk.start:
             status |= self._offer.greeting(stream.options)
+            status["node"]["chunked"] = self._traits.chunk_samples is not None
         options = stream.options if chunk.start else None
         envelope = Envelope(chunk.stream, chunk.start, chunk.end, options)
         resume = stream.segmenter.resume
