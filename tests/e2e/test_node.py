@@ -3,6 +3,7 @@
 import signal
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -44,34 +45,22 @@ def refuses_streams(node):
 def test_it_starts_without_a_network_and_drains_without_a_trace(server):
     nowhere = f"http://127.0.0.1:{free_ports(1)[0]}"  # `server` has warmed the cache
     env = {"HF_ENDPOINT": nowhere, "PIP_INDEX_URL": nowhere, "HF_HOME": "/nonexistent"}
-    with Node("--drain-seconds=60", env=env) as node:
+    # So much that the recognizer is still reading long after the first stage has passed it on.
+    speech = np.concatenate([silence(1), CLIP] * 9)
+    with Node("--drain-seconds=60", env=env) as node, ThreadPoolExecutor() as caller:
         processes, regions = node.tree, shared_memory(node)
         assert regions()
-        infer(node.grpc, "streaming_asr", CLIP[:80_000], sequence_id=1, sequence_start=True)
+        send = partial(infer, node.grpc, "streaming_asr", speech, sequence_id=1)
+        first = caller.submit(send, sequence_start=True)
+        wait_until(lambda: "tritone_node_admitted_streams 1" in metrics(node), 30, "the stream")
         node.process.send_signal(signal.SIGINT)
+        first.result()
         wait_until(lambda: refuses_streams(node), 10, "the drain")
         assert run_tritone("probe", "--triton", node.grpc).returncode == 1
-        # So much that the recognizer is still reading long after the first stage has seen the end.
-        rest = np.concatenate([CLIP[80_000:], *[silence(1), CLIP] * 9])
-        [text], _ = infer(node.grpc, "streaming_asr", rest, sequence_id=1, sequence_end=True)
-        assert plain(text).count(plain(CLIP_TEXT)[-1]) == 10
+        [text], _ = send(sequence_end=True)
+        assert plain(text).count(plain(CLIP_TEXT)[-1]) == 18
         assert node.process.wait(30) == 0
     assert (running(processes), regions()) == ([], [])
-
-
-def test_a_drain_waits_for_a_stream_whose_first_request_is_under_way():
-    speech = np.concatenate([CLIP, silence(1)] * 12)
-    with Node("--drain-seconds=60") as node, ThreadPoolExecutor() as caller:
-        start = {"sequence_id": 1, "sequence_start": True}
-        first = caller.submit(infer, node.grpc, "streaming_asr", speech, **start)
-        wait_until(lambda: "tritone_node_admitted_streams 1" in metrics(node), 30, "the stream")
-        node.process.send_signal(signal.SIGTERM)
-        first.result()
-        [text], _ = infer(
-            node.grpc, "streaming_asr", silence(0.1), sequence_id=1, sequence_end=True
-        )
-        assert plain(text).count(plain(CLIP_TEXT)[-1]) == 12
-        assert node.process.wait(30) == 0
 
 
 def test_it_recovers_from_a_dead_stub_and_triton_dies_with_it():
