@@ -1,16 +1,17 @@
 """A node's life: starting with no network, recovering, draining, and leaving nothing behind."""
 
 import signal
-import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import psutil
 import pytest
 from tritonclient.utils import InferenceServerException
 
+from tests.e2e.calls import metric
 from tests.support.audio import CLIP_TEXT, plain, read, silence
 from tests.support.servers import MODELS, Node, free_ports, run_tritone, wait_until
 from tests.support.triton import infer
@@ -25,12 +26,6 @@ def shared_memory(node):
 
 def running(processes):
     return [each for each in processes if each.is_running() and each.status() != "zombie"]
-
-
-def metrics(node):
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with direct.open(f"http://{node.metrics}/metrics") as response:
-        return response.read().decode()
 
 
 def refuses_streams(node):
@@ -52,13 +47,14 @@ def test_it_starts_without_a_network_and_drains_without_a_trace(server):
         assert regions()
         send = partial(infer, node.grpc, "streaming_asr", speech, sequence_id=1)
         first = caller.submit(send, sequence_start=True)
-        wait_until(lambda: "tritone_node_admitted_streams 1" in metrics(node), 30, "the stream")
+        triton = SimpleNamespace(url=f"http://{node.metrics}")
+        wait_until(lambda: metric(triton, "tritone_node_admitted_streams") == 1, 30, "the stream")
         node.process.send_signal(signal.SIGINT)
         first.result()
         wait_until(lambda: refuses_streams(node), 10, "the drain")
         assert run_tritone("probe", "--triton", node.grpc).returncode == 1
         [text], _ = send(sequence_end=True)
-        assert plain(text).count(plain(CLIP_TEXT)[-1]) == 18
+        assert plain(text) == plain(CLIP_TEXT) * 18
         assert node.process.wait(30) == 0
     assert (running(processes), regions()) == ([], [])
 

@@ -15,6 +15,14 @@ from tritone.engine.errors import SetupError
 Array = npt.NDArray[Any]
 Resident = Any  # an ort.OrtValue: a tensor that stays on the device between calls
 
+DTYPES: dict[str, npt.DTypeLike] = {
+    "tensor(float)": np.float32,
+    "tensor(float16)": np.float16,
+    "tensor(int8)": np.int8,
+    "tensor(int32)": np.int32,
+    "tensor(int64)": np.int64,
+}
+
 _ERRORS_ONLY = 3
 # cuDNN's attention plans anew for each length, and the memory-efficient kernel gives wrong results
 # for values narrower than their keys, as Whisper's are.
@@ -82,9 +90,8 @@ class Network:
         self.outputs = [output.name for output in self._session.get_outputs()]
 
     @property
-    def input_types(self) -> dict[str, np.dtype[Any]]:
-        names = {each.name: each.type[len("tensor(") : -1] for each in self._session.get_inputs()}
-        return {name: np.dtype("float32" if t == "float" else t) for name, t in names.items()}
+    def input_types(self) -> dict[str, npt.DTypeLike]:
+        return {each.name: DTYPES[each.type] for each in self._session.get_inputs()}
 
     def run(
         self, inputs: Mapping[str, Array | Resident], fetch: int | None = None

@@ -17,18 +17,12 @@ from onnx import TensorProto, helper, numpy_helper
 
 from tritone.engine.errors import Refusal, SetupError
 from tritone.engine.families.seam import Step
-from tritone.engine.runtime import Array, Runtime
+from tritone.engine.runtime import DTYPES, Array, Runtime
 
 _POOL, _UPDATED = "pool/", "updated/"
 _READ, _WRITE = "slots/read", "slots/write"
 _ZEROS = 0  # the row that is never written
 _SCRATCH = 1  # and the one that is never read
-_TYPES = {
-    "tensor(float)": np.float32,
-    "tensor(float16)": np.float16,
-    "tensor(int32)": np.int32,
-    "tensor(int64)": np.int64,
-}
 
 
 @dataclass(eq=False)
@@ -56,7 +50,7 @@ class SlotPool:
         self._pools = []  # on the CPU, the binding does not keep their memory alive
         for state in self._session.get_inputs():
             if state.name.startswith(_POOL):
-                zeros = np.zeros((runtime.max_streams + 2, *state.shape[1:]), _TYPES[state.type])
+                zeros = np.zeros((runtime.max_streams + 2, *state.shape[1:]), DTYPES[state.type])
                 pool = ort.OrtValue.ortvalue_from_numpy(zeros, *runtime.device)
                 self._binding.bind_ortvalue_input(state.name, pool)
                 self._binding.bind_ortvalue_output(_UPDATED + state.name, pool)

@@ -44,8 +44,7 @@ class Decoder:
         types = self.step.input_types
         picker = row_picker({name: types[name] for name in self.caches})
         self.pick_rows = Network(runtime, picker.SerializeToString())
-        empty = np.zeros((1, spec.decoder_heads, 0, spec.head_width), spec.floats)
-        self.no_text = [empty] * len(text)
+        self.no_text = np.zeros((1, spec.decoder_heads, 0, spec.head_width), spec.floats)
 
 
 class Batch:
@@ -60,8 +59,8 @@ class Batch:
 
     def forget_text(self) -> None:
         self.columns = 0
-        rows = len(self._audio_bias)
-        self._text: list[Resident] = [each.repeat(rows, axis=0) for each in self._decoder.no_text]
+        empty = self._decoder.no_text.repeat(len(self._audio_bias), axis=0)
+        self._text: list[Resident] = [empty] * (len(self._decoder.caches) - len(self._audio))
 
     def feed(
         self, rows: Sequence[Sequence[Fed]], width: int = 0
