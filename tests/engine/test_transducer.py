@@ -17,7 +17,8 @@ from tritone.engine.options import Options
 from tritone.engine.symbols import BYTE_ALPHABET, read_symbols
 
 KINDS = ["zipformer", "zipformer-offline"]
-VOICE = read()
+# With random weights, two beams tie at full volume and the processor's rounding picks the winner.
+VOICE = 0.8 * read()
 CLIPS = [VOICE, VOICE[9000:50000], 0.3 * VOICE[::-1], VOICE[20000:29000]]
 
 
@@ -126,7 +127,7 @@ def test_silence_of_any_length_gives_no_tokens(load, kind, samples):
 def test_the_longest_segment_of_a_non_streaming_model_can_be_read(load):
     driver = load("zipformer-offline")
     seconds = driver.traits.longest_segment_seconds
-    assert driver.alone(np.resize(VOICE, seconds * RATE)).tokens[-1].start > seconds - 3
+    assert driver.alone(np.resize(read(), seconds * RATE)).tokens[-1].start > seconds - 3
 
 
 def test_traits_say_when_a_chunk_is_read(load):
