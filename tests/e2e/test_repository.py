@@ -1,47 +1,48 @@
 """A folder written by `tritone repository`, in a tritonserver that Tritone did not start."""
 
-import os
-import subprocess
-from contextlib import contextmanager
+import json
+import tarfile
+from difflib import SequenceMatcher
+from pathlib import Path
 
-import tritonclient.grpc
-from tritonclient.utils import InferenceServerException
+import pytest
 
 from tests.support.audio import CLIP_TEXT, plain, read
-from tests.support.servers import MODELS, TINY, free_ports, run_tritone, wait_until
+from tests.support.servers import MODELS, TINY, run_tritone
+from tests.support.stored import hear, stock_triton
 from tests.support.triton import infer
-from tritone.node.launch import Launcher, scratch_folder
-from tritone.node.settings import Ports
+from tritone.engine.families import FAMILIES, FAMILY_FILE
+from tritone.node.layout import FORMAT
+
+FORMATS = Path(__file__).parent.parent / "formats"
+STORED = [
+    (format, name, heard)
+    for format in range(1, FORMAT + 1)
+    for name, heard in json.loads((FORMATS / f"{format}/heard.json").read_bytes()).items()
+]
 
 
-@contextmanager
-def stock_triton(repository):
-    """Yields the process and its address. It has no model cache and no hub."""
-    ports = Ports("127.0.0.1", *free_ports(3))
-    with scratch_folder() as scratch:
-        launcher = Launcher(scratch)
-        nothing = {
-            "TRITONE_CACHE": "/nonexistent",
-            "HF_HUB_OFFLINE": "1",
-            "HF_HOME": "/nonexistent",
-        }
-        triton = subprocess.Popen(
-            launcher.command(repository, ports),
-            env=os.environ | launcher.environment | nothing,
-            start_new_session=True,
-        )
-        try:
-            yield triton, ports.local(ports.grpc_port)
-        finally:
-            launcher.kill(triton)
+@pytest.fixture(scope="module")
+def stored(tmp_path_factory):
+    """Each format's repositories, as scripts/store_format.py had its release write them."""
+    folder = tmp_path_factory.mktemp("formats")
+    for format in range(1, FORMAT + 1):
+        with tarfile.open(FORMATS / f"{format}/repositories.tar.xz") as archive:
+            archive.extractall(folder / str(format), filter="data")
+    return folder
 
 
-def is_ready(address):
-    try:
-        with tritonclient.grpc.InferenceServerClient(address) as client:
-            return client.is_server_ready()
-    except InferenceServerException:
-        return False
+def test_every_family_has_been_stored(stored):
+    assert {path.read_text() for path in stored.rglob(FAMILY_FILE)} == set(FAMILIES)
+
+
+@pytest.mark.parametrize(("format", "name", "then"), STORED, ids=[f"{a}-{b}" for a, b, _ in STORED])
+def test_a_stored_repository_says_what_its_release_said(stored, format, name, then):
+    with stock_triton(stored / str(format) / name) as (_, address):
+        now = hear(address)
+    # Random weights make close calls, which another processor may round the other way.
+    for ensemble, text in then.items():
+        assert SequenceMatcher(None, text, now[ensemble]).ratio() > 0.8, now
 
 
 def test_a_moved_repository_serves_both_of_its_models(tmp_path):
@@ -57,8 +58,7 @@ def test_a_moved_repository_serves_both_of_its_models(tmp_path):
     repository = (tmp_path / "written").rename(tmp_path / "moved")
     assert not any(path.is_symlink() for path in repository.rglob("*"))
     with stock_triton(repository) as (_, address):
-        wait_until(lambda: is_ready(address), 120, "Triton")
-        assert plain(infer(address, "offline_asr", read())[0][0]) == plain(CLIP_TEXT)
+        assert plain(hear(address, seconds=8)["offline_asr"]) == plain(CLIP_TEXT)
         sequence = {"sequence_id": 1, "sequence_start": True, "sequence_end": True}
         [text], result = infer(address, "streaming_asr", read(), **sequence)
         assert text and result["node"]["final_model"] == TINY
@@ -68,10 +68,10 @@ def test_a_repository_of_a_later_format_is_refused_with_advice(tmp_path, capfd):
     flags = ["--model", MODELS / "zipformer", "--device=cpu", "--instances=1"]
     assert run_tritone("repository", tmp_path, *flags).returncode == 0
     config = tmp_path / "asr_features/config.pbtxt"
-    config.write_text(config.read_text().replace('string_value: "1"', 'string_value: "99"'))
+    config.write_text(config.read_text().replace(f'string_value: "{FORMAT}"', 'string_value: "99"'))
     with stock_triton(tmp_path) as (triton, _):
         assert triton.wait(120) != 0
-    assert "reads repositories of format 1, not 99: upgrade it" in "".join(capfd.readouterr())
+    assert f"up to format {FORMAT}, not 99: upgrade it" in "".join(capfd.readouterr())
 
 
 def test_a_folder_that_holds_something_is_left_alone(tmp_path):

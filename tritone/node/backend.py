@@ -15,7 +15,7 @@ import numpy as np
 import triton_python_backend_utils as pb
 
 from tritone.engine.audio import NO_SAMPLES
-from tritone.engine.errors import Refusal, SetupError
+from tritone.engine.errors import Refusal
 from tritone.engine.families import family_of
 from tritone.engine.formatting import Formatter
 from tritone.engine.runtime import Runtime
@@ -54,11 +54,7 @@ class _Adapter:
     def initialize(self, args: dict[str, str]) -> None:
         config = json.loads(args["model_config"])
         self.parameters = {key: each["string_value"] for key, each in config["parameters"].items()}
-        if self.parameters.get("format") != str(layout.FORMAT):
-            raise SetupError(
-                f"this Tritone reads repositories of format {layout.FORMAT}, not "
-                f"{self.parameters.get('format')}: upgrade it, or run `tritone repository` again"
-            )
+        layout.check_format(self.parameters.get("format"))
         self.folder = Path(args["model_repository"], args["model_version"])
         self.model = self.folder / layout.MODEL
         self.family = family_of(self.model)

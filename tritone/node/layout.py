@@ -1,5 +1,7 @@
 """What a written repository holds. Users store these, so a change here needs a new format."""
 
+from tritone.engine.errors import SetupError
+
 FORMAT = 1
 
 # Inside a stage's version folder.
@@ -14,3 +16,14 @@ DRAINING = "draining"
 # still being worked on.
 ADMITTED_METRIC = "tritone_node_admitted_streams"
 STREAMS_METRIC = "tritone_node_streams"
+
+
+def check_format(stored: str | None) -> None:
+    """Every release reads its own format and all earlier ones."""
+    if stored is None:
+        raise SetupError("this folder is only a template: write one with `tritone repository`")
+    if stored not in map(str, range(1, FORMAT + 1)):
+        raise SetupError(
+            f"this Tritone reads repositories up to format {FORMAT}, not {stored}: "
+            "upgrade it, or run `tritone repository` again"
+        )
