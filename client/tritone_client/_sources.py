@@ -16,8 +16,8 @@ import numpy as np
 import numpy.typing as npt
 
 from tritone_client._audio import SAMPLE_RATE, AudioError, AudioFile, AudioFormat, Samples
-from tritone_client._audio.format import check_finite
 from tritone_client._audio.pcm import to_floats, to_s16le
+from tritone_client._audio.scaling import Scaler
 from tritone_client._microphone import Microphone
 
 Chunk: TypeAlias = bytes | bytearray | memoryview | npt.NDArray[Any]
@@ -55,7 +55,7 @@ async def open_source(audio: Audio, format: AudioFormat, is_raw: bool, realtime:
     return Source(format, _in_thread(iter(audio)))
 
 
-def to_bytes(chunk: Chunk, format: AudioFormat) -> bytes:
+def to_bytes(chunk: Chunk, format: AudioFormat, scaler: Scaler) -> bytes:
     """Bytes are taken to be in `format`. An array is [samples] or [samples, channels]."""
     if not isinstance(chunk, np.ndarray):
         return memoryview(chunk).tobytes()
@@ -65,8 +65,9 @@ def to_bytes(chunk: Chunk, format: AudioFormat) -> bytes:
         raise AudioError(f"the array must be [samples, {format.channels}], not {list(chunk.shape)}")
     if chunk.dtype.kind != "f" and chunk.dtype.name not in ("uint8", "int16", "int32"):
         raise AudioError(f"the array must hold floats, int16, int32 or uint8, not {chunk.dtype}")
-    samples = to_floats(chunk)
-    check_finite(samples)
+    samples = to_floats(chunk).reshape(-1, format.channels)
+    if chunk.dtype.kind == "f":
+        samples = scaler.scale(samples)
     return to_s16le(samples) if format.encoding == "s16le" else samples.astype("<f4").tobytes()
 
 

@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Iterator
 from typing import Self
 
 from tritone_client._audio import AudioError, AudioFormat
+from tritone_client._audio.scaling import Scaler
 from tritone_client._events import Done, Event, Ready, TritoneError
 from tritone_client._link import Link
 from tritone_client._sources import Chunk, Source, to_bytes
@@ -24,6 +25,7 @@ class AsyncStream:
         self.expected_duration = source.duration if source else None  # if a recording tells
         self._link = link
         self._format = format
+        self._scaler = Scaler()
         self._events: asyncio.Queue[Event | None] = asyncio.Queue()
         self._ended = False
         self._failure: Exception | None = None
@@ -36,7 +38,7 @@ class AsyncStream:
         """Bytes in the stream's encoding, or an array. Waits while the server is behind."""
         self._check_open()
         with explaining_audio():
-            await self._link.send(to_bytes(audio, self._format))
+            await self._link.send(to_bytes(audio, self._format, self._scaler))
 
     async def finalize(self, id: str | int | None = None) -> None:
         """Close the open segment now. Its Final, if any, is followed by Finalized with this id."""

@@ -13,7 +13,7 @@ from tritone_client._audio.pcm import to_s16le
 RATE = 16_000
 
 
-class _Pipe:
+class Unseekable:
     """Cannot seek, so a muxer writes as it does for a live stream."""
 
     def __init__(self):
@@ -34,7 +34,7 @@ def encode(
     channels = av.AudioLayout(layout).nb_channels
     samples = np.broadcast_to(samples, (channels, samples.shape[-1]))
     resampled = np.ascontiguousarray(soxr.resample(samples.T.copy(), RATE, rate))
-    target = _Pipe() if live else io.BytesIO()
+    target = Unseekable() if live else io.BytesIO()
     with av.open(target, "w", format=muxer, container_options=options) as container:
         pictures = video and container.add_stream(video, rate=25, width=64, height=48)
         track = container.add_stream(codec, rate=rate, layout=layout, options={"strict": "-2"})

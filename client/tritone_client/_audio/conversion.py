@@ -5,6 +5,7 @@ from fractions import Fraction
 import numpy as np
 import soxr
 
+from tritone_client._audio.downmix import Downmix
 from tritone_client._audio.format import (
     SAMPLE_RATE,
     AudioError,
@@ -22,6 +23,7 @@ class Converter:
         self.channels = None if split_channels else 1
         self._split_channels = split_channels
         self._sample_rate = SAMPLE_RATE
+        self._downmix: Downmix | None = None
         self._resampler: soxr.ResampleStream | None = None
         self._taken = 0  # by the present resampler
         self._owed = Fraction()  # output that rounding has held back, or given early
@@ -57,9 +59,9 @@ class Converter:
                 raise AudioError(f"the audio changes from {self.channels} channels to {channels}")
             self.channels = channels
         elif channels > 1:
-            # One channel at a time: numpy's own sum picks its order by the shape of the block.
-            total = sum((samples[:, [each]] for each in range(1, channels)), samples[:, :1])
-            return total / np.float32(channels)
+            if not self._downmix or self._downmix.shape != (channels, block.sample_rate):
+                self._downmix = Downmix(channels, block.sample_rate)
+            return self._downmix.mix(samples)
         return samples
 
     def _resample(self, samples: Samples) -> Samples:

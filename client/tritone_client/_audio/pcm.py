@@ -6,6 +6,7 @@ import numpy as np
 import numpy.typing as npt
 
 from tritone_client._audio.format import SAMPLE_RATE, Block, Samples, check_shape
+from tritone_client._audio.scaling import Scaler
 
 
 def _mulaw_table() -> Samples:
@@ -22,10 +23,10 @@ def _alaw_table() -> Samples:
 
 
 def to_floats(samples: npt.NDArray[np.generic]) -> Samples:
-    """Bring samples of any numeric type to the scale where 1 is the loudest."""
+    """Bring samples to the scale where 1 is the loudest. Floats and int64 need a `Scaler` too."""
     with np.errstate(over="ignore", invalid="ignore"):  # the converter reports what is not finite
         floats = samples.astype(np.float32)
-    if samples.dtype.kind == "f":
+    if samples.dtype.kind == "f" or samples.itemsize == 8:
         return floats
     floats /= 2 ** (8 * samples.itemsize - 1)
     if samples.dtype.kind == "u":
@@ -57,6 +58,7 @@ _ENCODINGS: dict[str, tuple[int, Callable[[bytes], Samples]]] = {
     "s16le": (2, _plain("<i2")),
     "s24le": (3, _s24le),
     "s32le": (4, _plain("<i4")),
+    "s64le": (8, _plain("<i8")),
     "f32le": (4, _plain("<f4")),
     "f64le": (8, _plain("<f8")),
     "mulaw": (1, _companded(_mulaw_table())),
@@ -68,6 +70,7 @@ class PcmReader:
     def __init__(self, encoding: str, sample_rate: int, channels: int) -> None:
         check_shape(sample_rate, channels)
         width, self._decode = _ENCODINGS[encoding]
+        self._scaler = Scaler() if encoding in ("s64le", "f32le", "f64le") else None
         self._sample_rate = sample_rate
         self._channels = channels
         self._stride = width * channels
@@ -79,7 +82,8 @@ class PcmReader:
         whole = len(data) - len(data) % self._stride
         self._split_sample = data[whole:]
         if whole:
-            yield Block(self._decode(data[:whole]).reshape(-1, self._channels), self._sample_rate)
+            samples = self._decode(data[:whole]).reshape(-1, self._channels)
+            yield Block(self._scaler.scale(samples) if self._scaler else samples, self._sample_rate)
 
     def finish(self, whole_file: bool) -> None:
         """Raw samples promise nothing, so they may end anywhere."""
