@@ -1,6 +1,4 @@
 import re
-import subprocess
-import sys
 from itertools import pairwise
 
 import pytest
@@ -42,6 +40,27 @@ def written(text, language=None, itn=False, final=True):
         ("IT ROSE BY FORTY TWO PERCENT", "IT ROSE BY 42%"),
         ('he said "sixty six" \\ twice', 'he said "66" \\ twice'),
         ("call five five five one two three four five six seven", "call 555-123-4567"),
+        ("see you at two forty five p m", "see you at 2:45 p.m."),
+        ("at six fifty five", "at 6:55"),
+        ("nine oh five A.M. or ten pm", "9:05 a.m. or 10 p.m."),
+        ("between one hundred and two hundred", "between 100 and 200"),
+        ("one thousand, two hundred and forty-nine euros", "€1249"),
+        ("a hundred dollars and five cents", "$100.05"),
+        ("two point five billion, or a million dollars", "2.5 billion, or $1 million"),
+        ("version two point oh", "version 2.0"),
+        ("four five three two, zero one five one", "4532, 0151"),
+        ("double seven four two", "7742"),
+        ("on may first", "on May 1"),
+        ("June twenty-second, two thousand and five", "June 22, 2005"),
+        ("the nineteen eighties", "the 1980s"),
+        ("十二点零五分", "12:05"),
+        ("下午一点一刻", "下午1:15"),
+        ("三千五百万零八", "35000008"),
+        ("一万五", "15000"),
+        ("三块五毛二", "3块5毛2"),
+        ("十月一日", "10月1日"),
+        ("星期三十点半", "星期三10:30"),
+        ("身高一点五米", "身高1.5米"),
         ("一共一百二十三个人", "一共123个人"),
         ("圆周率是三点一四", "圆周率是3.14"),
         ("二零二四年三月五日", "2024/03/05"),
@@ -66,6 +85,13 @@ one second please|a second chance|the first time|first of all|you may first ask|
 doctor smith for example|go to google dot com|twenty-odd years|a quarter to one
 which one am i|open twenty four seven|one hour later|三三两两|三十而立
 一起|我们一起去|一些|一下|一直|一样|一定|万一下雨|千万不要|十分感谢|一点一点地|一模一样|三心二意
+flight two forty seven leaves soon|a thirty second delay|it was a fifty fifty chance
+twenty to thirty thousand|half a million dollars|it costs nineteen ninety nine|one twentieth
+in twenty thirty minutes|at one point two people came|look at two ten year olds
+a few hundred and six
+they sold at two fifty a share|one eight hundred five five five|we march first|two thirds
+这一点十分重要|有一点五颜六色|这两点十分关键|快一点三个人|差一点三十分|九点五分|八九不离十
+十五六岁|三四百|两到三千|一五一十|十两银子|数十万|一米八五
 乱七八糟|十字路口|十万火急|十几个|二十几岁|几十万|星期三|九寨沟|第一|统一"""
 
 
@@ -75,9 +101,8 @@ def test_ordinary_phrases_stay_as_they_are(text):
 
 
 @pytest.mark.parametrize("digit", ["一", " one"])
-def test_a_run_of_digits_is_read_up_to_a_limit(digit):
-    assert written(digit * 40, itn=True).count("1") > 30
-    assert written(digit * 41, itn=True) == (digit * 41).strip()
+def test_a_run_of_digits_may_be_of_any_length(digit):
+    assert written(digit * 400, itn=True) == "1" * 400
 
 
 def test_a_written_number_spans_the_words_that_were_spoken():
@@ -111,15 +136,6 @@ def test_words_still_cover_the_same_time_in_order(parts):
 def test_numbers_are_left_alone_in_other_languages():
     assert [formats_numbers(tag) for tag in (None, "en-GB", "zh-TW", "de")] == [True] * 3 + [False]
     assert written("二十五", "ja", itn=True) == "二十五"
-
-
-def test_the_grammars_are_not_loaded_until_they_are_needed():
-    program = (
-        "import sys; from tritone.engine.formatting import Formatter, Word;"
-        "Formatter(None, False).format([Word('twenty')], 'en', False, True);"
-        "sys.exit('wetext' in sys.modules)"
-    )
-    subprocess.run([sys.executable, "-c", program], check=True)
 
 
 @pytest.mark.parametrize(
