@@ -1,124 +1,113 @@
-"""Whisper's error rates on the tuned path, against the full window in fp32, and with hotwords.
+"""A model's accuracy through the real server, on more than read sentences.
 
-python -m perf.accuracy SPEECH [--only reference|tuned|hotwords] [--model MODEL]
+python -m perf.accuracy SPEECH [--only CHECK,...] [--every N] [--noises FOLDER] [SERVER FLAGS]
+
+The checks are utterances, live, joined, mixed, digits and noise. Other flags, such as --model
+and --full-window, go to `tritone serve`.
 """
 
 import argparse
 import asyncio
-import random
-import re
-from collections import Counter
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-import wordfreq
-
-from perf.processes import CORES, tritone
-from tritone.bench.manifest import Utterance, read_manifest
-from tritone.bench.scoring import error_rate
-from tritone_client import AsyncClient, Final
+from perf import checks
+from perf.checks import Recording, Transcriber
+from perf.peers import targets
+from perf.processes import Server, tritone
+from tritone.bench.target import Target
 from tritone_client._audio import SAMPLE_RATE, Samples, read_audio
-from tritone_client._triton import Triton
-
-Transcribe = Callable[[Samples], Awaitable[str]]
+from tritone_client._audio.pcm import to_s16le
 
 LANGUAGES = {"en": "English", "zh": "Mandarin", "other": "German and Spanish"}
-RARE_ZIPF = 3  # once in a million words
-AT_ONCE = 4
+JOINED_CLIPS = 300
 
 
-def offline(triton: Triton, **options: object) -> Transcribe:
-    async def transcribe(samples: Samples) -> str:
-        return " ".join(final.text for final in await triton.recognize(samples, options))
+@dataclass(frozen=True)
+class Run:
+    server: Server
+    speech: Path
+    every: int
+    seed: int
+    noises: Path | None
+    peer: str | None
 
-    return transcribe
+    @property
+    def url(self) -> str:
+        return self.server.said["url"]
 
+    async def utterances(self, live: bool = False) -> AsyncIterator[str]:
+        for folder, name in LANGUAGES.items():
+            audio = checks.recordings(self.speech / folder)[:: self.every if folder == "en" else 1]
+            with self.server.measured(memory=False) as usage:
+                rate = await checks.errors(Transcriber(self.url, live=live), audio)
+            cost = usage.cpu_seconds * SAMPLE_RATE / sum(len(each.samples) for each in audio)
+            yield f"{name}: {rate}, at {cost:.3f} CPU s for an audio second"
 
-def live(url: str) -> Transcribe:
-    async def transcribe(samples: Samples) -> str:
-        # Finals do not depend on the pace, so there is no need to wait.
-        async with AsyncClient(url).stream(samples) as stream:
-            return " ".join([event.text async for event in stream if isinstance(event, Final)])
+    def live(self) -> AsyncIterator[str]:
+        return self.utterances(live=True)
 
-    return transcribe
+    async def joined(self, folders: tuple[str, ...] = ("en",)) -> AsyncIterator[str]:
+        pools = [checks.recordings(self.speech / folder) for folder in folders]
+        files = checks.draw_files(pools, JOINED_CLIPS // self.every, self.seed)
+        lost = await checks.lost_clips(Transcriber(self.url), files, self.seed)
+        yield f"{len(lost)} of {sum(map(len, files))} clips lost {lost}"
 
+    def mixed(self) -> AsyncIterator[str]:
+        return self.joined(("en", "en", "zh", "other"))
 
-async def read_all(utterances: Sequence[Utterance], transcribe: Transcribe) -> list[str]:
-    room = asyncio.Semaphore(AT_ONCE)
+    async def digits(self) -> AsyncIterator[str]:
+        for padding in ("bare", "silence", "noise"):
+            audio = checks.on_a_line(checks.recordings(self.speech / "digits"), padding)
+            told, untold = [
+                await checks.right_digits(Transcriber(self.url, {"language": language}), audio)
+                for language in ("en", None)
+            ]
+            yield f"{padding}: {told} of {len(audio)} right, and {untold} with no language given"
+            if self.peer:
+                with targets.faster_whisper(self.peer) as (_, peer):
+                    theirs = await checks.right_digits(_Peer(peer), audio)
+                yield f"{padding}, faster-whisper: {theirs} right"
 
-    async def read(utterance: Utterance) -> str:
-        async with room:
-            return await transcribe(read_audio(utterance.path))
-
-    return await asyncio.gather(*map(read, utterances))
-
-
-async def report_languages(speech: Path, label: str, transcribe: Transcribe) -> None:
-    for folder, name in LANGUAGES.items():
-        utterances = read_manifest(speech / folder / "manifest.jsonl")
-        texts = await read_all(utterances, transcribe)
-        rate = error_rate(
-            [each.text for each in utterances], texts, utterances[0].language or folder
-        )
-        print(f"{label}, {name}: {rate}", flush=True)
-
-
-def is_rare(word: str) -> bool:
-    return word.isalpha() and word.isascii() and wordfreq.zipf_frequency(word, "en") < RARE_ZIPF
-
-
-def count_words(text: str) -> Counter[str]:
-    return Counter(re.findall(r"[a-z']+", text.lower()))
-
-
-async def report_hotwords(speech: Path, triton: Triton) -> None:
-    utterances = read_manifest(speech / "en/manifest.jsonl")
-    references = [each.text for each in utterances]
-    said = count_words(" ".join(references))
-    rare = sorted(filter(is_rare, said))
-    unsaid = [w for w in wordfreq.top_n_list("en", 100_000) if is_rare(w) and w not in said]
-    irrelevant = random.Random(0).sample(unsaid, 100)
-    for name, hotwords in {"No": [], "Rare": rare, "Irrelevant": irrelevant}.items():
-        texts = await read_all(utterances, offline(triton, hotwords=hotwords))
-        missed = sum(
-            (count_words(reference) - count_words(text))[word]
-            for reference, text in zip(references, texts, strict=True)
-            for word in rare
-        )
-        print(
-            f"{name} hotwords ({len(hotwords)}): {error_rate(references, texts, 'en')}; "
-            f"{missed} of {sum(said[word] for word in rare)} rare words missed",
-            flush=True,
-        )
-    biased = offline(triton, hotwords=irrelevant)
-    texts = await read_all(read_manifest(speech / "nonspeech/manifest.jsonl"), biased)
-    texts.append(await biased(np.zeros(120 * SAMPLE_RATE, np.float32)))
-    print(f"Words in noise and silence with the irrelevant ones: {' '.join(texts).split()}")
+    async def noise(self) -> AsyncIterator[str]:
+        paths = [*(self.speech / "nonspeech").glob("*.flac"), *self.speech.glob("cases/*.ogg")]
+        if self.noises:
+            paths += (path for path in self.noises.rglob("*") if path.suffix in (".ogg", ".wav"))
+        audio = [Recording(read_audio(path)) for path in sorted(paths)]
+        invented = list(filter(None, await checks.texts(Transcriber(self.url), audio)))
+        yield f"{len(invented)} of {len(audio)} clips gave text {invented}"
 
 
-async def measure(speech: Path, model: str, only: str | None) -> None:
-    if only in (None, "reference"):
-        flags = ["--precision=fp32", "--full-window"]
-        with tritone("node", f"--model={model}", *flags, cores=len(CORES)) as node:
-            reference = offline(Triton(node.said["grpc"]), vad=False)
-            await report_languages(speech, "Full window in fp32", reference)
-    if only != "reference":
-        with tritone("serve", f"--model={model}", cores=len(CORES)) as server:
-            triton = Triton(server.said["grpc"])
-            if only != "hotwords":
-                await report_languages(speech, "offline_asr", offline(triton))
-                await report_languages(speech, "Live", live(server.said["url"]))
-            if only != "tuned":
-                await report_hotwords(speech, triton)
+@dataclass(frozen=True)
+class _Peer:
+    target: Target
+
+    async def __call__(self, samples: Samples) -> str:
+        async with self.target.call("en", live=False) as call:
+            await call.send(to_s16le(samples))
+            await call.end()
+            return " ".join([result.text async for result in call.results()])
+
+
+async def report(run: Run, names: list[str]) -> None:
+    for name in names:
+        async for line in getattr(run, name)():
+            print(f"{name}, {line}", flush=True)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("speech", type=Path)
-    parser.add_argument("--model", default="openai/whisper-base")
-    parser.add_argument("--only", choices=["reference", "tuned", "hotwords"])
-    asyncio.run(measure(**vars(parser.parse_args())))
+    parser.add_argument("--only", default="utterances,live,joined,mixed,digits,noise")
+    parser.add_argument("--every", type=int, default=1, help="take a part of the English")
+    parser.add_argument("--seed", type=int, default=0, help="for the joined files")
+    parser.add_argument("--noises", type=Path, help="more .ogg and .wav files without speech")
+    parser.add_argument("--peer", metavar="MODEL", help="give faster-whisper the digits too")
+    arguments, flags = parser.parse_known_args()
+    names = vars(arguments).pop("only").split(",")
+    with tritone("serve", *flags) as server:
+        asyncio.run(report(Run(server, **vars(arguments)), names))
 
 
 if __name__ == "__main__":

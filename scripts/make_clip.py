@@ -1,8 +1,10 @@
-"""Synthesises the clip that `make run` and the tests play. It needs `pip install piper-tts`.
+"""Synthesises the two bundled clips. It needs `pip install piper-tts`.
 
-The voice is Piper's en_US-ljspeech-medium, trained on the public-domain LJ Speech recordings.
+One is what `make run` and the tests play. The other checks Whisper's short window. The Piper voices
+were trained on public-domain recordings: LJ Speech, and two readers of LibriVox.
 """
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import av
@@ -10,30 +12,44 @@ import numpy as np
 from huggingface_hub import hf_hub_download
 from piper import PiperVoice, SynthesisConfig
 
-VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
-CLIP = Path(__file__).parent.parent / "examples/hello.flac"
-SENTENCES = [
-    "Hello, this is a synthetic voice.",
-    "The words appear on the screen while I am still speaking.",
+ROOT = Path(__file__).parent.parent
+
+LJ = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
+JOHN = "en/en_US/john/medium/en_US-john-medium.onnx"
+CORI = "en/en_GB/cori/high/en_GB-cori-high.onnx"
+RATE = 22_050  # of all three
+
+HELLO = [
+    (LJ, "Hello, this is a synthetic voice."),
+    (LJ, "The words appear on the screen while I am still speaking."),
 ]
-PAUSE_SECONDS = 0.9
+# Unlikely sentences, which a model has to hear because it cannot guess them.
+CHECK = [
+    (JOHN, "Seven."),
+    (CORI, "Purple anvils rarely whistle."),
+    (LJ, "Mister Okafor mailed nineteen wet ladders to Trondheim."),
+    (JOHN, "Beneath the pharmacy, a cautious walrus was counting spoons, tulips and invoices."),
+    (CORI, "Neither the bishop nor the plumber would juggle gravel before breakfast."),
+    (LJ, "Then the orchard hiccuped, and forty violins left quietly by the north ferry."),
+]
 
 
-def main() -> None:
-    model, config = (hf_hub_download("rhasspy/piper-voices", VOICE + end) for end in ("", ".json"))
-    voice = PiperVoice.load(model, config)
-    rate = voice.config.sample_rate
-    pause = np.zeros(round(PAUSE_SECONDS * rate), np.int16)
+def write(lines: Sequence[tuple[str, str]], pause_seconds: float, path: Path, codec: str) -> None:
+    pause = np.zeros(round(pause_seconds * RATE), np.int16)
     parts = [pause[: len(pause) // 3]]
-    for sentence in SENTENCES:
-        chunks = voice.synthesize(sentence, SynthesisConfig(volume=0.7))
+    for name, sentence in lines:
+        model, config = (hf_hub_download("rhasspy/piper-voices", name + e) for e in ("", ".json"))
+        chunks = PiperVoice.load(model, config).synthesize(sentence, SynthesisConfig(volume=0.7))
         parts += [*(chunk.audio_int16_array for chunk in chunks), pause]
     frame = av.AudioFrame.from_ndarray(np.concatenate(parts)[None], format="s16", layout="mono")
-    frame.sample_rate = rate
-    with av.open(str(CLIP), "w") as output:
-        stream = output.add_stream("flac", rate=16_000, layout="mono")
+    frame.sample_rate = RATE
+    with av.open(str(path), "w") as output:
+        stream = output.add_stream(codec, rate=16_000, layout="mono")
+        assert isinstance(stream, av.AudioStream)
+        stream.bit_rate = 24_000  # FLAC ignores it
         output.mux([*stream.encode(frame), *stream.encode(None)])
 
 
 if __name__ == "__main__":
-    main()
+    write(HELLO, 0.9, ROOT / "examples/hello.flac", "flac")
+    write(CHECK, 0.4, ROOT / "tritone/engine/families/whisper/check.ogg", "libopus")

@@ -1,8 +1,8 @@
 """Stores repositories of every family as a fixture, with what their release made of the clip.
 
-python -m scripts.store_format FORMAT [PYTHON]
+python -m scripts.store_format FORMAT PYTHON [NAME...]
 
-PYTHON has the release that is to write and serve them; by default it is this one.
+PYTHON has the release that is to write and serve them. NAME picks those that the format changed.
 """
 
 import json
@@ -50,7 +50,7 @@ def loudness_detector() -> onnx.ModelProto:
     return helper.make_model(helper.make_graph([lstm], "loudness", [], [], tensors))
 
 
-def main(format: str, python: str = sys.executable) -> None:
+def main(format: str, python: str, *names: str) -> None:
     target = ROOT / "tests/formats" / format
     target.mkdir(parents=True)
     with tempfile.TemporaryDirectory() as name:
@@ -64,7 +64,8 @@ def main(format: str, python: str = sys.executable) -> None:
             "paraformers": [_MODELS / "paraformer-online", _MODELS / "paraformer-timestamps"],
             "sensevoice-zipformer": [_MODELS / "sensevoice", _MODELS / "zipformer-offline"],
         }
-        for name, (first, final) in repositories.items():
+        for name in names or repositories:
+            first, final = repositories[name]
             folder = scratch / "repositories" / name
             flags = [f"--model={first}", f"--final-model={final}", "--alias=sensevoice"]
             flags += [f"--punctuation-model={_MODELS / 'punctuation'}"]

@@ -8,7 +8,7 @@ from tritone_client._events import Final, TritoneError
 from tritone_gateway.cluster import Cluster
 from tritone_gateway.node import is_node_fault
 
-_OPTIONS = ("language", "hotwords", "beam_size", "itn", "tokens")
+_OPTIONS = ("language", "hotwords", "beam_size", "itn", "tokens", "vad")
 _MOST_ATTEMPTS = 4
 
 
@@ -36,7 +36,7 @@ class SecondPass:
             "segment": 0,
             "language": self._languages.get(channel),
         }
-        options = {**self._options, "vad": False, "resume": place}
+        options = {**self._options, "one_segment": True, "resume": place}
         final = _merge(draft.final, await self._recognize(draft.samples, options, live))
         if final.text:
             self._languages[channel] = final.language

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from tritone.engine.errors import Refusal
 from tritone.engine.options import Hotword, Options, Resume
+from tritone_client._languages import LANGUAGE_NAMES, language_tag
 
 
 def test_options_are_read_as_triton_passes_them():
@@ -21,6 +22,23 @@ def test_options_are_read_as_triton_passes_them():
     assert (options.language, options.spoken_language, options.partials) == ("zh-TW", "zh", False)
     assert options.hotwords == (Hotword("New York"), Hotword("Anon", 2))
     assert options.resume == Resume(16000, 2)
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    """nb:no nb-NO:no-NO fil:tl tl:tl jv:jw jw:jw iw:he in:id english:en ENGLISH:en Auto:
+    EN-us:en-US
+    eng:en deu:de ger:de cmn:zh cmn-Hans-CN:zh-Hans-CN zh-yue:yue Mandarin:zh Haitian_Creole:ht
+    es-419:es-419 Farsi:fa nn:nn""".split(),  # noqa: SIM905
+)
+def test_a_language_may_be_named_in_any_standard_way(spelling):
+    given, tag = spelling.split(":")
+    assert Options.parse({"language": given}).language == (tag or None)
+
+
+def test_each_of_whispers_languages_is_known_by_its_code_and_its_name():
+    for code, name in LANGUAGE_NAMES.items():
+        assert language_tag(code) == language_tag(name.title()) == code
 
 
 @pytest.mark.parametrize(
@@ -52,7 +70,9 @@ JSON = st.recursive(
 
 
 @settings(derandomize=True, max_examples=300, deadline=None)
-@given(st.sampled_from(list(Options.__annotations__)), JSON | JSON.map(json.dumps))
+@given(
+    st.sampled_from(sorted(Options.__annotations__.keys() - {"whole"})), JSON | JSON.map(json.dumps)
+)
 def test_any_value_is_refused_or_survives_the_trip_between_stages(name, value):
     try:
         options = Options.parse({name: value})

@@ -1,6 +1,7 @@
 import itertools
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -33,7 +34,7 @@ def talk(*seconds):
 
 
 def segment(audio, cuts=(), vad=True, endpoint=ENDPOINT):
-    segmenter = Segmenter(Loudness() if vad else None, endpoint, LONGEST, Resume())
+    segmenter = Segmenter(Loudness(), endpoint if vad else None, LONGEST, Resume())
     pieces = [each for part in np.split(audio, sorted(cuts)) for each in segmenter.push(part)]
     pieces += segmenter.push(audio[:0], "end")
     closed = []
@@ -69,6 +70,13 @@ def test_a_pause_ends_a_segment_only_if_it_is_long_enough():
     assert (first.reason, second.reason) == ("endpoint", "end")
     assert abs(first.first - (2 * RATE - LEAD_IN)) <= WINDOW
     assert abs(first.stop - (4.4 * RATE + LEAD_OUT)) <= WINDOW
+
+
+@pytest.mark.parametrize("vad", [True, False])
+def test_a_segment_knows_where_its_speech_is(vad):
+    [span] = segment(talk(1, 1, 0.1, 0.5, 0.4, 2, 0.2), vad=vad)
+    bounds = [(span.first + bound) / RATE for each in span.speech for bound in each[:2]]
+    assert bounds == pytest.approx([1, 2.6, 3, 5], abs=WINDOW / RATE)
 
 
 def test_a_long_turn_is_cut_in_a_short_pause():

@@ -10,8 +10,8 @@ from huggingface_hub import hf_hub_download
 from tests.support.audio import CLIP_TEXT, RATE, plain, read, silence, utterances
 from tests.support.engine import load
 from tests.support.servers import TINY
-from tritone.engine.families.seam import Build, Step, Token
-from tritone.engine.families.whisper import halves
+from tritone.engine.families.seam import Build, Step
+from tritone.engine.families.whisper import coverage
 from tritone.engine.families.whisper.checkpoint import Checkpoint
 from tritone.engine.families.whisper.decoder import Batch, Fed, Prediction
 from tritone.engine.families.whisper.search import Search
@@ -29,7 +29,7 @@ def test_every_build_reads_the_clip_with_times(build):
     hypothesis = whisper.read(CLIP)
     assert (plain(whisper.text(hypothesis)), hypothesis.language) == (plain(CLIP_TEXT), "en")
     tokens = hypothesis.tokens
-    assert all(a.start <= a.end == b.start for a, b in itertools.pairwise(tokens))
+    assert all(a.start <= a.end <= b.start for a, b in itertools.pairwise(tokens))
     assert tokens[-2].end == pytest.approx(6.8, abs=0.2)  # where the clip falls silent
 
 
@@ -54,8 +54,7 @@ def test_beams_and_languages_in_one_batch_equal_each_alone():
         (CLIP, {}),
     ]
     steps = [
-        Step(whisper.model.open(Options.parse(options)), whisper.frames(audio), last=True)
-        for audio, options in cases
+        whisper.steps(whisper.model.open(Options.parse(each)), audio)[0] for audio, each in cases
     ]
     assert whisper.model.advance(steps) == [whisper.read(audio, **each) for audio, each in cases]
 
@@ -74,30 +73,38 @@ def test_the_language_follows_clear_speech_and_not_a_short_word(speech):
     german, _ = next(utterances(speech / "other"))
     state = whisper.model.open(Options())
     parts = [german, CLIP[: RATE + RATE // 5], CLIP]
-    steps = [Step(state, whisper.frames(part), last=True) for part in parts]
+    steps = [whisper.steps(state, part)[0] for part in parts]
     assert [each.language for each in whisper.model.advance(steps)] == ["de", "de", "en"]
 
 
-def test_more_text_than_the_decoder_can_hold_is_read_in_halves(monkeypatch):
-    whisper = load(TINY)
-    monkeypatch.setattr(whisper.model, "_spec", replace(whisper.model._spec, max_tokens=20))
+def test_more_text_than_the_decoder_can_hold_is_read_in_parts(monkeypatch):
+    whisper, reader = load(TINY), load(TINY).model.reader
+    monkeypatch.setattr(reader, "spec", replace(reader.spec, max_tokens=19))
     hypothesis = whisper.read(CLIP)
     assert plain(whisper.text(hypothesis)) == plain(CLIP_TEXT)
     assert hypothesis.tokens[-2].end == pytest.approx(6.8, abs=0.2)
 
 
-def test_speech_that_a_reading_left_out_is_read_again(monkeypatch):
-    whisper = load(TINY)
-    search, whole = whisper.model._search, len(whisper.frames(CLIP))
+@pytest.mark.parametrize("budget", [0, 4, 8, 13])
+def test_speech_that_a_reading_left_out_is_read_again(monkeypatch, budget):
+    whisper, reader = load(TINY), load(TINY).model.reader
+    search, whole = reader._search, len(whisper.frames(CLIP))
 
-    def stop_early_unless_halved(segment):
+    def stop_early_unless_cut(segment, skip):
         is_whole = len(segment.frames) == whole
-        return Search(whisper.model._spec, 1, None, budget=8) if is_whole else search(segment)
+        return Search(reader.spec, 1, None, budget) if is_whole else search(segment, skip)
 
-    monkeypatch.setattr(whisper.model, "_search", stop_early_unless_halved)
+    monkeypatch.setattr(reader, "_search", stop_early_unless_cut)
     assert plain(whisper.text(whisper.read(CLIP))) == plain(CLIP_TEXT)
-    monkeypatch.setattr(halves, "skips_speech", lambda *_: False)
-    assert len(whisper.read(CLIP).tokens) == 8
+    monkeypatch.setattr(coverage, "unread", lambda speech, _: [False] * len(speech))
+    assert len(whisper.read(CLIP).tokens) == budget
+
+
+@pytest.mark.parametrize("pause", [0.05, 0.8])
+def test_a_phrase_said_six_times_comes_out_six_times(pause):
+    whisper, phrase = load(TINY), CLIP[int(3.9 * RATE) : int(6.9 * RATE)]
+    heard = whisper.text(whisper.read(np.concatenate([phrase, silence(pause)] * 6)))
+    assert [plain(heard).count(word) for word in ("appear", "screen", "speaking")] == [6] * 3
 
 
 def test_loud_noise_beside_speech_is_given_no_words(speech):
@@ -108,19 +115,13 @@ def test_loud_noise_beside_speech_is_given_no_words(speech):
         assert plain(whisper.text(hypothesis)) == plain(CLIP_TEXT)
 
 
-def test_a_long_token_is_skipped_speech_only_where_the_audio_is_loud():
-    whisper, tokens = load(TINY), [Token(1, 0.0, 1.0), Token(2, 1.0, 7.0)]
-    assert halves.skips_speech(whisper.frames(CLIP), tokens)
-    paused = np.concatenate([CLIP[: 2 * RATE], silence(5)])
-    assert not halves.skips_speech(whisper.frames(paused), tokens)
-
-
 def test_int8_stays_near_the_floats_probabilities():
     text = [token.id for token in load(TINY).read(CLIP).tokens]
 
     def best_logprobs(whisper):
-        tokens = [*whisper.model._spec.prompt("en"), *text]
-        batch = Batch(whisper.model._decoder, whisper.model._encoder.encode([whisper.frames(CLIP)]))
+        reader = whisper.model.reader
+        tokens = [*reader.spec.prompt("en"), *text]
+        batch = Batch(reader.decoder, reader.encoder.encode([whisper.frames(CLIP)]))
         [predictions], _ = batch.feed([[Fed(each, range(n + 1)) for n, each in enumerate(tokens)]])
         return np.array([each.logprobs[0] for each in predictions[-len(text) :]])
 

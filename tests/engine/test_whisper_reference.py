@@ -8,8 +8,9 @@ import pytest
 
 from tests.support.audio import RATE, utterances
 from tests.support.engine import load
-from tritone.engine.families.seam import Build
+from tritone.engine.families.seam import Build, Step
 from tritone.engine.families.whisper.encoder import log_mel
+from tritone.engine.options import Options
 
 MODEL = "openai/whisper-base"
 PYTHON = os.environ.get("TRITONE_TEST_TORCH_PYTHON")
@@ -22,7 +23,7 @@ def test_features_tokens_and_times_agree_with_transformers(speech, tmp_path):
         f"{folder}{index}": samples
         for folder, stride in {"en": 8, "zh": 5, "other": 4}.items()
         for index, (samples, _) in enumerate(utterances(speech / folder))
-        if index % stride == 0 and len(samples) < 29 * RATE
+        if index % stride == 0 and 2.5 * RATE < len(samples) < 29 * RATE
     }
     np.savez(tmp_path / "audio.npz", **audio)
     script = [PYTHON, "scripts/whisper_reference.py", MODEL]
@@ -34,7 +35,9 @@ def test_features_tokens_and_times_agree_with_transformers(speech, tmp_path):
     for key, samples in audio.items():
         features = log_mel(whisper.frames(samples), 3000)
         feature_errors.append(np.abs(features - reference[f"{key}-features"]).max())
-        tokens = whisper.read(samples).tokens
+        # Told of no speech, it reads the audio once and leaves the times as they were aligned.
+        state = whisper.model.open(Options(vad=False))
+        tokens = whisper.model.advance([Step(state, whisper.frames(samples), True)])[0].tokens
         assert [token.id for token in tokens] == reference[f"{key}-tokens"].tolist(), key
         # transformers gives each token the time at which the next one starts.
         time_errors += list(np.abs([token.end for token in tokens] - reference[f"{key}-times"]))

@@ -1,5 +1,6 @@
 """Drives a model family through its seam, as the three stages would."""
 
+from functools import cache
 from itertools import zip_longest
 
 import numpy as np
@@ -10,12 +11,24 @@ from tritone.engine.families.seam import Build, Step
 from tritone.engine.filterbank import FrameStream
 from tritone.engine.options import Options
 from tritone.engine.runtime import Runtime
+from tritone.engine.stretches import find_stretches
+from tritone.engine.voice import WINDOW, Silero, VoiceDetector
 from tritone.engine.words import group_words, join_words
-from tritone.node.prepare import prepare_model
+from tritone.node.prepare import prepare_model, prepare_voice_detector
 
 DEFAULTS = Options()
 MAX_STREAMS = 8
 SMALL = Runtime(max_streams=MAX_STREAMS, max_batch_size=4)
+
+
+@cache
+def silero():
+    return Silero(prepare_voice_detector(None))
+
+
+def speech_in(audio):
+    windows = audio[: len(audio) // WINDOW * WINDOW].reshape(-1, WINDOW)
+    return find_stretches(VoiceDetector(silero()).judge(windows) if len(windows) else [], 0)
 
 
 def prepare(family, source, target, precision="fp32"):
@@ -42,8 +55,11 @@ class Driver:
         """The steps of one segment, whose audio is cut at the given samples."""
         frames = FrameStream(self.traits.filterbank)
         *early, last = np.split(audio, cuts)
-        steps = [Step(state, frames.push(piece, False), False, partial) for piece in early]
-        return [*steps, Step(state, frames.push(last, True), True)]
+        speech = speech_in(audio)
+        steps = [
+            Step(state, frames.push(each, False), False, partial, None, speech) for each in early
+        ]
+        return [*steps, Step(state, frames.push(last, True), True, speech=speech)]
 
     def together(self, clips, options=DEFAULTS, packet=None):
         """Each clip's final, as a stream of its own. All advance in the same calls."""

@@ -3,7 +3,7 @@
 import json
 from functools import cache
 
-from tests.support.driver import Driver
+from tests.support.driver import Driver, silero
 from tritone.engine.families import family_of
 from tritone.engine.families.seam import Build
 from tritone.engine.filterbank import FrameStream
@@ -14,8 +14,7 @@ from tritone.engine.stages.detokenizer import Detokenizer
 from tritone.engine.stages.features import Features
 from tritone.engine.stages.offer import ModelOffer, Offer
 from tritone.engine.stages.recognizer import Recognizer
-from tritone.engine.voice import Silero
-from tritone.node.prepare import prepare_model, prepare_voice_detector
+from tritone.node.prepare import prepare_model
 
 
 class Loaded(Driver):
@@ -40,7 +39,7 @@ class Pipeline:
         self.now = 1.0
         traits, clock = loaded.traits, lambda: self.now
         offer = Offer(ModelOffer.of("model", traits), None, max_streams)
-        self.features = Features(traits, Silero(prepare_voice_detector(None)), offer, clock)
+        self.features = Features(traits, silero(), offer, clock)
         runtime = Runtime(max_streams=max_streams + 1)
         self.recognizer = Recognizer(loaded.model, traits, runtime, clock)
         self.detokenizer = Detokenizer(loaded.vocabulary, Formatter(None, True), clock)

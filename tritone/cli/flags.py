@@ -6,6 +6,8 @@ from typing import Any, TypeVar
 
 import click
 
+from tritone_client._languages import language_tag
+
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 
@@ -34,3 +36,18 @@ def without_flags() -> dict[str, str]:
         for name, value in os.environ.items()
         if not name.startswith("TRITONE_") or name == "TRITONE_CACHE"
     }
+
+
+def _language(context: click.Context, flag: click.Parameter, text: str | None) -> str | None:
+    try:
+        return text and (language_tag(text) or "auto")
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
+
+
+language_option = option(
+    "--language",
+    callback=_language,
+    metavar="TAG",
+    help="The language of requests that name none.  [default: detected]",
+)

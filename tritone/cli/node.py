@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from tritone.cli.flags import combine, option, without_flags
+from tritone.cli.flags import combine, language_option, option, without_flags
 from tritone.cli.gateway import run_loop, stop_on_signals
 from tritone.engine.errors import SetupError
 from tritone.node.hardware import check_platform
@@ -160,6 +160,7 @@ def private_server(**choices: Any) -> Iterator[str]:
 
 @click.command()
 @model_options
+@language_option
 @alias_option
 @option("--host", default=Ports.host, help="The address that Triton listens on, with no key.")
 @port_options
@@ -189,6 +190,7 @@ def node(host: str, drain_seconds: float, **flags: Any) -> None:
 @click.command()
 @click.argument("folder", type=click.Path(path_type=Path))
 @model_options
+@language_option
 @alias_option
 def repository(folder: Path, **flags: Any) -> None:
     """Write a model repository for a stock tritonserver."""

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from tritone.cli.flags import option
+from tritone.cli.flags import language_option, option
 from tritone.cli.gateway import gateway_options, open_gateway, run_loop, stop_on_signals
 from tritone.cli.node import (
     alias_option,
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 @click.command()
 @model_options
+@language_option
 @alias_option
 @gateway_options
 @option(

@@ -7,14 +7,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from tritone.engine.errors import Refusal
+from tritone_client._languages import language_tag
 
 MAX_HOTWORDS = 5_000
 MAX_HOTWORD_CHARACTERS = 100
 MAX_HOTWORD_BOOST = 10
 MAX_BEAM_SIZE = 16
 MAX_ENDPOINT_MS = 30_000
-
-_LANGUAGE_TAG = re.compile(r"[A-Za-z]{2,3}([-_][A-Za-z0-9]{2,8}){0,3}")
 
 
 @dataclass(frozen=True)
@@ -43,6 +42,8 @@ class Options:
     vad: bool = True
     tokens: bool = False  # events also list their tokens
     recognize: bool = True  # False only finds the segments, for a second pass to read
+    one_segment: bool = False  # the audio is a segment that a first pass found, so it is not cut
+    whole: bool = False  # all the audio is in one request; the node sets it
     resume: Resume = Resume()
 
     @property
@@ -91,11 +92,9 @@ def _whole_number(least: int, most: int) -> Callable[[object], int]:
 
 
 def _language(value: object) -> str | None:
-    if value in (None, "", "auto"):
-        return None
-    if not isinstance(value, str) or not _LANGUAGE_TAG.fullmatch(value):
+    if not isinstance(value, str | None):
         raise ValueError('must be a language tag such as "en" or "zh-TW"')
-    return value.replace("_", "-")
+    return language_tag(value or "")
 
 
 def _from_json(value: object) -> object:
@@ -145,5 +144,6 @@ _PARSERS: dict[str, Callable[[object], Any]] = {
     "vad": _flag,
     "tokens": _flag,
     "recognize": _flag,
+    "one_segment": _flag,
     "resume": _resume,
 }

@@ -12,6 +12,7 @@ import numpy as np
 
 from tritone.engine.audio import NO_SAMPLES, Floats, Samples, to_samples
 from tritone.engine.options import Resume
+from tritone.engine.stretches import SPEECH_BEGINS, SPEECH_GOES_ON, Stretch, find_stretches
 from tritone.engine.voice import WINDOW
 
 Reason = Literal["endpoint", "length", "finalize", "end"]
@@ -19,8 +20,6 @@ Reason = Literal["endpoint", "length", "finalize", "end"]
 LEAD_IN = to_samples(0.4)  # kept before the speech
 LEAD_OUT = to_samples(0.5)  # and after it
 
-_SPEECH_BEGINS = 0.5
-_SPEECH_GOES_ON = 0.35
 _ONSET_WINDOWS = 2
 
 # As a segment runs out of room, ever shorter pauses end it: (room left, pause) in seconds.
@@ -44,6 +43,7 @@ class Span:
     speech_first: int
     speech_stop: int
     reason: Reason | None  # why it closed; None while it is open
+    speech: tuple[Stretch, ...] = ()  # in samples from `first`
 
     @property
     def is_whole(self) -> bool:
@@ -60,11 +60,12 @@ class _Open:
 
 class Segmenter:
     def __init__(
-        self, detector: Detector | None, endpoint: int, longest: int, resume: Resume
+        self, detector: Detector, endpoint: int | None, longest: int, resume: Resume
     ) -> None:
-        """Without a detector all audio is speech. `endpoint` and `longest` are in samples."""
+        """`endpoint` and `longest` are in samples. Without an endpoint, all audio is handed on."""
         self._detector = detector
-        self._endpoint = max(endpoint, WINDOW)
+        self._cuts_at_pauses = endpoint is not None
+        self._endpoint = max(endpoint or 0, WINDOW)
         self._longest = longest
         self._number = resume.segment
         self._audio = NO_SAMPLES
@@ -73,6 +74,7 @@ class Segmenter:
         self._judged = resume.sample
         self._onset = 0
         self._open: _Open | None = None
+        self._probabilities: list[float] = []  # of the last windows, up to `_judged`
         self._energies: deque[float] = deque(maxlen=_LAST_RESORT_WINDOWS)
 
     @property
@@ -104,17 +106,18 @@ class Segmenter:
         self._audio = np.concatenate([self._audio, samples])
         count = (self.received - self._judged) // WINDOW
         windows = self._slice(self._judged, self._judged + count * WINDOW).reshape(count, WINDOW)
-        speech = self._detector.judge(windows) if self._detector and count else [1.0] * count
+        speech = self._detector.judge(windows) if count else []
         pieces = []
         for probability, energy in zip(
             speech, np.square(windows).sum(axis=1).tolist(), strict=True
         ):
             self._judged += WINDOW
             self._energies.append(energy)
-            self._follow(probability)
+            self._probabilities.append(probability)
+            self._follow(probability if self._cuts_at_pauses else 1.0)
             if self._open and (reason := self._reason_to_close(self._open)):
                 pieces.append(self._hand_on(self._open, self._judged, reason))
-        if not self._detector and not self._open and self._free < self.received:
+        if not self._cuts_at_pauses and not self._open and self._free < self.received:
             self._open = _Open(self._free, self._free, self._free)
         if self._open and (close or len(samples)):
             pieces.append(self._hand_on(self._open, self.received, close))
@@ -126,11 +129,11 @@ class Segmenter:
     def _follow(self, probability: float) -> None:
         if self._open:
             speaking = self._open.speech_stop == self._judged - WINDOW
-            if probability >= (_SPEECH_GOES_ON if speaking else _SPEECH_BEGINS):
+            if probability >= (SPEECH_GOES_ON if speaking else SPEECH_BEGINS):
                 self._open.speech_stop = self._judged
             return
-        self._onset = self._onset + 1 if probability >= _SPEECH_BEGINS else 0
-        if self._onset >= (_ONSET_WINDOWS if self._detector else 1):
+        self._onset = self._onset + 1 if probability >= SPEECH_BEGINS else 0
+        if self._onset >= (_ONSET_WINDOWS if self._cuts_at_pauses else 1):
             onset = max(self._free, self._judged - self._onset * WINDOW)
             self._open = _Open(max(self._free, onset - LEAD_IN), onset, self._judged)
             self._onset = 0
@@ -153,8 +156,13 @@ class Segmenter:
         # A pause is held back beyond the lead-out, and goes out only if the speech resumes.
         stop = min(until, segment.speech_stop + LEAD_OUT)
         samples = self._slice(max(self._free, segment.first), stop)
-        speech_stop = segment.speech_stop if self._detector else stop
-        span = Span(self._number, segment.first, stop, segment.speech_first, speech_stop, reason)
+        speech_stop = segment.speech_stop if self._cuts_at_pauses else stop
+        skipped = self._windows_before(segment.speech_first)
+        offset = self._judged - (len(self._probabilities) - skipped) * WINDOW - segment.first
+        speech = find_stretches(self._probabilities[skipped:], offset)
+        span = Span(
+            self._number, segment.first, stop, segment.speech_first, speech_stop, reason, speech
+        )
         self._free = stop
         if reason:
             self._open = None
@@ -164,12 +172,17 @@ class Segmenter:
     def _start_afresh(self) -> None:
         """After a forced close the detector would still hear the speech that it cut off."""
         self._judged = self.received
-        if self._detector:
-            self._detector.reset()
+        self._probabilities.clear()
+        self._detector.reset()
+
+    def _windows_before(self, sample: int) -> int:
+        """How many of `_probabilities` are of windows that begin before the sample."""
+        return max(len(self._probabilities) - (self._judged - sample) // WINDOW, 0)
 
     def _forget(self) -> None:
         if not self._open:
             self._free = max(self._free, self._judged - self._onset * WINDOW - LEAD_IN)
+        del self._probabilities[: self._windows_before(self.resume.sample)]
         keep = min(self._free, self._judged)
         self._audio, self._kept = self._audio[keep - self._kept :].copy(), keep
 

@@ -4,12 +4,13 @@ import codecs
 import math
 import unicodedata
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tritone.engine.families.seam import Token
 
 # Scripts written without spaces, where each token stands as a word of its own.
 _UNSPACED_SCRIPTS = ("CJK", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANMAR", "TIBETAN")
+_LONGEST_PAUSE_IN_A_WORD = 0.35  # seconds
 
 
 @dataclass(frozen=True)
@@ -33,11 +34,22 @@ def group_words(tokens: Sequence[Token], pieces: Sequence[bytes]) -> list[Word]:
     for text, members in _whole_characters(tokens, pieces):
         if groups and not _starts_word(groups[-1][0], text):
             earlier_text, earlier_members = groups.pop()
-            if _is_punctuation(text):
+            if is_punctuation(text):
                 members = []  # it is not spoken: its time is the pause after the word
             text, members = earlier_text + text, earlier_members + members
         groups.append((text, members))
     return [_word(text, members) for text, members in groups if text.strip()]
+
+
+def off_pauses(word: Word, pauses: Sequence[tuple[float, float]]) -> Word:
+    """A word that seems to last through a long pause was said on the side that holds more of it."""
+    start, end = word.start, word.end
+    if start is None or end is None:
+        return word
+    for begins, ends in pauses:
+        if start <= begins and ends <= end and ends - begins > _LONGEST_PAUSE_IN_A_WORD:
+            start, end = (start, begins) if begins - start > end - ends else (ends, end)
+    return replace(word, start=start, end=end)
 
 
 def _whole_characters(
@@ -67,7 +79,7 @@ def _starts_word(before: str, text: str) -> bool:
     return is_unspaced(text[0]) or any(map(is_unspaced, before))
 
 
-def _is_punctuation(text: str) -> bool:
+def is_punctuation(text: str) -> bool:
     return all(unicodedata.category(character).startswith("P") for character in text)
 
 

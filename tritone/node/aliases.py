@@ -39,7 +39,7 @@ def recipe_options(inputs: Mapping[str, Array], row: int) -> dict[str, object]:
     """The options that a row's extra inputs stand for."""
     options: dict[str, object] = {}
     if "LANGUAGE" in inputs:
-        options["language"] = _SENSEVOICE_LANGUAGES.get(int(inputs["LANGUAGE"][row, 0]))
+        options["language"] = _SENSEVOICE_LANGUAGES.get(int(inputs["LANGUAGE"][row, 0]), "auto")
     if "TEXT_NORM" in inputs:
         options["itn"] = int(inputs["TEXT_NORM"][row, 0]) == _SENSEVOICE_WITH_ITN
     if "TEXT_PREFIX" in inputs:

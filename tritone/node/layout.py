@@ -2,7 +2,7 @@
 
 from tritone.engine.errors import SetupError
 
-FORMAT = 1
+FORMAT = 2
 
 # Inside a stage's version folder.
 MODEL = "model"

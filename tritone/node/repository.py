@@ -11,8 +11,9 @@ from google.protobuf import text_format
 from tritonclient.grpc import model_config_pb2
 
 import tritone
-from tritone.engine.errors import SetupError
+from tritone.engine.errors import Refusal, SetupError
 from tritone.engine.families.seam import Build, Precision
+from tritone.engine.options import Options
 from tritone.engine.stages.offer import ModelOffer, Offer
 from tritone.node import layout
 from tritone.node.aliases import Alias
@@ -66,7 +67,7 @@ def gather(choices: Models, runs_here: bool) -> Contents:
             choices.punctuation_model, Build("int8" if gpus else build.precision)
         )
     streams = live.traits.chunk_samples is not None
-    names = f"{live.name}, then {final.name}," if choices.final_model else live.name
+    names = f"{_title(live)}, then {_title(final)}," if choices.final_model else _title(live)
     return Contents(
         choices,
         live,
@@ -77,6 +78,10 @@ def gather(choices: Models, runs_here: bool) -> Contents:
         [Alias.parse(text, streams) for text in dict.fromkeys(choices.aliases)],
         f"{names} in {precision} on {device}",
     )
+
+
+def _title(model: Prepared) -> str:
+    return f"{model.name} (with {caveat})" if (caveat := model.traits.caveat) else model.name
 
 
 def write_repository(contents: Contents, target: Path, place: Place = shutil.copyfile) -> None:
@@ -109,7 +114,12 @@ def _write_ensemble(
         ModelOffer.of(model.name, model.traits),
         final_offer if is_live and choices.final_model else None,
         choices.max_streams,
+        choices.language or model.traits.language,
     )
+    try:
+        offer.check(Options.parse({"language": offer.language}))
+    except Refusal as refusal:
+        raise SetupError(f"--{str(refusal).partition(': ')[2]}") from None
     for stage in ("features", "recognizer", "detokenizer"):
         folder = target / f"{prefix}_{stage}"
         config = _read_config(folder)

@@ -32,7 +32,7 @@ class Query:
         language = query.get("language")
         detects = language == "multi" or query.get("detect_language", "false").lower() != "false"
         options: dict[str, object] = {
-            "language": None if detects else language,
+            "language": "auto" if detects else language,
             "hotwords": [*query.getlist("keyterm"), *_keywords(query.getlist("keywords"))],
             "itn": switch(query, "numerals") or switch(query, "smart_format"),
         }

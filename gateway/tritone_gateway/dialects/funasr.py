@@ -27,7 +27,7 @@ _DEFAULTS: dict[str, Any] = {
     "hotwords": [],
     "itn": None,
     "svs_itn": True,
-    "svs_lang": "auto",
+    "svs_lang": None,
 }
 
 

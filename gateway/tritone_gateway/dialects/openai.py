@@ -11,8 +11,8 @@ from typing import Any
 from starlette.datastructures import ImmutableMultiDict
 
 from tritone_client._events import Done, Final, Token, TritoneError
+from tritone_client._languages import LANGUAGE_NAMES
 from tritone_client._subtitles import to_cues, to_srt, to_vtt
-from tritone_gateway.dialects.language_names import LANGUAGE_NAMES
 from tritone_gateway.dialects.seam import Report, http_status
 from tritone_gateway.dialects.settings import audio_format, mistake, recording, switch
 from tritone_gateway.dialects.text import Appender, Transcript, bare, joined, timed_words

@@ -13,6 +13,7 @@ from tritone.engine.audio import Frames
 from tritone.engine.filterbank import Filterbank
 from tritone.engine.options import Options
 from tritone.engine.runtime import Runtime
+from tritone.engine.stretches import Stretch
 
 State = TypeVar("State")
 Precision = Literal["fp32", "fp16", "int8"]
@@ -38,6 +39,8 @@ class Traits:
     languages: frozenset[str] = frozenset()  # empty where the model cannot be told one
     honours: frozenset[str] = frozenset()  # among "hotwords", "beam_size" and "itn"
     punctuates: bool = False
+    language: str | None = None  # for requests that name none, where detection cannot be trusted
+    caveat: str | None = None  # completes "NAME with ...", for the user who starts the server
 
 
 class Token(NamedTuple):
@@ -46,12 +49,30 @@ class Token(NamedTuple):
     end: float | None = None
     logprob: float | None = None
 
+    def shifted(self, seconds: float) -> "Token":
+        start, end = (None if time is None else time + seconds for time in (self.start, self.end))
+        return Token(self.id, start, end, self.logprob)
+
+    def within(self, seconds: float) -> "Token":
+        start, end = (time and min(max(time, 0), seconds) for time in (self.start, self.end))
+        return Token(self.id, start, end, self.logprob)
+
+
+class Switch(NamedTuple):
+    """A change of language within a segment."""
+
+    token: int  # the index of the first in the new language
+    time: float  # seconds into the segment, in a pause
+    language: str | None
+
 
 @dataclass(frozen=True)
 class Hypothesis:
     tokens: Sequence[Token] = ()
     language: str | None = None
     tags: Mapping[str, str] = field(default_factory=dict)  # such as the speaker's emotion
+    language_guessed: bool = False  # the audio was too brief or unclear to tell it
+    switches: Sequence[Switch] = ()  # `language` is that of the tokens before the first
 
 
 @dataclass(frozen=True)
@@ -64,6 +85,7 @@ class Step(Generic[State]):
     partial: bool = False  # the text so far is wanted although the segment stays open
     # With `partial`: the frames that will probably close the segment, so a final can be read ahead.
     ending: Frames | None = None
+    speech: Sequence[Stretch] = ()  # all of the segment's so far, in samples from its start
 
 
 class Model(Protocol[State]):

@@ -11,6 +11,7 @@ import numpy as np
 from tritone.engine.audio import Frames
 from tritone.engine.families.seam import Hypothesis, Step
 from tritone.engine.options import Options
+from tritone.engine.stretches import Stretch
 
 Context = TypeVar("Context")
 
@@ -21,6 +22,7 @@ class Segment(Generic[Context]):
     frames: Frames
     final: bool
     draft: Hypothesis | None  # a partial's predecessor; a final must not depend on partials
+    speech: Sequence[Stretch] = ()
 
 
 @dataclass(eq=False)
@@ -51,7 +53,7 @@ class WholeSegments(ABC, Generic[Context]):
             state = step.state
             if len(step.frames):
                 state.frames.append(step.frames)
-            if step.last and _was_rehearsed(state):
+            if step.last and _was_rehearsed(step):
                 assert state.rehearsed
                 answers[index], state.context = state.draft, state.rehearsed.context
             elif (step.last or step.partial) and state.frames:
@@ -76,11 +78,13 @@ def _segment(step: Step[Gathered[Context]]) -> Segment[Context]:
     if step.ending is not None:
         # A final may change the context, and this one may not come true.
         frames = np.concatenate([*state.frames, step.ending])
-        return Segment(copy(state.context), frames, final=True, draft=None)
+        return Segment(copy(state.context), frames, True, None, step.speech)
     draft = None if step.last else state.draft
-    return Segment(state.context, np.concatenate(state.frames), step.last, draft)
+    return Segment(state.context, np.concatenate(state.frames), step.last, draft, step.speech)
 
 
-def _was_rehearsed(state: Gathered[Context]) -> bool:
-    rehearsed = state.rehearsed
-    return bool(rehearsed and np.array_equal(rehearsed.frames, np.concatenate(state.frames)))
+def _was_rehearsed(step: Step[Gathered[Context]]) -> bool:
+    rehearsed = step.state.rehearsed
+    if not rehearsed or rehearsed.speech != step.speech:
+        return False
+    return np.array_equal(rehearsed.frames, np.concatenate(step.state.frames))

@@ -15,7 +15,8 @@ from tritone.engine.options import Options
 from tritone.engine.segmenter import Span
 from tritone.engine.stages.messages import Hypotheses
 from tritone.engine.stages.streams import Streams, explain
-from tritone.engine.words import Word, group_words, is_unspaced, join_words
+from tritone.engine.stretches import pauses
+from tritone.engine.words import Word, group_words, is_unspaced, join_words, off_pauses
 
 TRANSCRIPT_BYTES = 16_384
 
@@ -91,8 +92,12 @@ class Detokenizer:
     def _event(self, span: Span, hypothesis: Hypothesis, options: Options) -> Event:
         tokens = hypothesis.tokens
         pieces = self._vocabulary.pieces([token.id for token in tokens])
+        silences = [
+            (first / SAMPLE_RATE, stop / SAMPLE_RATE)
+            for first, stop in pauses(span.speech, span.stop - span.first)
+        ]
         words = self._formatter.format(
-            group_words(tokens, pieces),
+            [off_pauses(word, silences) for word in group_words(tokens, pieces)],
             options.language or hypothesis.language,
             options.itn,
             final=span.reason is not None,
@@ -114,6 +119,8 @@ class Detokenizer:
                 "words": timed,
                 "samples": [span.first, span.stop],
             }
+            if hypothesis.language_guessed and words:
+                event["language_guessed"] = True
             if hypothesis.tags:
                 event["tags"] = hypothesis.tags
         if span.reason or options.tokens:
@@ -129,12 +136,9 @@ def _word(word: Word, span: Span) -> Event:
         length = (span.stop - span.first) / SAMPLE_RATE
         return None if offset is None else _stream_seconds(min(offset, length), span)
 
-    start, onset = word.start, (span.speech_first - span.first) / SAMPLE_RATE
-    if start is not None and word.end is not None and start < onset < word.end:
-        start = onset  # an alignment gives the silence before the speech to the first word
     return {
         "word": word.text.strip(),
-        "start": seconds(start),
+        "start": seconds(word.start),
         "end": seconds(word.end),
         "confidence": None if word.confidence is None else round(word.confidence, 3),
     }

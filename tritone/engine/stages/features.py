@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -114,18 +114,20 @@ class Features:
     def _open(self, chunk: Chunk, parameters: dict[str, object]) -> _Stream:
         is_recording = chunk.stream is None
         defaults = {"endpoint_ms": RECORDING_ENDPOINT_MS} if is_recording else {}
-        options = Options.parse(defaults | parameters)
+        parameters["language"] = parameters.get("language") or self._offer.language
+        options = replace(Options.parse(defaults | parameters), whole=is_recording)
         self._offer.check(options)
+        cuts_at_pauses = options.vad and not options.one_segment
         longest = to_samples(self._traits.longest_segment_seconds)
-        if options.vad:
+        if cuts_at_pauses:
             longest = min(longest, to_samples(LONGEST_SEGMENT_SECONDS))
         elif not is_recording:
             longest = min(longest, to_samples(_LONGEST_LIVE_SECONDS))
         elif len(chunk.samples) <= longest:
             longest *= 2  # it fits, so no pause need be looked for as it nears the limit
         segmenter = Segmenter(
-            VoiceDetector(self._silero) if options.vad else None,
-            endpoint=to_samples(options.endpoint_ms / 1000),
+            VoiceDetector(self._silero),
+            endpoint=to_samples(options.endpoint_ms / 1000) if cuts_at_pauses else None,
             longest=longest,
             resume=options.resume,
         )

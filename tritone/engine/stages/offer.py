@@ -35,6 +35,7 @@ class Offer:
     model: ModelOffer
     final_model: ModelOffer | None
     max_streams: int
+    language: str | None = None  # of requests that name none; since format 2
 
     def check(self, options: Options) -> None:
         language = options.spoken_language

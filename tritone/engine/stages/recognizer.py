@@ -19,6 +19,7 @@ from tritone.engine.segmenter import Span
 from tritone.engine.stages.background import Answers, Background, Job, run_together
 from tritone.engine.stages.messages import Hypotheses, Segments
 from tritone.engine.stages.pacing import Pace, Pacer
+from tritone.engine.stages.splitting import split_at_switches
 from tritone.engine.stages.streams import Key, Streams, explain
 
 _MOST_PENDING_SECONDS = 600  # beyond this a background request waits like any other
@@ -146,7 +147,7 @@ class Recognizer:
             frames = self._frames(piece.frames)
             last = piece.span.reason is not None
             partial = stream.options.partials and not self._rereads and not last
-            steps.append(Step(stream.state, frames, last, partial))
+            steps.append(Step(stream.state, frames, last, partial, speech=piece.span.speech))
             stream.open_span = None if last else piece.span
             stream.pace.new_frames = 0 if last else stream.pace.new_frames + len(frames)
             stream.pace.ending = None if piece.ending is None else self._frames(piece.ending)
@@ -165,7 +166,9 @@ class Recognizer:
             assert stream.open_span
             stream.work.append(_Work([stream.open_span], stream.work[-1].resume))
             ending, stream.pace.ending = stream.pace.ending, None
-            step = Step(stream.state, self._frames(b""), last=False, partial=True, ending=ending)
+            step = Step(
+                stream.state, self._frames(b""), False, True, ending, stream.open_span.speech
+            )
             jobs.append(([step], stream.work[-1].answers))
         run_together(self._model, jobs)
         speakers = sum(bool(each.open_span and each.options.partials) for each in self._streams)
@@ -204,15 +207,16 @@ def _collect(stream: _Stream) -> list[tuple[Span, Hypothesis]]:
     segments = []
     while stream.work and stream.work[0].answers.done():
         work = stream.work.popleft()
-        language = stream.resume.language
-        for span, hypothesis in zip(work.spans, work.answers.result(), strict=True):
-            if hypothesis is None:
-                continue
-            tokens = [token.id for token in hypothesis.tokens]
-            if span.reason or tokens != stream.shown:
-                segments.append((span, hypothesis))
-            stream.shown = [] if span.reason else tokens
-            if span.reason and tokens:
-                language = hypothesis.language
-        stream.resume = replace(work.resume, language=language)
+        # Segments are numbered here, since a change of language makes two of one.
+        number, language = stream.resume.segment, stream.resume.language
+        for whole, answer in zip(work.spans, work.answers.result(), strict=True):
+            for span, hypothesis in split_at_switches(whole, answer) if answer else ():
+                tokens = [token.id for token in hypothesis.tokens]
+                if span.reason or tokens != stream.shown:
+                    segments.append((replace(span, number=number), hypothesis))
+                stream.shown = [] if span.reason else tokens
+                number += span.reason is not None
+                if span.reason and tokens and not hypothesis.language_guessed:
+                    language = hypothesis.language
+        stream.resume = Resume(work.resume.sample, number, language)
     return segments

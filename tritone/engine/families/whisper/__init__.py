@@ -1,13 +1,18 @@
 """OpenAI's Whisper, of any size, from the safetensors of a Hugging Face model."""
 
 import json
+import os
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from tritone.engine.families.seam import Build, Traits
 from tritone.engine.families.whisper import graphs
 from tritone.engine.families.whisper.checkpoint import Checkpoint, choose_files, recognises
+from tritone.engine.families.whisper.decoder import Decoder
 from tritone.engine.families.whisper.model import Whisper
+from tritone.engine.families.whisper.sinks import attention_received
 from tritone.engine.families.whisper.spec import (
     DECODER,
     ENCODER,
@@ -17,13 +22,18 @@ from tritone.engine.families.whisper.spec import (
     TOKENIZER,
     WINDOW_POSITIONS,
     Spec,
+    read_pieces,
 )
+from tritone.engine.families.whisper.tail import choose_tail
 from tritone.engine.filterbank import whisper_filterbank
 from tritone.engine.graph import save
 from tritone.engine.quantize import quantize_rows
-from tritone.engine.runtime import Runtime
+from tritone.engine.runtime import Network, Runtime
 
 __all__ = ["choose_files", "load", "prepare", "recognises", "traits", "vocabulary"]
+
+_MOST_THREADS = 8
+_SLOW = "the full 30 s window, as the short one failed its check"
 
 
 def prepare(
@@ -47,8 +57,15 @@ def prepare(
                 alone=name != DECODER,
             )
         save(model, target / name)
+        del model
     checkpoint.tokenizer.save(str(target / TOKENIZER), pretty=False)
     (target / PIECES).write_text(json.dumps([piece.hex() for piece in checkpoint.pieces]))
+    if not build.full_window:
+        report("checking the short window against the full one")
+        runtime = Runtime(threads=min(len(os.sched_getaffinity(0)), _MOST_THREADS))
+        networks = Network(runtime, target / ENCODER), Decoder(target, spec, runtime)
+        tail = choose_tail(spec, *networks, partial(attention_received, checkpoint))
+        spec = replace(spec, tail=tail, tail_failed=not tail, full_window=not tail)
     spec.write(target)
 
 
@@ -60,12 +77,14 @@ def traits(folder: Path) -> Traits:
         languages=frozenset(spec.languages or ["en"]),
         honours=frozenset({"hotwords", "beam_size"}),
         punctuates=True,
+        language=spec.language,
+        caveat=_SLOW if spec.tail_failed else None,
     )
 
 
 class _Vocabulary:
     def __init__(self, folder: Path) -> None:
-        self._pieces = list(map(bytes.fromhex, json.loads((folder / PIECES).read_text())))
+        self._pieces = read_pieces(folder)
 
     def pieces(self, ids: Sequence[int]) -> list[bytes]:
         return [self._pieces[token] for token in ids]

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from tritone.engine.audio import Floats
 from tritone.engine.errors import SetupError
 from tritone.engine.families.seam import Build
 from tritone.engine.families.whisper.spec import Spec
+from tritone_client._languages import language_tag
 
 _WEIGHTS = re.compile(r"model(-\d+-of-\d+)?\.safetensors")
 _CONFIGS = ["config.json", "generation_config.json"]
@@ -78,6 +80,8 @@ class Checkpoint:
             for name, token in special.items()
             if (match := _LANGUAGE_TOKEN.fullmatch(name))
         }
+        if self.config["vocab_size"] <= _ENGLISH_ONLY_VOCABULARY:
+            languages = {}
         return Spec(
             mel_bins=self.config["num_mel_bins"],
             width=self.config["d_model"],
@@ -89,11 +93,25 @@ class Checkpoint:
             transcribe=special["<|transcribe|>"],
             no_timestamps=special["<|notimestamps|>"],
             no_speech=special.get("<|nospeech|>") or special["<|nocaptions|>"],
-            languages=languages if self.config["vocab_size"] > _ENGLISH_ONLY_VOCABULARY else {},
+            languages=languages,
             never_first=self._generation.get("begin_suppress_tokens") or [],
             precision=build.precision,
             full_window=build.full_window,
+            language=self._fixed_language(languages) if languages else None,
         )
+
+    def _fixed_language(self, languages: dict[str, int]) -> str | None:
+        """Fine-tuning can ruin language detection, so such a model names its language."""
+        # Not from config.json, where OpenAI's multilingual models name English.
+        generation = self._json("generation_config.json")
+        if isinstance(name := generation.get("language"), str):
+            with suppress(ValueError):
+                code = (language_tag(name.strip("<|>")) or "").partition("-")[0]
+                if code in languages or not code:
+                    return code or None
+            raise SetupError(f"generation_config.json names {name!r}, a language that it lacks")
+        forced = dict(generation.get("forced_decoder_ids") or []).get(1)
+        return next((code for code, token in languages.items() if token == forced), None)
 
     def _read_tokenizer(self) -> tuple[Tokenizer, list[bytes], dict[str, int]]:
         """A tokenizer of plain text, the bytes of each token, and the special tokens' ids."""

@@ -5,6 +5,7 @@ to. So the beams of a search share one row, and a rejected guess is simply never
 """
 
 from collections.abc import Sequence
+from copy import copy
 from pathlib import Path
 from typing import NamedTuple
 
@@ -92,6 +93,16 @@ class Batch:
             for row, fed in enumerate(rows)
         ]
         return predictions, openings[:, 0]
+
+    def openings_within(self, token: int, hidden: Sequence[Sequence[slice]]) -> Floats:
+        """Each row's `openings` if those of its positions were not there. It leaves no trace."""
+        probe = copy(self)
+        probe.forget_text()
+        probe._audio_bias = self._audio_bias.copy()
+        for bias, parts in zip(probe._audio_bias, hidden, strict=True):
+            for part in parts:
+                bias[..., part] = MASKED
+        return probe.feed([[Fed(token, [0])]] * len(hidden))[1]
 
     def keep(self, rows: Sequence[int]) -> None:
         inputs = self._caches() | {"rows": np.array(rows, np.int64)}

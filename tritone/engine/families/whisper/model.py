@@ -1,71 +1,42 @@
-"""Whisper as a `Model`: encodes segments, settles their language and searches for their text."""
+"""Whisper as a `Model`: reads each segment, and reads again in parts what that left out."""
 
-import itertools
-import math
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
+from typing import NamedTuple
 
-import numpy as np
-
-from tritone.engine.audio import FRAME_RATE, Floats
-from tritone.engine.context_graph import ContextGraph
-from tritone.engine.families.seam import Hypothesis, Token
-from tritone.engine.families.whisper import halves
-from tritone.engine.families.whisper.decoder import Batch, Decoder, Fed
-from tritone.engine.families.whisper.encoder import Encoded, Encoder
+from tritone.engine.audio import FRAME_RATE, FRAME_SHIFT, to_samples
+from tritone.engine.families.seam import Hypothesis, Switch, Token
+from tritone.engine.families.whisper import coverage, language
 from tritone.engine.families.whisper.hotwords import HotwordSpeller
-from tritone.engine.families.whisper.search import Search
-from tritone.engine.families.whisper.spec import Spec
-from tritone.engine.families.whisper.timing import token_starts
+from tritone.engine.families.whisper.reading import Listener, Reader, Reading
 from tritone.engine.families.whole_segments import Segment, WholeSegments
 from tritone.engine.options import Options
 from tritone.engine.runtime import Runtime
+from tritone.engine.stretches import between
 
 _HOTWORD_BEAM_SIZE = 4
-
-# Scripts that Whisper spells in bytes take up to this many tokens.
-_TOKENS_PER_SECOND = 30
-_SPARE_TOKENS = 24
-
-# Only a segment this long and this clear sets or changes a stream's language.
-_TELLING_SECONDS = 2.0
-_TELLING_PROBABILITY = 0.8
-
-# Whisper's own test for text that it made up.
-_NO_SPEECH_PROBABILITY = 0.6
-_DOUBTFUL_LOGPROB = -1.0
-
-_CPU_CACHE_BYTES = 128 << 20  # for the audio's keys and values in one batch
-_GPU_CACHE_BYTES = 4 << 30
-_FINISHED_SHARE_WORTH_A_COPY = 0.25
+_MOST_REREADINGS = 5  # of the same audio, in ever smaller parts
+_SHORTEST_HALVED = to_samples(2.5)
+_SHORTEST_REPEATS = to_samples(1.0)
+# A briefer stretch may be a word that the text does have, attended to in the wrong place.
+_SURELY_SKIPPED = to_samples(1.0)
 
 
-@dataclass
-class Listener:
-    """What Whisper keeps for a whole stream."""
-
-    language: str | None
-    detects: bool
-    beam_size: int
-    hotwords: ContextGraph | None
+class _Part(NamedTuple):
+    first: int  # its frames in the whole
+    stop: int
+    segment: Segment[Listener]
 
 
 class Whisper(WholeSegments[Listener]):
     def __init__(self, folder: Path, runtime: Runtime) -> None:
-        self._spec = spec = Spec.read(folder)
-        self._encoder = Encoder(folder, spec, runtime)
-        self._decoder = Decoder(folder, spec, runtime)
+        self.reader = Reader(folder, runtime)
         self._speller = HotwordSpeller(folder)
-        self._max_rows = runtime.max_batch_size
-        element_bytes = {"int8": 1, "fp16": 2, "fp32": 4}[spec.precision]
-        position_bytes = 2 * spec.decoder_layers * spec.width * element_bytes
-        cache_bytes = _CPU_CACHE_BYTES if runtime.gpu is None else _GPU_CACHE_BYTES
-        self._max_positions = cache_bytes // position_bytes
 
     def context(self, options: Options) -> Listener:
-        known = self._spec.languages
+        known = self.reader.spec.languages
         given = options.spoken_language if known else "en"
         earlier = options.resume.language if options.resume.language in known else None
         return Listener(
@@ -73,126 +44,123 @@ class Whisper(WholeSegments[Listener]):
             detects=not given,
             beam_size=options.beam_size or (_HOTWORD_BEAM_SIZE if options.hotwords else 1),
             hotwords=self._speller.graph(options.hotwords) if options.hotwords else None,
+            trusts_vad=options.vad,
+            is_recording=options.whole,
         )
 
     def read(self, segments: Sequence[Segment[Listener]]) -> list[Hypothesis]:
-        answers: dict[int, Hypothesis] = {}
-        for indices in self._batches(segments):
-            hypotheses = self._read_batch([segments[index] for index in indices])
-            answers.update(zip(indices, hypotheses, strict=True))
-        return [self._without_gaps(each, answers[index]) for index, each in enumerate(segments)]
+        hypotheses = self._read(segments, depth=0)
+        # A recording's first words, if too few to tell their language, take it from the next.
+        ahead: dict[int, str | None] = {}
+        for index in reversed(range(len(segments))):
+            segment, heard = segments[index], hypotheses[index]
+            if segment.context.is_recording and heard.tokens:
+                if not heard.language_guessed:
+                    ahead[id(segment.context)] = heard.language
+                elif (later := ahead.get(id(segment.context), heard.language)) != heard.language:
+                    told = replace(segment, context=replace(segment.context, language=later))
+                    [hypotheses[index]] = self._read([told], depth=0)
+        return hypotheses
 
-    def _batches(self, segments: Sequence[Segment[Listener]]) -> Iterator[list[int]]:
-        """Group segments that are searched alike, and by length, keeping each stream's in order."""
-        turns: defaultdict[int, Iterator[int]] = defaultdict(itertools.count)
-        places = [(next(turns[id(each.context)]), -len(each.frames)) for each in segments]
-
-        def kind(index: int) -> tuple[bool, int]:
-            return not segments[index].final, segments[index].context.beam_size
-
-        ordered = sorted(range(len(segments)), key=lambda index: (kind(index), places[index]))
-        for _, alike in itertools.groupby(ordered, key=kind):
-            batch: list[int] = []
-            for index in alike:
-                longest = max(self._encoder.window(segments[i].frames) for i in (*batch, index))
-                if batch and len(batch) >= min(self._max_rows, self._max_positions // longest):
-                    yield batch
-                    batch = []
-                batch.append(index)
-            yield batch
-
-    def _read_batch(self, segments: Sequence[Segment[Listener]]) -> list[Hypothesis]:
-        encoded = self._encoder.encode([segment.frames for segment in segments])
-        batch = Batch(self._decoder, encoded)
-        searches = [self._search(segment) for segment in segments]
-
-        # The first token's prediction names the language, whatever follows it. So the prompt is
-        # fed with a guess, and only a wrong guess costs a second pass.
-        guesses = [self._guess_language(segment) for segment in segments]
-        predictions, openings = batch.feed(list(map(self._opening, segments, guesses)))
-        languages = list(map(self._settle_language, segments, openings))
-        if languages != guesses:
-            batch.forget_text()
-            predictions, _ = batch.feed(list(map(self._opening, segments, languages)))
-        for search, segment, predicted in zip(searches, segments, predictions, strict=True):
-            search.begin(predicted, _draft(segment))
-
-        _finish(batch, searches, width=segments[0].context.beam_size)
-        del batch  # reading halves needs its memory
-        hypotheses = map(_hypothesis, segments, searches, encoded, languages, openings)
-        # Scripts that Whisper spells in bytes can take more tokens than the decoder has positions.
+    def _read(self, segments: Sequence[Segment[Listener]], depth: int) -> list[Hypothesis]:
         return [
-            self._read_halves(segment, hypothesis).joined
-            if segment.final and len(search.best.columns) >= self._spec.max_tokens
-            else hypothesis
-            for segment, search, hypothesis in zip(segments, searches, hypotheses, strict=True)
+            self._complete(segment, reading, depth + 1) if segment.final else reading.hypothesis
+            for segment, reading in zip(segments, self.reader.read(segments), strict=True)
         ]
 
-    def _without_gaps(self, segment: Segment[Listener], whole: Hypothesis) -> Hypothesis:
-        if not segment.final or not halves.skips_speech(segment.frames, whole.tokens):
+    def _complete(self, segment: Segment[Listener], reading: Reading, depth: int) -> Hypothesis:
+        whole, speech = reading.hypothesis, segment.speech
+        if reading.languages:
+            starts = language.changes(speech, reading.languages)
+            cuts = [coverage.in_pause_before(speech, index) for index in starts]
+            spoken = [next(filter(None, reading.languages[index:])) for index in (0, *starts)]
+            parts = _cut(segment, cuts, spoken)
+            for part in parts:  # heard alone, it tells its language better than the probe did
+                if sum(each.length for each in part.segment.speech) >= language.TELLING_SAMPLES:
+                    part.segment.context.language = None
+            return _join(parts, self._read([part.segment for part in parts], depth - 1), whole)
+
+        missed = coverage.unread(speech, reading.trusted)
+        repeated = coverage.repeated(speech, reading.spoken, reading.anchors)
+        missed = list(map(max, missed, repeated))
+        if not any(missed) or depth > _MOST_REREADINGS:
             return whole
-        again = self._read_halves(segment, whole)
-        return again.joined if again.improves_on(whole) else whole
+        starts = coverage.around(speech, missed, depth > 1 or all(missed) or any(repeated))
+        cuts = [coverage.in_pause_before(speech, index) for index in starts]
+        is_gap = [missed[index] for index in (0, *starts)]
+        if not cuts:
+            if speech[0].length < (_SHORTEST_REPEATS if any(repeated) else _SHORTEST_HALVED):
+                return whole
+            cuts, is_gap = [coverage.quiet_middle(segment.frames, speech)], [True, True]
+        parts = _cut(segment, cuts, [whole.language] * len(is_gap))
+        found = self._read_some(parts, is_gap, depth)
+        if not any(each.tokens for each in found.values()):
+            return whole
 
-    def _read_halves(self, segment: Segment[Listener], whole: Hypothesis) -> halves.Halves:
-        cut = halves.quiet_middle(segment.frames)
-        listener = replace(segment.context, language=whole.language, detects=False)
-        first, second = self._read_batch(
-            [Segment(listener, part, True, None) for part in np.split(segment.frames, [cut])]
+        # The text of the other parts stands, unless some of it may belong to a gap.
+        gaps = [stretch for stretch, is_missed in zip(speech, missed, strict=True) if is_missed]
+        is_clean = not any(len(coverage.within(gap, reading.anchors)) for gap in gaps) and all(
+            sum(each.length for each in parts[index].segment.speech) >= _SURELY_SKIPPED
+            for index in found
+            if found[index].tokens
         )
-        return halves.Halves(first, second, cut)
+        if is_clean:
+            found = _share_out(whole, parts, is_gap) | found
+        else:
+            found |= self._read_some(parts, [not each for each in is_gap], depth)
+        return _join(parts, [found[index] for index in range(len(parts))], whole)
 
-    def _search(self, segment: Segment[Listener]) -> Search:
-        budget = _SPARE_TOKENS + _TOKENS_PER_SECOND * len(segment.frames) // FRAME_RATE
-        return Search(self._spec, segment.context.beam_size, segment.context.hotwords, budget)
+    def _read_some(
+        self, parts: Sequence[_Part], wanted: Sequence[bool], depth: int
+    ) -> dict[int, Hypothesis]:
+        indices = [index for index, is_wanted in enumerate(wanted) if is_wanted]
+        hypotheses = self._read([parts[index].segment for index in indices], depth)
+        return dict(zip(indices, hypotheses, strict=True))
 
-    def _opening(self, segment: Segment[Listener], language: str) -> list[Fed]:
-        tokens = [*self._spec.prompt(language), *_draft(segment)]
-        return [Fed(token, range(column + 1)) for column, token in enumerate(tokens)]
 
-    def _guess_language(self, segment: Segment[Listener]) -> str:
-        return (segment.draft and segment.draft.language) or segment.context.language or "en"
-
-    def _settle_language(self, segment: Segment[Listener], openings: Floats) -> str:
-        listener = segment.context
-        if listener.language and not listener.detects:
-            return listener.language
-        probabilities = np.exp(openings[1 : 1 + len(self._spec.languages)], dtype=np.float64)
-        heard = list(self._spec.languages)[probabilities.argmax()]
-        telling = (
-            len(segment.frames) >= _TELLING_SECONDS * FRAME_RATE
-            and probabilities.max() >= _TELLING_PROBABILITY * probabilities.sum()
+def _cut(
+    segment: Segment[Listener], cuts: Sequence[int], languages: Sequence[str | None]
+) -> list[_Part]:
+    """Each part expects one of `languages`, and leaves the stream's own as it is."""
+    bounds = pairwise([0, *cuts, len(segment.frames)])
+    return [
+        _Part(
+            first,
+            stop,
+            replace(
+                segment,
+                context=replace(segment.context, language=expected),
+                frames=segment.frames[first:stop],
+                speech=between(segment.speech, first * FRAME_SHIFT, stop * FRAME_SHIFT),
+            ),
         )
-        if telling and segment.final:
-            listener.language = heard
-        return heard if telling else listener.language or heard
+        for (first, stop), expected in zip(bounds, languages, strict=True)
+    ]
 
 
-def _draft(segment: Segment[Listener]) -> list[int]:
-    return [token.id for token in segment.draft.tokens] if segment.draft else []
+def _share_out(
+    whole: Hypothesis, parts: Sequence[_Part], is_gap: Sequence[bool]
+) -> dict[int, Hypothesis]:
+    """The whole's tokens by the part in which they lie, with times from that part's start."""
+    tokens: dict[int, list[Token]] = {n: [] for n in range(len(parts)) if not is_gap[n]}
+    for token in whole.tokens:
+        begun = [n for n in tokens if parts[n].first / FRAME_RATE <= (token.start or 0)]
+        index = begun[-1] if begun else min(tokens)
+        length = (parts[index].stop - parts[index].first) / FRAME_RATE
+        tokens[index].append(token.shifted(-parts[index].first / FRAME_RATE).within(length))
+    return {index: replace(whole, tokens=own) for index, own in tokens.items()}
 
 
-def _finish(batch: Batch, searches: Sequence[Search], width: int) -> None:
-    while unfinished := [row for row, search in enumerate(searches) if not search.done]:
-        if len(unfinished) <= (1 - _FINISHED_SHARE_WORTH_A_COPY) * len(searches):
-            batch.keep(unfinished)
-            searches = [searches[row] for row in unfinished]
-        fed = [search.to_feed(batch.columns) for search in searches]
-        # Always the full width: a row's columns must not depend on how many paths others have.
-        predictions, _ = batch.feed(fed, width)
-        for search, tokens, predicted in zip(searches, fed, predictions, strict=True):
-            search.advance(tokens, predicted)
-
-
-def _hypothesis(
-    segment: Segment[Listener], search: Search, encoded: Encoded, language: str, openings: Floats
+def _join(
+    parts: Sequence[_Part], hypotheses: Sequence[Hypothesis], whole: Hypothesis
 ) -> Hypothesis:
-    path = search.best
-    doubtful = sum(path.logprobs) < _DOUBTFUL_LOGPROB * len(path.tokens)
-    if not path.tokens or (doubtful and math.exp(openings[0]) > _NO_SPEECH_PROBABILITY):
-        return Hypothesis(language=language)
-    if not segment.final:
-        untimed = zip(path.tokens, path.logprobs, strict=True)
-        return Hypothesis([Token(token, logprob=logprob) for token, logprob in untimed], language)
-    starts = token_starts(search.attention(path), encoded.heard)
-    return Hypothesis(list(map(Token, path.tokens, starts, starts[1:], path.logprobs)), language)
+    tokens: list[Token] = []
+    runs: list[Switch] = []
+    for part, heard in zip(parts, hypotheses, strict=True):
+        offset = part.first / FRAME_RATE
+        for token, time, spoken in [Switch(0, 0, heard.language), *heard.switches]:
+            if heard.tokens and (not runs or runs[-1].language != spoken):
+                runs.append(Switch(len(tokens) + token, offset + time, spoken))
+        tokens += [token.shifted(offset) for token in heard.tokens]
+    first = runs[0].language if runs else whole.language
+    return replace(whole, tokens=tokens, language=first, switches=runs[1:])

@@ -25,6 +25,7 @@ class Path:
     columns: tuple[int, ...] = ()  # of the prompt, and of each token once it has been fed
     score: float = 0.0
     match: Match = NO_MATCH
+    ran_out: bool = False  # of room, before the text had ended
 
     @property
     def settled_score(self) -> float:
@@ -48,6 +49,11 @@ class Search:
     def best(self) -> Path:
         return max(self._ended, key=lambda path: path.score)
 
+    @property
+    def first_logprob(self) -> float:
+        """Of the likeliest first token, whichever was taken."""
+        return float(self._predictions[self._prompt_length - 1].logprobs[0])
+
     def attention(self, path: Path) -> list[Floats]:
         """Where the decoder looked as it chose each token, and then the end."""
         columns = path.columns[-len(path.tokens) - 1 :]
@@ -56,7 +62,8 @@ class Search:
     def begin(self, predictions: Sequence[Prediction], draft: Sequence[int]) -> None:
         """Take the predictions for the prompt and the draft, and keep the draft while it holds."""
         self._predictions = dict(enumerate(predictions))
-        path = Path(columns=tuple(range(len(predictions) - len(draft))))
+        self._prompt_length = len(predictions) - len(draft)
+        path = Path(columns=tuple(range(self._prompt_length)))
         for token in draft:
             options = {each.tokens[-1]: each for each in self._successors(path, also=token)}
             best = max(each.score for each in options.values())
@@ -85,7 +92,7 @@ class Search:
         live = []
         for path in paths:
             if self._budget <= 0 or len(path.columns) >= self._spec.max_tokens:
-                self._ended.append(replace(path, score=path.settled_score))
+                self._ended.append(replace(path, score=path.settled_score, ran_out=True))
                 continue
             for rank, longer in enumerate(self._successors(path)):
                 if longer.tokens[-1] != self._spec.end:

@@ -1,16 +1,17 @@
 """What a prepared Whisper folder says about its model."""
 
-import json
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from tritone.engine.families.seam import Precision
 
 FRAMES_PER_POSITION = 2
 POSITION_SECONDS = 0.02
+POSITION_SAMPLES = 320
 WINDOW_POSITIONS = 1500
 
 ENCODER = "encoder.onnx"
@@ -19,6 +20,16 @@ DECODER = "decoder.onnx"
 TOKENIZER = "tokenizer.json"
 PIECES = "pieces.json"
 _SPEC = "whisper.json"
+
+
+@dataclass(frozen=True)
+class Tail:
+    """What stands for the padding behind a segment: see `encoder`."""
+
+    sinks: list[int]  # positions, the one that draws the most attention first
+    sinks_if_brief: list[int]  # a brief segment has other padding, which moves some
+    kept: int  # how many of those behind the segment are encoded
+    pooled: int  # how many positions stand for all the others
 
 
 @dataclass(frozen=True)
@@ -36,7 +47,11 @@ class Spec:
     languages: dict[str, int]  # empty for an English-only model
     never_first: list[int]
     precision: Precision
-    full_window: bool
+    full_window: bool  # asked for, or chosen because no tail passed its check
+    # Since format 2.
+    tail: Tail | None = None
+    tail_failed: bool = False
+    language: str | None = None  # the one that a fine-tune is made for
 
     @property
     def floats(self) -> type[np.floating[Any]]:
@@ -51,8 +66,13 @@ class Spec:
         return [self.start, *task, self.no_timestamps]
 
     def write(self, folder: Path) -> None:
-        (folder / _SPEC).write_text(json.dumps(asdict(self)))
+        (folder / _SPEC).write_bytes(msgspec.json.encode(self))
 
     @classmethod
     def read(cls, folder: Path) -> "Spec":
-        return cls(**json.loads((folder / _SPEC).read_text()))
+        return msgspec.json.decode((folder / _SPEC).read_bytes(), type=cls)
+
+
+def read_pieces(folder: Path) -> list[bytes]:
+    """Each token's bytes."""
+    return list(map(bytes.fromhex, msgspec.json.decode((folder / PIECES).read_bytes())))

@@ -1,0 +1,82 @@
+"""Finds the speech that a reading left out, and the parts in which to read it again.
+
+Whisper skips sentences where the speaker changes or a phrase is repeated, and may stop early.
+Each token's *anchor*, the place in the audio that it attends to most, shows what was read.
+"""
+
+import re
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+import numpy.typing as npt
+
+from tritone.engine.audio import FRAME_SHIFT, Frames, to_samples
+from tritone.engine.stretches import Stretch
+
+Anchors = npt.NDArray[np.int64]  # in samples, of the tokens that are spoken, in the text's order
+
+_LONGEST_WORD = to_samples(1.3)  # slow readers leave 1.25 s between anchors
+_LONGEST_TOKEN = to_samples(1.0)
+_REACH = to_samples(0.1)  # an anchor may lie this far outside its stretch
+_FAINTEST_CLARITY = 2.0  # below it are clicks and breaths
+_SENTENCE_PAUSE = to_samples(0.4)
+_REPEATS = re.compile(r"(.{1,24}?)\1{2,}", re.DOTALL)
+_REPEATS_IN_ONE_BREATH = 3  # as in "five five five"; these are left alone
+_QUIET_FRAMES = 10
+
+
+def unread(speech: Sequence[Stretch], anchors: Anchors) -> list[bool]:
+    """For each stretch, whether the text fails to account for it."""
+
+    def is_unread(stretch: Stretch) -> bool:
+        inside = np.sort(within(stretch, anchors))
+        if len(inside) <= (stretch.length > _LONGEST_TOKEN):
+            return True
+        return bool(np.diff([stretch.first, *inside, stretch.stop]).max() > _LONGEST_WORD)
+
+    return [each.clarity >= _FAINTEST_CLARITY and is_unread(each) for each in speech]
+
+
+def repeated(speech: Sequence[Stretch], pieces: Sequence[bytes], anchors: Anchors) -> list[bool]:
+    """For each stretch, whether the text repeats a phrase there. Whisper cannot count repeats."""
+    letters: dict[bytes, str] = {}
+    text = "".join(letters.setdefault(each.strip().lower(), chr(len(letters))) for each in pieces)
+    doubtful = [False] * len(speech)
+    for run in _REPEATS.finditer(text):
+        own = anchors[run.start() : run.end()]
+        under = [
+            each.first < own.max() + _REACH and own.min() - _REACH < each.stop for each in speech
+        ]
+        if sum(under) > 1 or len(run[0]) > _REPEATS_IN_ONE_BREATH * len(run[1]):
+            doubtful = list(map(max, doubtful, under))
+    return doubtful
+
+
+def within(stretch: Stretch, anchors: Anchors) -> Anchors:
+    return anchors[(anchors > stretch.first - _REACH) & (anchors < stretch.stop + _REACH)]
+
+
+def around(speech: Sequence[Stretch], missed: Sequence[bool], finely: bool) -> list[int]:
+    """The indices of the stretches before which to cut, so that what was missed stands alone."""
+    pause = 0 if finely else _SENTENCE_PAUSE
+    return [
+        index
+        for index, (earlier, later) in enumerate(pairwise(speech), 1)
+        if missed[index - 1] != missed[index]
+        or (missed[index] and later.first - earlier.stop >= pause)
+    ]
+
+
+def in_pause_before(speech: Sequence[Stretch], index: int) -> int:
+    """The frame in the middle of that pause."""
+    return (speech[index - 1].stop + speech[index].first) // (2 * FRAME_SHIFT)
+
+
+def quiet_middle(frames: Frames, speech: Sequence[Stretch]) -> int:
+    """The quietest frame in the middle third of the speech."""
+    first, stop = max(speech[0].first, 0) // FRAME_SHIFT, speech[-1].stop // FRAME_SHIFT
+    third = (stop - first) // 3
+    middle = frames[first + third : stop - third].mean(axis=1)
+    loudness = np.convolve(middle, np.ones(_QUIET_FRAMES), "valid")
+    return first + third + int(loudness.argmin()) + _QUIET_FRAMES // 2

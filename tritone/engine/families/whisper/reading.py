@@ -1,0 +1,240 @@
+"""Reads segments once: encodes them, settles their language and searches for the text."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from tritone.engine.audio import FRAME_RATE, SAMPLE_RATE, Floats
+from tritone.engine.context_graph import ContextGraph
+from tritone.engine.families.seam import Hypothesis, Token
+from tritone.engine.families.whisper import language, noise, timing
+from tritone.engine.families.whisper.coverage import Anchors
+from tritone.engine.families.whisper.decoder import Batch, Decoder, Fed
+from tritone.engine.families.whisper.encoder import Encoded, Encoder
+from tritone.engine.families.whisper.language import Verdict
+from tritone.engine.families.whisper.search import Search
+from tritone.engine.families.whisper.spec import ENCODER, POSITION_SAMPLES, Spec, read_pieces
+from tritone.engine.families.whisper.tail import tail_for_format_1
+from tritone.engine.families.whole_segments import Segment
+from tritone.engine.runtime import Network, Runtime
+from tritone.engine.stretches import Stretch
+from tritone.engine.words import is_punctuation
+
+# Scripts that Whisper spells in bytes take up to this many tokens.
+_TOKENS_PER_SECOND = 30
+_SPARE_TOKENS = 24
+
+_CPU_CACHE_BYTES = 128 << 20  # for the audio's keys and values in one batch
+_GPU_CACHE_BYTES = 4 << 30
+_FINISHED_SHARE_WORTH_A_COPY = 0.25
+_PROBE_MARGIN = 3  # positions on either side of a stretch
+
+
+@dataclass
+class Listener:
+    """What Whisper keeps for a whole stream."""
+
+    language: str | None
+    detects: bool
+    beam_size: int
+    hotwords: ContextGraph | None
+    trusts_vad: bool = True
+    is_recording: bool = False  # all its segments are read in one call
+
+
+@dataclass(frozen=True)
+class Reading:
+    hypothesis: Hypothesis
+    spoken: Sequence[bytes] = ()  # the tokens that are not punctuation, and their anchors
+    anchors: Anchors = field(default_factory=lambda: np.zeros(0, np.int64))
+    trusted: Anchors = field(default_factory=lambda: np.zeros(0, np.int64))  # those that prove it
+    # Of each stretch that is long enough to tell. If they differ, the segment was left unread.
+    languages: Sequence[str | None] = ()
+
+
+class Reader:
+    def __init__(self, folder: Path, runtime: Runtime) -> None:
+        self.spec = spec = Spec.read(folder)
+        self.decoder = Decoder(folder, spec, runtime)
+        network, tail = Network(runtime, folder / ENCODER), spec.tail
+        if not tail and not spec.full_window:
+            tail = tail_for_format_1(spec, network, self.decoder)
+        self.encoder = Encoder(network, tail, batches=runtime.gpu is not None)
+        self._languages = list(spec.languages)
+        self._pieces = read_pieces(folder)
+        self._max_rows = runtime.max_batch_size
+        element_bytes = {"int8": 1, "fp16": 2, "fp32": 4}[spec.precision]
+        position_bytes = 2 * spec.decoder_layers * spec.width * element_bytes
+        cache_bytes = _CPU_CACHE_BYTES if runtime.gpu is None else _GPU_CACHE_BYTES
+        self._max_positions = cache_bytes // position_bytes
+
+    def read(self, segments: Sequence[Segment[Listener]]) -> list[Reading]:
+        readings: dict[int, Reading] = {}
+        for indices in self._batches(segments):
+            batch = self._read_batch([segments[index] for index in indices])
+            readings.update(zip(indices, batch, strict=True))
+        return [readings[index] for index in range(len(segments))]
+
+    def _batches(self, segments: Sequence[Segment[Listener]]) -> Iterator[list[int]]:
+        """Group segments that are searched alike, and by length, keeping each stream's in order."""
+        turns: defaultdict[int, Iterator[int]] = defaultdict(itertools.count)
+        places = [(next(turns[id(each.context)]), -len(each.frames)) for each in segments]
+
+        def kind(index: int) -> tuple[bool, int]:
+            return not segments[index].final, segments[index].context.beam_size
+
+        ordered = sorted(range(len(segments)), key=lambda index: (kind(index), places[index]))
+        for _, alike in itertools.groupby(ordered, key=kind):
+            batch: list[int] = []
+            for index in alike:
+                longest = max(self.encoder.window(segments[i].frames) for i in (*batch, index))
+                if batch and len(batch) >= min(self._max_rows, self._max_positions // longest):
+                    yield batch
+                    batch = []
+                batch.append(index)
+            yield batch
+
+    def _read_batch(self, segments: Sequence[Segment[Listener]]) -> list[Reading]:
+        encoded = self.encoder.encode([segment.frames for segment in segments])
+        batch = Batch(self.decoder, encoded)
+
+        # The first token's prediction names the language, whatever follows it. So the prompt is
+        # fed with a guess, and only a wrong guess costs a second pass.
+        guesses = list(map(_guess_language, segments))
+        predictions, openings = batch.feed(list(map(self._opening, segments, guesses)))
+        probes = self._probe_stretches(batch, segments, encoded)
+        settled = list(map(self._settle_language, segments, openings, probes))
+        if (languages := [verdict.language for verdict, _ in settled]) != guesses:
+            batch.forget_text()
+            predictions, _ = batch.feed(list(map(self._opening, segments, languages)))
+
+        searches = []
+        for segment, (_, mixed), predicted in zip(segments, settled, predictions, strict=True):
+            searches.append(self._search(segment, skip=bool(mixed)))
+            searches[-1].begin(predicted, _draft(segment))
+        _finish(batch, searches, width=segments[0].context.beam_size)
+        return list(map(self._reading, segments, searches, encoded, settled, openings))
+
+    def _search(self, segment: Segment[Listener], skip: bool) -> Search:
+        budget = _SPARE_TOKENS + _TOKENS_PER_SECOND * len(segment.frames) // FRAME_RATE
+        listener = segment.context
+        return Search(self.spec, listener.beam_size, listener.hotwords, 0 if skip else budget)
+
+    def _opening(self, segment: Segment[Listener], spoken: str) -> list[Fed]:
+        tokens = [*self.spec.prompt(spoken), *_draft(segment)]
+        return [Fed(token, range(column + 1)) for column, token in enumerate(tokens)]
+
+    def _probe_stretches(
+        self, batch: Batch, segments: Sequence[Segment[Listener]], encoded: Sequence[Encoded]
+    ) -> list[dict[Stretch, Floats]]:
+        """Each stretch's own `openings`, for which the decoder is shown no other speech."""
+        wanted = [
+            [each for each in segment.speech if each.length >= language.SHORTEST_PROBED]
+            if segment.final and segment.context.detects and len(segment.speech) > 1
+            else []
+            for segment in segments
+        ]
+        probes: list[dict[Stretch, Floats]] = [{} for _ in segments]
+        for turn in itertools.zip_longest(*wanted):
+            hidden = list(map(_all_but, turn, encoded))
+            openings = batch.openings_within(self.spec.start, hidden)
+            for probed, stretch, own in zip(probes, turn, openings, strict=True):
+                if stretch:
+                    probed[stretch] = own
+        return probes
+
+    def _settle_language(
+        self, segment: Segment[Listener], openings: Floats, probes: dict[Stretch, Floats]
+    ) -> tuple[Verdict, list[str | None]]:
+        """The segment's language, and that of each stretch if it has more than one."""
+        listener = segment.context
+        if listener.language and not listener.detects:
+            return Verdict(listener.language, sure=True), []
+        spoken = sum(each.length for each in segment.speech)
+        if not listener.trusts_vad:
+            spoken = len(segment.frames) * SAMPLE_RATE // FRAME_RATE
+        whole = language.decide(openings[1:-1], self._languages, spoken, listener.language)
+        scores = {stretch: probe[1:-1] for stretch, probe in probes.items()}
+        own = language.by_stretch(scores, self._languages, [whole.language, listener.language])
+        heard = {verdict.language for verdict in own.values()}
+        if len(heard) == 1 and whole.language not in heard:
+            whole = next(iter(own.values()))
+        if segment.final:
+            sure = [each for each in (own.values() if len(heard) > 1 else [whole]) if each.sure]
+            listener.language = sure[-1].language if sure else listener.language
+        languages = [own[each].language if each in own else None for each in segment.speech]
+        return whole, languages if len(heard) > 1 else []
+
+    def _reading(
+        self,
+        segment: Segment[Listener],
+        search: Search,
+        encoded: Encoded,
+        settled: tuple[Verdict, list[str | None]],
+        openings: Floats,
+    ) -> Reading:
+        path, (verdict, mixed) = search.best, settled
+        tokens = [Token(id, logprob=p) for id, p in zip(path.tokens, path.logprobs, strict=True)]
+        if not tokens or self._is_invented(segment, tokens, search.first_logprob, openings):
+            return Reading(Hypothesis([], verdict.language, {}, not verdict.sure), languages=mixed)
+        if not segment.final:
+            return Reading(Hypothesis(tokens, verdict.language))
+        times, anchors = timing.align(search.attention(path), encoded.heard, segment.speech)
+        timed = [each._replace(start=a, end=b) for each, (a, b) in zip(tokens, times, strict=True)]
+        pieces = [self._pieces[token] for token in path.tokens]
+        is_spoken = [not is_punctuation(each.decode(errors="replace").strip()) for each in pieces]
+        hypothesis = Hypothesis(timed, verdict.language, {}, not verdict.sure)
+        spoken = list(itertools.compress(pieces, is_spoken))
+        anchors = trusted = anchors[is_spoken]
+        # The first token looks at the start of the speech even if the text then skips that.
+        if sum(is_spoken[:2]) == 2:
+            trusted = trusted[1:]
+        if path.ran_out:  # so the stretch that it was reading is unfinished
+            begun = [each.first for each in segment.speech if each.first <= anchors.max(initial=0)]
+            trusted = trusted[trusted < max(begun, default=0)]
+        return Reading(hypothesis, spoken, anchors, trusted)
+
+    def _is_invented(
+        self, segment: Segment[Listener], tokens: Sequence[Token], first: float, openings: Floats
+    ) -> bool:
+        if not segment.context.trusts_vad:
+            return noise.is_doubted(tokens, openings[0])
+        tells_languages = self._languages and not self.spec.language
+        probability = noise.USUAL_LANGUAGE_PROBABILITY
+        if tells_languages:
+            probability = language.probability(openings[1:-1])
+        return noise.is_noise(tokens, segment.speech, first, probability, self.spec.width)
+
+
+def _all_but(stretch: Stretch | None, encoded: Encoded) -> list[slice]:
+    """The positions of the audio before and after a stretch."""
+    if not stretch:
+        return []
+    begins, ends = encoded.heard.start, encoded.heard.stop
+    first = begins + max(stretch.first // POSITION_SAMPLES - _PROBE_MARGIN, 0)
+    stop = begins + stretch.stop // POSITION_SAMPLES + _PROBE_MARGIN
+    return [slice(begins, first), slice(stop, ends)]
+
+
+def _guess_language(segment: Segment[Listener]) -> str:
+    return (segment.draft and segment.draft.language) or segment.context.language or "en"
+
+
+def _draft(segment: Segment[Listener]) -> list[int]:
+    return [token.id for token in segment.draft.tokens] if segment.draft else []
+
+
+def _finish(batch: Batch, searches: Sequence[Search], width: int) -> None:
+    while unfinished := [row for row, search in enumerate(searches) if not search.done]:
+        if len(unfinished) <= (1 - _FINISHED_SHARE_WORTH_A_COPY) * len(searches):
+            batch.keep(unfinished)
+            searches = [searches[row] for row in unfinished]
+        fed = [search.to_feed(batch.columns) for search in searches]
+        # Always the full width: a row's columns must not depend on how many paths others have.
+        predictions, _ = batch.feed(fed, width)
+        for search, tokens, predicted in zip(searches, fed, predictions, strict=True):
+            search.advance(tokens, predicted)
