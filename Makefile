@@ -21,7 +21,7 @@ perf: .venv/installed-dev
 	$(BIN)/python -m perf.compare
 
 perf-analyzer: .venv/installed-dev
-	$(BIN)/python -m perf.analyzer
+	$(BIN)/python -m perf.latency.analyzer
 
 $(BIN)/python:
 	@sh scripts/make_venv.sh

@@ -24,7 +24,7 @@ import sentencepiece
 import torch
 
 from tritone.engine.audio import SAMPLE_RATE, Frames
-from tritone.engine.filterbank import kaldi_filterbank
+from tritone.engine.audio.filterbank import kaldi_filterbank
 
 TRAINING_ONLY = (
     "atdataset",

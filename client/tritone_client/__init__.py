@@ -6,20 +6,11 @@
 
 from tritone_client._blocking import Client, Stream
 from tritone_client._client import AsyncClient, Transcript
-from tritone_client._events import (
-    Done,
-    Event,
-    Final,
-    Finalized,
-    Partial,
-    Ready,
-    Token,
-    TritoneError,
-    Word,
-)
 from tritone_client._microphone import Microphone
 from tritone_client._stream import AsyncStream
-from tritone_client._subtitles import to_srt, to_text, to_vtt
+from tritone_common.errors import TritoneError
+from tritone_common.events import Done, Event, Final, Finalized, Partial, Ready, Token, Word
+from tritone_common.subtitles import to_srt, to_text, to_vtt
 
 __all__ = [
     "AsyncClient",

@@ -8,12 +8,12 @@ from collections.abc import Coroutine, Iterator
 from concurrent.futures import Future, wait
 from typing import Any, Self, TypeVar, Unpack
 
-from tritone_client._audio.encoder import Compression
 from tritone_client._client import DEFAULT_URL, AsyncClient, Transcript
-from tritone_client._events import Event
 from tritone_client._options import Options
 from tritone_client._sources import Audio, Chunk
 from tritone_client._stream import AsyncStream
+from tritone_common.audio.encoder import Compression
+from tritone_common.events import Event
 
 _T = TypeVar("_T")
 

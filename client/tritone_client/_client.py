@@ -8,16 +8,16 @@ from dataclasses import asdict, dataclass
 from typing import Any, Unpack, get_args
 from urllib.parse import SplitResult, urlsplit
 
-from tritone_client._audio import AudioFormat
-from tritone_client._audio.encoder import Compression
 from tritone_client._compression import CompressingLink
-from tritone_client._events import Done, Final
 from tritone_client._link import Link
 from tritone_client._options import RECORDING, Options, read_options
 from tritone_client._sources import Audio, open_source
 from tritone_client._stream import AsyncStream, explaining_audio, open_stream
-from tritone_client._subtitles import to_text
 from tritone_client._websocket import WebSocketLink
+from tritone_common.audio import AudioFormat
+from tritone_common.audio.encoder import Compression
+from tritone_common.events import Done, Final
+from tritone_common.subtitles import to_text
 
 DEFAULT_URL = "http://127.0.0.1:6006"
 

@@ -3,10 +3,10 @@
 import asyncio
 from collections.abc import AsyncIterator
 
-from tritone_client._audio import SAMPLE_RATE, AudioFormat
-from tritone_client._audio.encoder import Compression, Encoder
-from tritone_client._events import Done, Event, Finalized, Ready
 from tritone_client._link import DecodingLink, Link
+from tritone_common.audio import SAMPLE_RATE, AudioFormat
+from tritone_common.audio.encoder import Compression, Encoder
+from tritone_common.events import Done, Event, Finalized, Ready
 
 _GATHER_S = 0.1  # each page costs 27 bytes, as much as 10 ms of Opus
 _MOST_SAMPLES = SAMPLE_RATE  # encoded on the event loop in one go

@@ -7,10 +7,11 @@ from collections.abc import AsyncIterator
 from dataclasses import asdict, replace
 from typing import Any
 
-from tritone_client._audio import SAMPLE_RATE, AudioError, AudioFormat, Piece, Samples
-from tritone_client._events import Done, Event, Final, Finalized, Ready, TritoneError
 from tritone_client._link import DecodingLink
-from tritone_client._triton import NO_SAMPLES, Result, Sequence, Triton
+from tritone_common.audio import SAMPLE_RATE, AudioError, AudioFormat, Piece, Samples
+from tritone_common.errors import TritoneError
+from tritone_common.events import Done, Event, Final, Finalized, Ready
+from tritone_common.triton import NO_SAMPLES, Result, Sequence, Triton
 
 _REQUEST_SAMPLES = 4 * SAMPLE_RATE
 _GATHER_S = 0.5  # the longest that audio waits for more

@@ -5,8 +5,8 @@ import contextlib
 from collections.abc import AsyncIterator
 from typing import Protocol
 
-from tritone_client._audio import AudioFormat, Decoder, Piece
-from tritone_client._events import Event, Finalized, Ready
+from tritone_common.audio import AudioFormat, Decoder, Piece
+from tritone_common.events import Event, Finalized, Ready
 
 
 class Link(Protocol):

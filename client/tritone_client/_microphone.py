@@ -4,8 +4,8 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
-from tritone_client._audio import SAMPLE_RATE
-from tritone_client._events import TritoneError
+from tritone_common.audio import SAMPLE_RATE
+from tritone_common.errors import TritoneError
 
 _BLOCK_S = 0.05
 _BUFFER_S = 0.5  # how long the reader may be kept away; blocks still come as they are recorded

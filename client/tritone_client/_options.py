@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import fields
 from typing import Any, Literal, TypedDict
 
-from tritone_client._audio import AudioFormat
+from tritone_common.audio import AudioFormat
 
 
 class Options(TypedDict, total=False):

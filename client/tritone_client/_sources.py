@@ -15,10 +15,10 @@ from typing import Any, BinaryIO, TypeAlias, cast
 import numpy as np
 import numpy.typing as npt
 
-from tritone_client._audio import SAMPLE_RATE, AudioError, AudioFile, AudioFormat, Samples
-from tritone_client._audio.pcm import to_floats, to_s16le
-from tritone_client._audio.scaling import Scaler
 from tritone_client._microphone import Microphone
+from tritone_common.audio import SAMPLE_RATE, AudioError, AudioFile, AudioFormat, Samples
+from tritone_common.audio.pcm import to_floats, to_s16le
+from tritone_common.audio.scaling import Scaler
 
 Chunk: TypeAlias = bytes | bytearray | memoryview | npt.NDArray[Any]
 File: TypeAlias = str | os.PathLike[str] | bytes | BinaryIO

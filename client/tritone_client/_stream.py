@@ -5,11 +5,12 @@ import contextlib
 from collections.abc import AsyncIterator, Iterator
 from typing import Self
 
-from tritone_client._audio import AudioError, AudioFormat
-from tritone_client._audio.scaling import Scaler
-from tritone_client._events import Done, Event, Ready, TritoneError
 from tritone_client._link import Link
 from tritone_client._sources import Chunk, Source, to_bytes
+from tritone_common.audio import AudioError, AudioFormat
+from tritone_common.audio.scaling import Scaler
+from tritone_common.errors import TritoneError
+from tritone_common.events import Done, Event, Ready
 
 
 class AsyncStream:

@@ -12,7 +12,8 @@ from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 from websockets.http11 import Response
 
-from tritone_client._events import Done, Event, Ready, TritoneError, from_wire
+from tritone_common.errors import TritoneError
+from tritone_common.events import Done, Event, Ready, from_wire
 
 _FRAME_BYTES = 1 << 18
 _MAX_EVENT_BYTES = 16 << 20

@@ -12,13 +12,13 @@ import uvicorn
 from starlette.routing import BaseRoute
 
 from tritone_gateway import logs
-from tritone_gateway.access import is_loopback
-from tritone_gateway.app import build_app
-from tritone_gateway.cluster import Cluster
-from tritone_gateway.connection import MAX_AUDIO_FRAME_BYTES
-from tritone_gateway.peers import watchful_protocols
-from tritone_gateway.service import Service
+from tritone_gateway.cluster.routing import Cluster
+from tritone_gateway.session.service import Service
 from tritone_gateway.settings import Settings, StartError
+from tritone_gateway.transports.access import is_loopback
+from tritone_gateway.transports.app import build_app
+from tritone_gateway.transports.connection import MAX_AUDIO_FRAME_BYTES
+from tritone_gateway.transports.keepalive import watchful_protocols
 
 _MOST_OPEN_FILES = 65_536
 _SEND_BUFFER_BYTES = 64 << 10  # megabytes of it would hide a client that has stopped reading
@@ -34,12 +34,12 @@ class Gateway:
     """Takes its port at once, so that a mistake shows before any model is loaded."""
 
     def __init__(
-        self, settings: Settings, foreign_routes: Callable[[Service], Sequence[BaseRoute]]
+        self, settings: Settings, compat_routes: Callable[[Service], Sequence[BaseRoute]]
     ) -> None:
         logs.configure(settings.log_level)
         self._cluster = Cluster(settings)
         self._service = Service(settings, self._cluster)
-        self._server = _Uvicorn(_configure(settings, self._service, foreign_routes(self._service)))
+        self._server = _Uvicorn(_configure(settings, self._service, compat_routes(self._service)))
         self._socket = _listen(settings.host, settings.port)
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
         scheme = "https" if settings.tls_cert else "http"

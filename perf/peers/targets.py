@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 
 from websockets.asyncio.client import ClientConnection
 
-from perf import processes, tools
+from perf.support import processes, tools
 from tritone.bench.target import Call, Result, Target, Tritone, open_socket
-from tritone_client._events import TritoneError
+from tritone_common.errors import TritoneError
 
 Contender = tuple[processes.Server, Target]
 

@@ -1,7 +1,7 @@
 import json
 import math
 
-from perf import results
+from perf.compare import results
 
 
 def test_medians_keep_never_and_leave_out_what_a_run_could_not_tell():

@@ -4,7 +4,7 @@ import asyncio
 
 import numpy as np
 
-from tritone_client._audio import AudioFormat, Decoder
+from tritone_common.audio import AudioFormat, Decoder
 
 
 async def pieces(frames, encoding="auto", whole_file=False, **format):

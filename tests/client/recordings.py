@@ -8,7 +8,7 @@ import av
 import numpy as np
 import soxr
 
-from tritone_client._audio.pcm import to_s16le
+from tritone_common.audio.pcm import to_s16le
 
 RATE = 16_000
 

@@ -10,7 +10,7 @@ import pytest
 
 from tests.client.decoding import decode
 from tests.client.recordings import FORMATS, encode, warble, wav
-from tritone_client._audio import AudioError, AudioFile, worker
+from tritone_common.audio import AudioError, AudioFile, worker
 
 TONE = warble()
 

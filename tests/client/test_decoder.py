@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 
 from tests.client.decoding import decode, pieces
 from tests.client.recordings import FORMATS, RATE, encode, warble, wav
-from tritone_client._audio import AudioFormat, Decoder
-from tritone_client._audio.encoder import Encoder
-from tritone_client._audio.pcm import to_s16le
+from tritone_common.audio import AudioFormat, Decoder
+from tritone_common.audio.encoder import Encoder
+from tritone_common.audio.pcm import to_s16le
 
 TONE = warble()
 

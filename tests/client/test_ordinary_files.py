@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 
 from tests.client.decoding import decode
 from tests.client.recordings import RATE, Unseekable, chunk, encode, warble
-from tritone_client._audio import AudioError, AudioFile
-from tritone_client._audio.scaling import Scaler
+from tritone_common.audio import AudioError, AudioFile
+from tritone_common.audio.scaling import Scaler
 
 TONE = warble()
 CODECS = {"matroska": "pcm_s16le", "mov": "aac", "mpegts": "aac", "flv": "aac"}

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tritone_client._events import Final, Word
-from tritone_client._subtitles import to_cues, to_srt, to_text, to_vtt
+from tritone_common.events import Final, Word
+from tritone_common.subtitles import to_cues, to_srt, to_text, to_vtt
 
 
 def spoken(text, start=0.0, pace=0.3, channel=0):

@@ -6,7 +6,7 @@ import tritonclient.grpc as triton
 
 from tests.support.audio import CLIP_TEXT, RATE, plain, read
 from tritone.engine.errors import SetupError
-from tritone.node.aliases import Alias, recipe_options
+from tritone.node.models.aliases import Alias, recipe_options
 
 SPOKEN = plain(CLIP_TEXT)
 PREFIX = np.array([[b"<|startoftranscript|><|en|><|transcribe|><|notimestamps|>"]], object)

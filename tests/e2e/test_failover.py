@@ -11,12 +11,13 @@ import pytest
 from tests.e2e.calls import call, finals_of, is_ready, metric, until, words
 from tests.support.audio import CLIP_TEXT, RATE, pcm16, plain, read
 from tests.support.servers import MODELS, TINY, Gateway, Node
-from tritone_client._events import Final, TritoneError
-from tritone_client._triton import Sequence
-from tritone_gateway.cluster import Cluster
-from tritone_gateway.dialects.seam import Start
+from tritone_common.errors import TritoneError
+from tritone_common.events import Final
+from tritone_common.triton import Sequence
+from tritone_gateway.cluster.routing import Cluster
+from tritone_gateway.dialects.interface import Start
+from tritone_gateway.session.stream import Stream
 from tritone_gateway.settings import Settings
-from tritone_gateway.stream import Stream
 
 SPEECH = read()
 

@@ -14,8 +14,8 @@ from funasr_client import AsyncFunASRClient
 from tests.engine.sherpa_funasr import Reference
 from tests.support.audio import RATE, pcm16, read, silence, utterances
 from tests.support.servers import MODELS, Node, Serve
-from tritone_client._events import Final
-from tritone_client._triton import Sequence, Triton
+from tritone_common.events import Final
+from tritone_common.triton import Sequence, Triton
 
 MARKS = "，。？、,.?"
 COMPANIONS = 8

@@ -17,9 +17,9 @@ from websockets.exceptions import InvalidStatus
 from tests.e2e.calls import call, finals_of, is_ready, metric, until, words
 from tests.support.audio import CLIP_SENTENCES, CLIP_TEXT, RATE, plain, read, silence
 from tests.support.servers import MODELS, TINY, Gateway, Serve, run_tritone
-from tritone_client._events import TritoneError
-from tritone_client._triton import Sequence
-from tritone_gateway.cluster import Cluster
+from tritone_common.errors import TritoneError
+from tritone_common.triton import Sequence
+from tritone_gateway.cluster.routing import Cluster
 from tritone_gateway.settings import Settings
 
 SPEECH = read()

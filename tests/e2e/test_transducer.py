@@ -9,7 +9,7 @@ from tests.e2e.calls import call, finals_of
 from tests.engine.sherpa_transducer import SEARCHES, Sherpa
 from tests.support.audio import RATE, read, silence
 from tests.support.servers import MODELS, Serve
-from tritone_client._triton import Sequence, Triton
+from tritone_common.triton import Sequence, Triton
 
 MODEL = MODELS / "zipformer"
 VOICE = read()

@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from tritone.engine.families.seam import Step
+from tritone.engine.families.interface import Step
 from tritone.engine.stages import background
 from tritone.engine.stages.background import Answers, Background
 

@@ -1,6 +1,6 @@
 import pytest
 
-from tritone.engine.context_graph import NO_MATCH, ContextGraph, at_stake
+from tritone.engine.decoding.context_graph import NO_MATCH, ContextGraph, at_stake
 
 
 def walk(phrases, text):

@@ -13,8 +13,8 @@ from tests.support.audio import CLIP_SENTENCES, RATE, plain, read, silence
 from tests.support.driver import DEFAULTS, MAX_STREAMS, Driver
 from tests.support.servers import MODELS, TINY
 from tritone.engine.families import FAMILIES, FAMILY_FILE
-from tritone.engine.families.seam import Step
-from tritone.engine.options import Options
+from tritone.engine.families.interface import Step
+from tritone_common.options import Options
 
 SAMPLES = {
     TINY: "whisper",

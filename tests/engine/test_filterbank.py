@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tritone.engine.filterbank import FrameStream, kaldi_filterbank, whisper_filterbank
+from tritone.engine.audio.filterbank import FrameStream, kaldi_filterbank, whisper_filterbank
 
 NOISE = np.random.default_rng(0).normal(0, 0.1, 4123).astype(np.float32)
 BANKS = [

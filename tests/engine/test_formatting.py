@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tritone.engine.formatting import Formatter, formats_numbers
-from tritone.engine.words import Word, join_words
+from tritone.engine.text.formatter import Formatter, formats_numbers
+from tritone.engine.text.words import Word, join_words
 
 PLAIN = Formatter(punctuation=None, punctuates=False)
 

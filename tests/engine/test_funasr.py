@@ -14,14 +14,16 @@ from tests.support.audio import CLIP_TEXT, RATE, plain, read, silence
 from tests.support.driver import DEFAULTS, Driver
 from tests.support.servers import MODELS
 from tritone.engine.errors import SetupError
-from tritone.engine.families import funasr, paraformer
-from tritone.engine.families.seam import Build
-from tritone.engine.formatting import Formatter
-from tritone.engine.options import Options
+from tritone.engine.families.funasr.detect import metadata_of
+from tritone.engine.families.funasr.front_end import batches
+from tritone.engine.families.paraformer import traits as paraformer
 from tritone.engine.runtime import Runtime
-from tritone.engine.symbols import read_symbols
-from tritone.engine.words import Word, join_words
-from tritone.node.prepare import prepare_model, prepare_punctuation
+from tritone.engine.text.formatter import Formatter
+from tritone.engine.text.symbols import read_symbols
+from tritone.engine.text.words import Word, join_words
+from tritone.engine.types import Build
+from tritone.node.models.prepare import prepare_model, prepare_punctuation
+from tritone_common.options import Options
 
 CLIP = read()
 CLIPS = [CLIP, *(CLIP[3_000 : 30_000 + 160 * frames] for frames in range(0, 63, 7))]
@@ -86,7 +88,7 @@ def test_a_segment_without_a_token_is_empty_and_no_error(name, capfd):
 
 def test_streaming_reads_a_chunk_exactly_when_its_traits_say():
     ours = driver("paraformer-online")
-    first, shift = ours.traits.chunk_samples
+    first, shift = ours.traits.chunks
     state = ours.model.open(DEFAULTS)
     rows = []
     for step in ours.steps(state, CLIP, [first - 1, first, first + shift - 1, first + shift])[:-1]:
@@ -131,9 +133,9 @@ def test_a_gpus_padded_batch_gives_what_sherpa_onnxs_does(name, monkeypatch):
 
 def test_a_gpus_batches_hold_segments_of_like_length():
     rows = [np.ones((length, 2), np.float32) for length in (10, 100, 9, 80, 90, 95)]
-    batches = list(funasr.batches(rows, Runtime(gpu=0, max_batch_size=3)))
-    assert [indices for indices, _, _ in batches] == [[1, 5, 4], [3], [0, 2]]
-    assert all((padded.sum(axis=1)[:, 0] == lengths).all() for _, padded, lengths in batches)
+    found = list(batches(rows, Runtime(gpu=0, max_batch_size=3)))
+    assert [indices for indices, _, _ in found] == [[1, 5, 4], [3], [0, 2]]
+    assert all((padded.sum(axis=1)[:, 0] == lengths).all() for _, padded, lengths in found)
 
 
 @pytest.mark.parametrize(
@@ -175,7 +177,7 @@ def test_a_folder_of_int8_graphs_alone_is_served_and_ignores_companions(name, op
 def edit_metadata(**changes):
     def edit(folder):
         model = onnx.load(folder / "model.onnx")
-        metadata = funasr.metadata_of(model) | changes
+        metadata = metadata_of(model) | changes
         onnx.helper.set_model_props(model, {key: value for key, value in metadata.items() if value})
         onnx.save(model, folder / "model.onnx")
 

@@ -11,8 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from num2words import num2words
 
-from tritone.engine.formatting.numbers import write_numbers
-from tritone.engine.words import Word, join_words
+from tritone.engine.text.numbers import write_numbers
+from tritone.engine.text.words import Word, join_words
 
 STYLES = {
     "british": lambda text: text,

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tritone.engine.errors import Refusal
-from tritone.engine.options import Hotword, Options, Resume
-from tritone_client._languages import LANGUAGE_NAMES, language_tag
+from tritone_common.errors import TritoneError
+from tritone_common.languages import LANGUAGE_NAMES, language_tag
+from tritone_common.options import Hotword, Options, Resume
 
 
 def test_options_are_read_as_triton_passes_them():
@@ -55,7 +55,7 @@ def test_each_of_whispers_languages_is_known_by_its_code_and_its_name():
     ],
 )
 def test_a_bad_option_is_named(parameters, cause):
-    with pytest.raises(Refusal, match=f"^invalid_argument: .*{cause}"):
+    with pytest.raises(TritoneError, match=f"^invalid_argument: .*{cause}"):
         Options.parse(parameters)
 
 
@@ -76,7 +76,7 @@ JSON = st.recursive(
 def test_any_value_is_refused_or_survives_the_trip_between_stages(name, value):
     try:
         options = Options.parse({name: value})
-    except Refusal as refusal:
+    except TritoneError as refusal:
         assert name in str(refusal)
     else:
         assert msgspec.msgpack.decode(msgspec.msgpack.encode(options), type=Options) == options

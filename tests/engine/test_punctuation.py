@@ -1,14 +1,18 @@
 import random
 import re
+from types import SimpleNamespace
 
 import pytest
 import sherpa_onnx
 
 from tests.support.driver import MODELS, prepare
 from tritone.engine.errors import SetupError
-from tritone.engine.families.seam import Build
-from tritone.engine.formatting import Formatter, punctuation
-from tritone.engine.words import Word, join_words
+from tritone.engine.text import punctuation
+from tritone.engine.text.formatter import Formatter
+from tritone.engine.text.words import Word, join_words
+from tritone.engine.types import Build
+
+PUNCTUATION = SimpleNamespace(detection=punctuation, preparation=punctuation)
 
 CHINESE = list("的是不了在人有我他这中大来上国到说们为子和你地出道也猫狗")
 ENGLISH = [" the", " and", " of", " to", " in", " it", " was", " you", " i", " zebra"]
@@ -16,7 +20,7 @@ ENGLISH = [" the", " and", " of", " to", " in", " it", " was", " you", " i", " z
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    return prepare(punctuation, MODELS / "punctuation", tmp_path_factory.mktemp("punctuation"))
+    return prepare(PUNCTUATION, MODELS / "punctuation", tmp_path_factory.mktemp("punctuation"))
 
 
 @pytest.fixture(scope="module")
@@ -106,4 +110,4 @@ def test_the_int8_graph_is_chosen_by_precision_or_for_want_of_another():
 )
 def test_another_kind_of_model_is_refused(source, message, tmp_path):
     with pytest.raises(SetupError, match=message):
-        prepare(punctuation, MODELS / source, tmp_path)
+        prepare(PUNCTUATION, MODELS / source, tmp_path)

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from tritone.engine.graph import Graph
-from tritone.engine.quantize import quantize_rows
+from tritone.engine.onnx_tools.builder import Graph
+from tritone.engine.onnx_tools.quantize import quantize_rows
 from tritone.engine.runtime import Network, Runtime
 
 WEIGHT = np.random.default_rng(0).standard_normal((64, 48)).astype(np.float32)

@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support.audio import RATE, silence
-from tritone.engine.options import Resume
-from tritone.engine.segmenter import LEAD_IN, LEAD_OUT, Segmenter
-from tritone.engine.voice import WINDOW
+from tritone.engine.audio.segmenter import LEAD_IN, LEAD_OUT, Segmenter
+from tritone.engine.audio.vad import WINDOW
+from tritone_common.options import Resume
 
 ENDPOINT, LONGEST = RATE // 2, 30 * RATE
 
@@ -16,7 +16,7 @@ ENDPOINT, LONGEST = RATE // 2, 30 * RATE
 class Loudness:
     """Takes whatever is loud for speech, so that a test can say where the speech is."""
 
-    def judge(self, windows):
+    def speech_probabilities(self, windows):
         return (np.abs(windows).max(axis=1) > 0.1).astype(float).tolist()
 
     def reset(self):

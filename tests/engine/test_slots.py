@@ -4,10 +4,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tritone.engine.errors import Refusal, SetupError
-from tritone.engine.families.seam import Step
+from tritone.engine.errors import SetupError
+from tritone.engine.families.interface import Step, rounds
+from tritone.engine.onnx_tools.state_pools import pool_states
 from tritone.engine.runtime import Runtime
-from tritone.engine.slots import SlotPool, pool_states, rounds
+from tritone.engine.runtime.slot_pool import SlotPool
+from tritone_common.errors import TritoneError
 
 # `total` sums the inputs with its batch in the middle; `last` does not depend on its old value.
 GRAPH = """
@@ -55,7 +57,7 @@ def test_each_slot_keeps_its_own_state_until_it_is_reused(least_batch, turns):
 def test_a_full_pool_refuses():
     pool = counter(1)
     pool.take()
-    with pytest.raises(Refusal, match="overloaded"):
+    with pytest.raises(TritoneError, match="overloaded"):
         pool.take()
 
 

@@ -8,15 +8,15 @@ import pytest
 from tests.support.audio import CLIP_SENTENCES, RATE, plain, read, silence
 from tests.support.engine import Pipeline, load
 from tests.support.servers import TINY
-from tritone.engine.families.seam import Hypothesis, Token
-from tritone.engine.options import Options
-from tritone.engine.segmenter import Span
+from tritone.engine.audio.segmenter import Span
 from tritone.engine.stages.background import Background
 from tritone.engine.stages.detokenizer import TRANSCRIPT_BYTES
 from tritone.engine.stages.features import Chunk
 from tritone.engine.stages.messages import Envelope, Hypotheses
 from tritone.engine.stages.pacing import Pace, Pacer
 from tritone.engine.stages.streams import IDLE_SECONDS
+from tritone.engine.types import Hypothesis, Token
+from tritone_common.options import Options
 
 CLIP = read()
 NOTHING = silence(0)

@@ -1,7 +1,7 @@
 import pytest
 
 from tritone.engine.errors import SetupError
-from tritone.engine.symbols import BYTE_ALPHABET, Symbols, read_symbols
+from tritone.engine.text.symbols import BYTE_ALPHABET, Symbols, read_symbols
 
 
 def text(*symbols):

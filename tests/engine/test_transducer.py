@@ -9,12 +9,12 @@ from sentencepiece import SentencePieceProcessor
 from tests.engine.sherpa_transducer import SEARCHES, Sherpa
 from tests.support.audio import RATE, read
 from tests.support.driver import MAX_STREAMS, MODELS, Driver, prepare
-from tritone.engine.families import transducer
-from tritone.engine.families.seam import Step
+from tritone.engine.audio.filterbank import FrameStream
+from tritone.engine.families import Family
+from tritone.engine.families.interface import Step
 from tritone.engine.families.transducer.spelling import Speller
-from tritone.engine.filterbank import FrameStream
-from tritone.engine.options import Options
-from tritone.engine.symbols import BYTE_ALPHABET, read_symbols
+from tritone.engine.text.symbols import BYTE_ALPHABET, read_symbols
+from tritone_common.options import Options
 
 KINDS = ["zipformer", "zipformer-offline"]
 # With random weights, two beams tie at full volume and the processor's rounding picks the winner.
@@ -26,8 +26,10 @@ CLIPS = [VOICE, VOICE[9000:50000], 0.3 * VOICE[::-1], VOICE[20000:29000]]
 def load(tmp_path_factory):
     @functools.cache
     def load(kind="zipformer", precision="fp32"):
-        folder = prepare(transducer, MODELS / kind, tmp_path_factory.mktemp(kind), precision)
-        return Driver(transducer, folder)
+        folder = prepare(
+            Family("transducer"), MODELS / kind, tmp_path_factory.mktemp(kind), precision
+        )
+        return Driver(Family("transducer"), folder)
 
     return load
 
@@ -107,7 +109,7 @@ def test_a_full_node_can_close_and_open_many_segments_in_one_call(load):
 @pytest.mark.parametrize(("chunks", "read_at_once"), [(3, 1), (6, 4)])
 def test_a_straggler_is_left_at_most_two_chunks_behind(load, chunks, read_at_once):
     driver = load()
-    first, later = driver.traits.chunk_samples
+    first, later = driver.traits.chunks
     states = [driver.model.open(Options()) for _ in range(4)]
     cuts = [first + (chunks - 1) * later, first, first, first]
     steps = [driver.steps(state, VOICE, [cut]) for state, cut in zip(states, cuts, strict=True)]
@@ -132,7 +134,7 @@ def test_the_longest_segment_of_a_non_streaming_model_can_be_read(load):
 
 def test_traits_say_when_a_chunk_is_read(load):
     driver = load()
-    first, later = driver.traits.chunk_samples
+    first, later = driver.traits.chunks
     for samples, chunks in [(first - 1, 0), (first, 1), (first + later - 1, 1), (first + later, 2)]:
         state = driver.model.open(Options())
         frames = FrameStream(driver.traits.filterbank).push(VOICE[:samples], last=False)

@@ -11,17 +11,18 @@ from onnxruntime.quantization import quantize_dynamic
 from tests.support.audio import CLIP_TEXT, plain, read
 from tests.support.driver import MODELS, Driver, prepare
 from tritone.engine.errors import SetupError
-from tritone.engine.families import family_of, transducer
-from tritone.engine.families.seam import Build
-from tritone.engine.families.transducer import encoder, swoosh
-from tritone.engine.families.transducer.folding import plain_session
+from tritone.engine.families import Family
+from tritone.engine.families.transducer.prepare import encoder, swoosh
+from tritone.engine.onnx_tools.editor import GraphEditor
+from tritone.engine.onnx_tools.folding import plain_session
 from tritone.engine.runtime import Runtime
-from tritone.engine.slots import SlotPool
-from tritone.engine.surgery import Surgery
-from tritone.node.prepare import prepare_model
+from tritone.engine.runtime.slot_pool import SlotPool
+from tritone.engine.types import Build
+from tritone.node.models.prepare import prepare_model
 
 STREAMING = MODELS / "zipformer"
 ENCODER = "encoder-random.onnx"
+TRANSDUCER = Family("transducer")
 VOICE = read()
 
 
@@ -38,7 +39,7 @@ def source(tmp_path):
 
 
 def prepared(source, precision="fp32"):
-    return prepare(transducer, source, source.with_name("prepared"), precision)
+    return prepare(TRANSDUCER, source, source.with_name("prepared"), precision)
 
 
 def as_published(original, chunks):
@@ -54,7 +55,7 @@ def as_published(original, chunks):
 @pytest.mark.parametrize(("precision", "error"), [("fp32", 5e-5), ("fp16", 0.03), ("int8", 0.4)])
 def test_encoder_outputs_match_chunk_by_chunk_in_a_reused_slot(original, source, precision, error):
     folder = prepared(source, precision)
-    frames = transducer.traits(folder).filterbank.compute(VOICE)
+    frames = TRANSDUCER.description.traits(folder).filterbank.compute(VOICE)
     chunks = [frames[start : start + 45] for start in range(0, len(frames) - 45, 32)]
     pool = SlotPool(Runtime(max_streams=2), folder / "encoder.onnx")
     neighbour, runs = pool.take(), []
@@ -129,7 +130,7 @@ def test_the_rough_swoosh_is_close_everywhere():
             tilted = Sub(soft, line)
             y = Sub(tilted, offset)
         }""")
-    graph = Surgery(model)
+    graph = GraphEditor(model)
     swoosh.name_softplus(graph)
     rough = encoder.at_precision(graph.finish(), "int8")
     assert "Log" not in {node.op_type for node in rough.graph.node}
@@ -143,7 +144,7 @@ def test_a_folder_of_int8_files_is_freed_from_its_batch_wide_scales(original, so
         path = source / f"{part}-random.onnx"
         quantize_dynamic(path, path.with_suffix(".int8.onnx"), op_types_to_quantize=["MatMul"])
         path.unlink()
-    driver = Driver(transducer, prepared(source, "int8"))
+    driver = Driver(TRANSDUCER, prepared(source, "int8"))
     alone = driver.alone(VOICE)
     assert len(alone.tokens) > 5
     assert driver.together([VOICE, 0.01 * VOICE[::-1]])[0] == alone
@@ -152,7 +153,7 @@ def test_a_folder_of_int8_files_is_freed_from_its_batch_wide_scales(original, so
 @pytest.mark.parametrize("missing", ["tokens.txt", "bpe.model"])
 def test_either_vocabulary_file_is_enough(source, missing):
     (source / missing).unlink()
-    assert transducer.vocabulary(prepared(source)).pieces([3]) == [b" "]
+    assert TRANSDUCER.description.vocabulary(prepared(source)).pieces([3]) == [b" "]
 
 
 def set_metadata(**values):
@@ -201,7 +202,7 @@ def networks(*suffixes, folder=""):
     ],
 )
 def test_only_the_files_needed_are_chosen(wanted, others):
-    assert transducer.choose_files([*others, *wanted], Build()) == wanted
+    assert TRANSDUCER.detection.choose_files([*others, *wanted], Build()) == wanted
 
 
 @pytest.mark.skipif("TRITONE_TEST_HUB" not in os.environ, reason="set TRITONE_TEST_HUB to download")
@@ -216,7 +217,7 @@ def test_only_the_files_needed_are_chosen(wanted, others):
 )
 def test_a_trained_model_reads_the_clip(name):
     folder = prepare_model(name, Build()).folder
-    driver = Driver(family_of(folder), folder)
+    driver = Driver(Family.of(folder), folder)
     words, expected = plain(driver.text(driver.alone(VOICE))), plain(CLIP_TEXT)
     assert words[-1] == expected[-1]
     assert len(set(expected) - set(words)) <= 3

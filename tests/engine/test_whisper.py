@@ -10,15 +10,16 @@ from huggingface_hub import hf_hub_download
 from tests.support.audio import CLIP_TEXT, RATE, plain, read, silence, utterances
 from tests.support.engine import load
 from tests.support.servers import TINY
-from tritone.engine.families.seam import Build, Step
+from tritone.engine.families.interface import Step
 from tritone.engine.families.whisper import coverage
-from tritone.engine.families.whisper.checkpoint import Checkpoint
-from tritone.engine.families.whisper.decoder import Batch, Fed, Prediction
+from tritone.engine.families.whisper.decoder import Batch, InputToken, Prediction
+from tritone.engine.families.whisper.prepare.checkpoint import Checkpoint
 from tritone.engine.families.whisper.search import Search
 from tritone.engine.families.whisper.spec import Spec
 from tritone.engine.families.whisper.timing import best_starts
-from tritone.engine.options import Options
-from tritone.node.prepare import prepare_model
+from tritone.engine.types import Build
+from tritone.node.models.prepare import prepare_model
+from tritone_common.options import Options
 
 CLIP = read()
 
@@ -122,7 +123,9 @@ def test_int8_stays_near_the_floats_probabilities():
         reader = whisper.model.reader
         tokens = [*reader.spec.prompt("en"), *text]
         batch = Batch(reader.decoder, reader.encoder.encode([whisper.frames(CLIP)]))
-        [predictions], _ = batch.feed([[Fed(each, range(n + 1)) for n, each in enumerate(tokens)]])
+        [predictions], _ = batch.feed(
+            [[InputToken(each, range(n + 1)) for n, each in enumerate(tokens)]]
+        )
         return np.array([each.logprobs[0] for each in predictions[-len(text) :]])
 
     errors = best_logprobs(load(TINY)) - best_logprobs(load(TINY, Build("fp32")))

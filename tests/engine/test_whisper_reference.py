@@ -8,9 +8,10 @@ import pytest
 
 from tests.support.audio import RATE, utterances
 from tests.support.engine import load
-from tritone.engine.families.seam import Build, Step
+from tritone.engine.families.interface import Step
 from tritone.engine.families.whisper.encoder import log_mel
-from tritone.engine.options import Options
+from tritone.engine.types import Build
+from tritone_common.options import Options
 
 MODEL = "openai/whisper-base"
 PYTHON = os.environ.get("TRITONE_TEST_TORCH_PYTHON")

@@ -16,10 +16,10 @@ from tests.support.engine import load
 from tests.support.servers import TINY
 from tritone.bench.scoring import error_rate
 from tritone.engine.errors import SetupError
-from tritone.engine.families import whisper
-from tritone.engine.families.seam import Build
+from tritone.engine.families.whisper import prepare as whisper
 from tritone.engine.families.whisper import tail
 from tritone.engine.families.whisper.spec import Spec
+from tritone.engine.types import Build
 
 
 @pytest.fixture

@@ -2,8 +2,8 @@ import math
 
 import pytest
 
-from tritone.engine.families.seam import Token
-from tritone.engine.words import Word, group_words, join_words
+from tritone.engine.text.words import Word, group_words, join_words
+from tritone.engine.types import Token
 
 
 def words(*pieces):

@@ -1,11 +1,11 @@
 import pytest
 from starlette.requests import HTTPConnection
 
-from tritone_client._events import TritoneError
+from tritone_common.errors import TritoneError
 from tritone_gateway import logs
-from tritone_gateway.access import check_access
 from tritone_gateway.server import Gateway
 from tritone_gateway.settings import Settings
+from tritone_gateway.transports.access import check_access
 
 
 def verdict(settings, query="", subprotocols=(), **headers):

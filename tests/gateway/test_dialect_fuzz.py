@@ -12,18 +12,19 @@ from hypothesis import strategies as st
 from starlette.datastructures import ImmutableMultiDict, QueryParams
 from starlette.requests import Request
 
-from tritone_client._events import Done, Final, Finalized, Partial, Token, TritoneError, Word
-from tritone_gateway.dialects.deepgram_live import DeepgramLive
-from tritone_gateway.dialects.deepgram_query import Query
-from tritone_gateway.dialects.deepgram_recording import DeepgramRecording
-from tritone_gateway.dialects.deepgram_results import Call
-from tritone_gateway.dialects.native import NativeDialect
-from tritone_gateway.dialects.openai import OpenAiTranscription
-from tritone_gateway.dialects.preferences import SherpaPreferences
-from tritone_gateway.dialects.root import RootDialect
-from tritone_gateway.dialects.seam import Close, End, Finalize, Progress, Start
+from tritone_common.errors import TritoneError
+from tritone_common.events import Done, Final, Finalized, Partial, Token, Word
+from tritone_gateway.dialects.deepgram.live import DeepgramLive
+from tritone_gateway.dialects.deepgram.query import Query
+from tritone_gateway.dialects.deepgram.recording import DeepgramRecording
+from tritone_gateway.dialects.deepgram.results import Call
+from tritone_gateway.dialects.interface import Close, End, Finalize, Progress, Start
+from tritone_gateway.dialects.native.stream import NativeDialect
+from tritone_gateway.dialects.openai.transcription import OpenAiTranscription
+from tritone_gateway.dialects.sherpa.preferences import SherpaPreferences
+from tritone_gateway.dialects.sherpa.root import RootDialect
 from tritone_gateway.dialects.text import StableText, units
-from tritone_gateway.uploads import Uploads
+from tritone_gateway.transports.uploads import Uploads
 
 fuzz = settings(
     max_examples=int(os.environ.get("TRITONE_TEST_EXAMPLES", 100)),

@@ -7,16 +7,17 @@ import pytest
 from starlette.datastructures import ImmutableMultiDict, QueryParams
 from starlette.requests import Request
 
-from tritone_client._events import Done, Final, Finalized, Partial, TritoneError, Word
-from tritone_gateway import uploads
-from tritone_gateway.dialects.deepgram_live import DeepgramLive
-from tritone_gateway.dialects.deepgram_query import LEAST_ENDPOINT_MS, Query
-from tritone_gateway.dialects.deepgram_results import Call
-from tritone_gateway.dialects.openai import OpenAiTranscription
-from tritone_gateway.dialects.preferences import SherpaPreferences
-from tritone_gateway.dialects.root import RootDialect
-from tritone_gateway.dialects.seam import End, Progress, Start
+from tritone_common.errors import TritoneError
+from tritone_common.events import Done, Final, Finalized, Partial, Word
+from tritone_gateway.dialects.deepgram.live import DeepgramLive
+from tritone_gateway.dialects.deepgram.query import LEAST_ENDPOINT_MS, Query
+from tritone_gateway.dialects.deepgram.results import Call
+from tritone_gateway.dialects.interface import End, Progress, Start
+from tritone_gateway.dialects.openai.transcription import OpenAiTranscription
+from tritone_gateway.dialects.sherpa.preferences import SherpaPreferences
+from tritone_gateway.dialects.sherpa.root import RootDialect
 from tritone_gateway.dialects.text import MAX_TRANSCRIPT_CHARACTERS, Transcript
+from tritone_gateway.transports import uploads
 
 AUDIO = struct.pack("<4f", 0.1, -0.2, 0.3, 0.0)
 END = '{"is_speaking": false}'

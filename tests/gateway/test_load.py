@@ -1,4 +1,4 @@
-from tritone_gateway.load import Lag, Occupancy, Pace
+from tritone_gateway.cluster.load import Lag, Occupancy, RealtimeBudget
 
 
 def send(pace, now, seconds, speed):
@@ -9,25 +9,25 @@ def send(pace, now, seconds, speed):
 
 
 def test_a_live_stream_with_a_fast_clock_stays_live_for_hours():
-    pace = Pace(0)
+    pace = RealtimeBudget(0)
     send(pace, 0, 3 * 3600, speed=1.02)
     assert not pace.ahead
 
 
 def test_a_live_stream_that_was_held_up_may_catch_up():
-    pace = Pace(0)
+    pace = RealtimeBudget(0)
     send(pace, 20, 20, speed=100)
     assert not pace.ahead
 
 
 def test_a_long_pause_does_not_let_a_file_pass_for_live():
-    pace = Pace(0)
+    pace = RealtimeBudget(0)
     send(pace, 3600, 40, speed=100)
     assert pace.ahead
 
 
 def test_a_stream_that_began_with_a_burst_becomes_live():
-    pace = Pace(0)
+    pace = RealtimeBudget(0)
     now = send(pace, 0, 600, speed=100)
     assert pace.ahead
     send(pace, now, 15, speed=1)

@@ -4,20 +4,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tritone_client._audio import AudioFormat
-from tritone_client._events import (
-    Done,
-    Final,
-    Finalized,
-    Partial,
-    Ready,
-    Token,
-    TritoneError,
-    Word,
-    from_wire,
-)
-from tritone_gateway.dialects.native import NativeDialect
-from tritone_gateway.dialects.seam import Close, End, Finalize, Start
+from tritone_common.audio import AudioFormat
+from tritone_common.errors import TritoneError
+from tritone_common.events import Done, Final, Finalized, Partial, Ready, Token, Word, from_wire
+from tritone_gateway.dialects.interface import Close, End, Finalize, Start
+from tritone_gateway.dialects.native.stream import NativeDialect
 
 
 def decode(*frames):

@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tritone_gateway.tape import MAX_REQUEST_SAMPLES, Tape
+from tritone_common.session.replay_buffer import MAX_REQUEST_SAMPLES, ReplayBuffer
 
 
 def ramp(first, stop):
@@ -17,7 +17,7 @@ def play_out(tape):
 
 
 def test_a_replay_starts_at_the_resume_point_and_repeats_the_cuts_after_it():
-    tape = Tape()
+    tape = ReplayBuffer()
     tape.record(ramp(0, 100), "finalize")
     tape.record(ramp(100, 200), "idle")
     tape.record(ramp(200, 250))
@@ -29,14 +29,14 @@ def test_a_replay_starts_at_the_resume_point_and_repeats_the_cuts_after_it():
 
 
 def test_a_cut_comes_with_the_last_of_several_brief_requests():
-    tape = Tape()
+    tape = ReplayBuffer()
     tape.record(ramp(0, 250), "end")
     played = [(len(each.samples), each.closes) for each in map(tape.play, [100] * 3)]
     assert (played, tape.played_out) == ([(100, None), (100, None), (50, "end")], True)
 
 
 def test_cuts_without_audio_between_them_do_not_pile_up():
-    tape = Tape()
+    tape = ReplayBuffer()
     tape.record(ramp(0, 100))
     for _ in range(1000):
         tape.record(ramp(0, 0), "finalize")
@@ -48,7 +48,7 @@ def test_cuts_without_audio_between_them_do_not_pile_up():
 @settings(derandomize=True, max_examples=100, deadline=None)
 @given(st.lists(st.tuples(st.integers(1, 100_000), st.booleans(), st.floats(0, 1)), max_size=8))
 def test_a_replay_is_exactly_the_audio_and_cuts_since_the_resume_point(steps):
-    tape, recorded, resume, cuts = Tape(), 0, 0, []
+    tape, recorded, resume, cuts = ReplayBuffer(), 0, 0, []
     for count, closes, advance in steps:
         tape.record(ramp(recorded, recorded + count), "finalize" if closes else None)
         recorded += count

@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.support.servers import MODELS
-from tritone.engine.families.seam import Build
-from tritone.node.cache import cached, mark_in_use, versioned
-from tritone.node.prepare import prepare_model
+from tritone.engine.types import Build
+from tritone.node.models.cache import cached, mark_in_use, versioned
+from tritone.node.models.prepare import prepare_model
 
 
 @pytest.fixture(autouse=True)
@@ -48,7 +48,7 @@ def test_a_version_in_use_outlasts_another_ones_pruning(monkeypatch):
     entry = cached(versioned("model"), lambda folder: None)
     os.utime(entry.parent, (0, 0))
     mark_in_use()
-    monkeypatch.setattr("tritone.node.cache._version", lambda: "newer")
+    monkeypatch.setattr("tritone.node.models.cache._version", lambda: "newer")
     cached(versioned("model"), lambda folder: None)
     assert entry.exists()
 

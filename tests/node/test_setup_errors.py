@@ -10,8 +10,8 @@ import pytest
 
 from tests.support.servers import MODELS, free_ports, run_tritone
 from tritone.engine.errors import SetupError
-from tritone.node.hardware import check_platform
-from tritone.node.launch import Launcher
+from tritone.node.process.hardware import check_platform
+from tritone.node.process.launch import Launcher
 
 ANY_PORTS = ["--port=0", "--http-port=0", "--grpc-port=0", "--metrics-port=0"]
 

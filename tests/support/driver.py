@@ -6,15 +6,16 @@ from itertools import zip_longest
 import numpy as np
 
 from tests.support.servers import MODELS as MODELS
-from tritone.engine.families import family_of
-from tritone.engine.families.seam import Build, Step
-from tritone.engine.filterbank import FrameStream
-from tritone.engine.options import Options
+from tritone.engine.audio.filterbank import FrameStream
+from tritone.engine.audio.stretches import find_stretches
+from tritone.engine.audio.vad import WINDOW, Silero, Vad
+from tritone.engine.families import Family
+from tritone.engine.families.interface import Step
 from tritone.engine.runtime import Runtime
-from tritone.engine.stretches import find_stretches
-from tritone.engine.voice import WINDOW, Silero, VoiceDetector
-from tritone.engine.words import group_words, join_words
-from tritone.node.prepare import prepare_model, prepare_voice_detector
+from tritone.engine.text.words import group_words, join_words
+from tritone.engine.types import Build
+from tritone.node.models.prepare import prepare_model, prepare_vad
+from tritone_common.options import Options
 
 DEFAULTS = Options()
 MAX_STREAMS = 8
@@ -23,33 +24,35 @@ SMALL = Runtime(max_streams=MAX_STREAMS, max_batch_size=4)
 
 @cache
 def silero():
-    return Silero(prepare_voice_detector(None))
+    return Silero(prepare_vad(None))
 
 
 def speech_in(audio):
     windows = audio[: len(audio) // WINDOW * WINDOW].reshape(-1, WINDOW)
-    return find_stretches(VoiceDetector(silero()).judge(windows) if len(windows) else [], 0)
+    return find_stretches(Vad(silero()).speech_probabilities(windows) if len(windows) else [], 0)
 
 
 def prepare(family, source, target, precision="fp32"):
     build = Build(precision)
-    names = family.choose_files(sorted(path.name for path in source.iterdir()), build)
-    family.prepare([source / name for name in names], target, build, lambda message: None)
+    names = family.detection.choose_files(sorted(path.name for path in source.iterdir()), build)
+    family.preparation.prepare(
+        [source / name for name in names], target, build, lambda message: None
+    )
     return target
 
 
 class Driver:
     def __init__(self, family, folder, runtime=SMALL):
         self.folder = folder
-        self.traits = family.traits(folder)
-        self.vocabulary = family.vocabulary(folder)
-        self.model = family.load(folder, runtime)
+        self.traits = family.description.traits(folder)
+        self.vocabulary = family.description.vocabulary(folder)
+        self.model = family.loading.load(folder, runtime)
 
     @classmethod
     def of(cls, model, precision="fp32"):
         """For a folder or a hub id, prepared as a node would."""
         folder = prepare_model(str(model), Build(precision)).folder
-        return cls(family_of(folder), folder)
+        return cls(Family.of(folder), folder)
 
     def steps(self, state, audio, cuts=(), partial=False):
         """The steps of one segment, whose audio is cut at the given samples."""

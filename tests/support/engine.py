@@ -4,23 +4,23 @@ import json
 from functools import cache
 
 from tests.support.driver import Driver, silero
-from tritone.engine.families import family_of
-from tritone.engine.families.seam import Build
-from tritone.engine.filterbank import FrameStream
-from tritone.engine.formatting import Formatter
-from tritone.engine.options import Options
+from tritone.engine.audio.filterbank import FrameStream
+from tritone.engine.families import Family
 from tritone.engine.runtime import Runtime
 from tritone.engine.stages.detokenizer import Detokenizer
 from tritone.engine.stages.features import Features
 from tritone.engine.stages.offer import ModelOffer, Offer
 from tritone.engine.stages.recognizer import Recognizer
-from tritone.node.prepare import prepare_model
+from tritone.engine.text.formatter import Formatter
+from tritone.engine.types import Build
+from tritone.node.models.prepare import prepare_model
+from tritone_common.options import Options
 
 
 class Loaded(Driver):
     def __init__(self, source, build=Build()):  # noqa: B008
         folder = prepare_model(str(source), build).folder
-        super().__init__(family_of(folder), folder, Runtime())
+        super().__init__(Family.of(folder), folder, Runtime())
 
     def frames(self, samples):
         return FrameStream(self.traits.filterbank).push(samples, last=True)

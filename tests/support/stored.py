@@ -10,7 +10,7 @@ from tritonclient.utils import InferenceServerException
 from tests.support.audio import RATE, read
 from tests.support.servers import free_ports, wait_until
 from tests.support.triton import infer
-from tritone.node.launch import Launcher, scratch_folder
+from tritone.node.process.launch import Launcher, scratch_folder
 from tritone.node.settings import Ports
 
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from tritone.bench.errors import BenchError
 from tritone.bench.manifest import Utterance
-from tritone_client._audio import SAMPLE_RATE, AudioError, read_audio
-from tritone_client._audio.pcm import to_s16le
+from tritone_common.audio import SAMPLE_RATE, AudioError, read_audio
+from tritone_common.audio.pcm import to_s16le
 
 BYTES_PER_SECOND = 2 * SAMPLE_RATE
 

@@ -12,7 +12,7 @@ from tritone.bench.manifest import Utterance
 from tritone.bench.scoring import ErrorRate, error_rate, primary_tag
 from tritone.bench.target import Call, Result, Target
 from tritone.bench.tasks import together
-from tritone_client._events import TritoneError
+from tritone_common.errors import TritoneError
 
 _PACKET_BYTES = to_bytes(30)
 _RETRY_SECONDS = 0.25

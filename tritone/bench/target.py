@@ -12,7 +12,8 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketExce
 
 from tritone.bench.errors import BenchError
 from tritone_client._client import _read_url
-from tritone_client._events import Done, Final, Partial, Ready, TritoneError, from_wire
+from tritone_common.errors import TritoneError
+from tritone_common.events import Done, Final, Partial, Ready, from_wire
 
 _FILE_OPTIONS = {"partials": False, "endpoint_ms": 2000, "idle_ms": 0}
 

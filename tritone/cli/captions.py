@@ -11,7 +11,7 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from rich.text import Text
 
 from tritone_client import Event, Final, Partial, Stream
-from tritone_client._subtitles import channel_label, one_line
+from tritone_common.subtitles import channel_label, one_line
 
 Show = Callable[[Event], None]
 

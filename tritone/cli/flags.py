@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import click
 
-from tritone_client._languages import language_tag
+from tritone_common.languages import language_tag
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 

@@ -90,10 +90,10 @@ gateway_options = combine(
 
 def open_gateway(flags: dict[str, Any], triton: Sequence[str]) -> "Gateway":
     """Take the values of `gateway_options` out of `flags`, and the port from the system."""
-    from tritone_gateway.foreign_routes import foreign_routes
     from tritone_gateway.server import Gateway
+    from tritone_gateway.transports.compat_routes import compat_routes
 
-    routes = partial(foreign_routes, sherpa=take_sherpa_preferences(flags))
+    routes = partial(compat_routes, sherpa=take_sherpa_preferences(flags))
     own = {each.name: flags.pop(each.name) for each in fields(Settings) if each.name != "triton"}
     try:
         return Gateway(Settings(tuple(triton), **own), routes)

@@ -4,7 +4,7 @@ import codecs
 import re
 import unicodedata
 
-from tritone.engine.options import MAX_HOTWORD_BOOST
+from tritone_common.options import MAX_HOTWORD_BOOST
 
 _BYTE_ORDER_MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",

@@ -15,11 +15,11 @@ import click
 from tritone.cli.flags import combine, language_option, option, without_flags
 from tritone.cli.gateway import run_loop, stop_on_signals
 from tritone.engine.errors import SetupError
-from tritone.node.hardware import check_platform
+from tritone.node.process.hardware import check_platform
 from tritone.node.settings import Models, Ports
 
 if TYPE_CHECKING:
-    from tritone.node.supervisor import Node
+    from tritone.node.process.supervisor import Node
 
 _PORT = click.IntRange(0, 65535)
 
@@ -92,7 +92,7 @@ def choose_ports(flags: dict[str, Any], host: str) -> Ports:
     """Take the values of `port_options` out of `flags`. It fails before any long download."""
     with explained():
         check_platform()
-        from tritone.node.launch import claim_ports
+        from tritone.node.process.launch import claim_ports
 
         wanted = [flags.pop(name) for name in ("http_port", "grpc_port", "metrics_port")]
         return claim_ports(Ports(host, *wanted))
@@ -101,7 +101,7 @@ def choose_ports(flags: dict[str, Any], host: str) -> Ports:
 @contextmanager
 def prepared_node(flags: dict[str, Any], ports: Ports) -> Iterator["Node"]:
     """Takes the values of `model_options` and `alias_option`."""
-    from tritone.node.supervisor import open_node
+    from tritone.node.process.supervisor import open_node
 
     # Until the event loop takes over, SIGTERM must clean up as Ctrl-C does.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
@@ -134,7 +134,7 @@ def private_server(**choices: Any) -> Iterator[str]:
     """Run `tritone serve` on free ports, given the values of `model_options`. Yields its URL."""
     with explained():
         check_platform()
-    from tritone.node.launch import die_with_parent
+    from tritone.node.process.launch import die_with_parent
 
     command = [sys.executable, "-m", "tritone", "serve", "--log-level=error", "--drain-seconds=0"]
     command += [f"--{port}=0" for port in ("port", "http-port", "grpc-port", "metrics-port")]
@@ -196,7 +196,7 @@ def repository(folder: Path, **flags: Any) -> None:
     """Write a model repository for a stock tritonserver."""
     with explained():
         check_platform()
-        from tritone.node.repository import gather, write_repository
+        from tritone.node.models.repository import gather, write_repository
 
         contents = gather(Models(**flags), runs_here=False)
         write_repository(contents, folder)
@@ -208,8 +208,8 @@ def repository(folder: Path, **flags: Any) -> None:
 @click.option("--timeout", type=click.FloatRange(min=0), default=10.0, show_default=True)
 def probe(triton: str, timeout: float) -> None:
     """Exit with 0 if a node completes a real inference, and with 1 if not."""
-    from tritone.node.probe import probe_node
-    from tritone_client._events import TritoneError
+    from tritone.node.process.probe import probe_node
+    from tritone_common.errors import TritoneError
 
     try:
         asyncio.run(probe_node(triton, timeout))

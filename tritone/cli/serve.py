@@ -18,7 +18,7 @@ from tritone.cli.node import (
 from tritone.node.settings import Ports
 
 if TYPE_CHECKING:
-    from tritone.node.supervisor import Node
+    from tritone.node.process.supervisor import Node
     from tritone_gateway.server import Gateway
 
 

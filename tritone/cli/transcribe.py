@@ -13,8 +13,8 @@ import click
 from tritone.cli.captions import captions, progress, warn_of_unsupported
 from tritone.cli.client import open_client, recognition_options, server_options, take_options
 from tritone_client import Client, Done, Final, TritoneError, to_srt, to_text, to_vtt
-from tritone_client._events import to_wire
 from tritone_client._options import RECORDING, Options
+from tritone_common.events import to_wire
 
 _STDIN = Path("-")
 _SUFFIXES = {"text": ".txt", "json": ".json", "srt": ".srt", "vtt": ".vtt"}

@@ -15,18 +15,18 @@ import numpy as np
 import triton_python_backend_utils as pb
 
 from tritone.engine.audio import NO_SAMPLES
-from tritone.engine.errors import Refusal
-from tritone.engine.families import family_of
-from tritone.engine.formatting import Formatter
+from tritone.engine.audio.vad import Silero
+from tritone.engine.families import Family
 from tritone.engine.runtime import Runtime
 from tritone.engine.stages.detokenizer import Detokenizer, Reply
 from tritone.engine.stages.features import Chunk, Features, cut_rows
 from tritone.engine.stages.messages import Hypotheses, Segments
 from tritone.engine.stages.offer import Offer
 from tritone.engine.stages.recognizer import Recognizer
-from tritone.engine.voice import Silero
+from tritone.engine.text.formatter import Formatter
 from tritone.node import layout
-from tritone.node.aliases import recipe_options
+from tritone.node.models.aliases import recipe_options
+from tritone_common.errors import TritoneError
 
 Request = Any
 Response = Any
@@ -57,8 +57,8 @@ class _Adapter:
         layout.check_format(self.parameters.get("format"))
         self.folder = Path(args["model_repository"], args["model_version"])
         self.model = self.folder / layout.MODEL
-        self.family = family_of(self.model)
-        self.traits = self.family.traits(self.model)
+        self.family = Family.of(self.model)
+        self.traits = self.family.description.traits(self.model)
         self.is_live = "sequence_batching" in config
         self.max_batch_size: int = config["max_batch_size"]
 
@@ -67,7 +67,7 @@ class FeaturesAdapter(_Adapter):
     def initialize(self, args: dict[str, str]) -> None:
         super().initialize(args)
         offer = msgspec.json.decode(self.parameters["offer"], type=Offer)
-        self._stage = Features(self.traits, Silero(self.folder / layout.VOICE), offer)
+        self._stage = Features(self.traits, Silero(self.folder / layout.VAD), offer)
         self._streams = _Gauge(layout.ADMITTED_METRIC, "Streams whose end has yet to come in")
 
     def execute(self, requests: Sequence[Request]) -> list[Response]:
@@ -85,9 +85,9 @@ class FeaturesAdapter(_Adapter):
             chunk = replace(chunk, stream=request.correlation_id(), start=start, end=end)
         try:
             if chunk.start and (self.folder / layout.DRAINING).exists():
-                raise Refusal("shutting_down", "the node is shutting down")
+                raise TritoneError("shutting_down", "the node is shutting down")
             rows = cut_rows(wav, lengths)
-        except Refusal as refusal:
+        except TritoneError as refusal:
             return [replace(chunk, error=refusal)] * len(lengths)
         return [
             replace(
@@ -108,7 +108,9 @@ class RecognizerAdapter(_Adapter):
             # Recordings and probes need a slot for just one batch.
             max_streams=int(self.parameters["max_streams"]) + self.max_batch_size,
         )
-        self._stage = Recognizer(self.family.load(self.model, runtime), self.traits, runtime)
+        self._stage = Recognizer(
+            self.family.loading.load(self.model, runtime), self.traits, runtime
+        )
         self._stage.warm_up()
         self._read = partial(_received, "SEGMENTS", msgspec.msgpack.Decoder(Segments))
 
@@ -125,7 +127,7 @@ class DetokenizerAdapter(_Adapter):
         super().initialize(args)
         punctuation = self.folder / layout.PUNCTUATION
         formatter = Formatter(punctuation if punctuation.exists() else None, self.traits.punctuates)
-        self._stage = Detokenizer(self.family.vocabulary(self.model), formatter)
+        self._stage = Detokenizer(self.family.description.vocabulary(self.model), formatter)
         self._read = partial(_received, "HYPOTHESES", msgspec.msgpack.Decoder(Hypotheses))
         self._streams = _Gauge(layout.STREAMS_METRIC, "Streams whose end has yet to be answered")
 

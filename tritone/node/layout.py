@@ -6,7 +6,7 @@ FORMAT = 2
 
 # Inside a stage's version folder.
 MODEL = "model"
-VOICE = "silero_vad.onnx"
+VAD = "silero_vad.onnx"
 PUNCTUATION = "punctuation"
 
 # While this file lies in a features stage's version folder, the stage refuses new callers.

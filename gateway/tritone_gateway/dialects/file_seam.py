@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Protocol
 
-from tritone_gateway.dialects.seam import Report, Start
+from tritone_gateway.dialects.interface import Report, Start
 
 
 class FileDialect(Protocol):

@@ -3,23 +3,23 @@
 from collections.abc import Mapping
 from typing import Any
 
-from tritone_client._audio import AudioError, AudioFormat
-from tritone_client._events import TritoneError
-from tritone_gateway.dialects.seam import Start
+from tritone_common.audio import AudioError, AudioFormat
+from tritone_common.errors import TritoneError
+from tritone_gateway.dialects.interface import Start
 
 _RECORDING_ENDPOINT_MS = 2_000  # longer segments read better, and nobody waits for each
 _MAX_BOOST = 10
 
 
-def mistake(message: str) -> TritoneError:
+def invalid_argument(message: str) -> TritoneError:
     return TritoneError("invalid_argument", message)
 
 
-def switch(values: Mapping[str, str], name: str) -> bool:
+def parse_bool(values: Mapping[str, str], name: str) -> bool:
     """A boolean of a query or a form, false unless given."""
     value = values.get(name, "false").lower()
     if value not in ("true", "false"):
-        raise mistake(f"{name} must be true or false")
+        raise invalid_argument(f"{name} must be true or false")
     return value == "true"
 
 

@@ -7,8 +7,9 @@ from difflib import SequenceMatcher
 from itertools import takewhile
 from typing import NamedTuple
 
-from tritone_client._events import Final, Partial, TritoneError, Word
-from tritone_client._subtitles import CJK, UNIT
+from tritone_common.errors import TritoneError
+from tritone_common.events import Final, Partial, Word
+from tritone_common.subtitles import CJK, UNIT
 
 MAX_TRANSCRIPT_CHARACTERS = 1_000_000  # about 18 hours of English
 

@@ -1,10 +1,11 @@
-"""The model families. To add one, write its module (see `seam`) and give it a row here."""
+"""The model families. To add one, write its package (see `interface`) and give it a row here."""
 
 import importlib
+from dataclasses import dataclass
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
-from tritone.engine.families.seam import Family
+from tritone.engine.families.interface import Description, Detection, Loading, Preparation
 
 # A name is stored in the folders that its family prepares, so it never changes.
 FAMILIES = {
@@ -18,9 +19,31 @@ FAMILIES = {
 FAMILY_FILE = "family.txt"
 
 
-def family_named(name: str) -> Family:
-    return cast(Family, importlib.import_module(f"{__name__}.{FAMILIES[name]}"))
+@dataclass(frozen=True)
+class Family:
+    """Imports each of a family's four modules only when it is used."""
 
+    name: str
 
-def family_of(prepared: Path) -> Family:
-    return family_named((prepared / FAMILY_FILE).read_text().strip())
+    @classmethod
+    def of(cls, prepared: Path) -> "Family":
+        return cls((prepared / FAMILY_FILE).read_text().strip())
+
+    @property
+    def detection(self) -> Detection:
+        return cast(Detection, self._module("detect"))
+
+    @property
+    def preparation(self) -> Preparation:
+        return cast(Preparation, self._module("prepare"))
+
+    @property
+    def description(self) -> Description:
+        return cast(Description, self._module("traits"))
+
+    @property
+    def loading(self) -> Loading:
+        return cast(Loading, self._module("model"))
+
+    def _module(self, part: str) -> Any:
+        return importlib.import_module(f"{__name__}.{FAMILIES[self.name]}.{part}")

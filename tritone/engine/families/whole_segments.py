@@ -9,9 +9,10 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from tritone.engine.audio import Frames
-from tritone.engine.families.seam import Hypothesis, Step
-from tritone.engine.options import Options
-from tritone.engine.stretches import Stretch
+from tritone.engine.audio.stretches import Stretch
+from tritone.engine.families.interface import Step
+from tritone.engine.types import Hypothesis
+from tritone_common.options import Options
 
 Context = TypeVar("Context")
 
@@ -21,7 +22,9 @@ class Segment(Generic[Context]):
     context: Context  # what the family keeps for the whole stream
     frames: Frames
     final: bool
-    draft: Hypothesis | None  # a partial's predecessor; a final must not depend on partials
+    previous_partial: (
+        Hypothesis | None
+    )  # a partial's predecessor; a final must not depend on partials
     speech: Sequence[Stretch] = ()
 
 
@@ -29,8 +32,10 @@ class Segment(Generic[Context]):
 class Gathered(Generic[Context]):
     context: Context
     frames: list[Frames] = field(default_factory=list)
-    draft: Hypothesis | None = None
-    rehearsed: Segment[Context] | None = None  # a final read ahead; `draft` is its text
+    previous_partial: Hypothesis | None = None
+    speculative_final: Segment[Context] | None = (
+        None  # a final read ahead; `previous_partial` is its text
+    )
 
 
 class WholeSegments(ABC, Generic[Context]):
@@ -53,20 +58,25 @@ class WholeSegments(ABC, Generic[Context]):
             state = step.state
             if len(step.frames):
                 state.frames.append(step.frames)
-            if step.last and _was_rehearsed(step):
-                assert state.rehearsed
-                answers[index], state.context = state.draft, state.rehearsed.context
+            if step.last and _speculation_holds(step):
+                assert state.speculative_final
+                answers[index], state.context = (
+                    state.previous_partial,
+                    state.speculative_final.context,
+                )
             elif (step.last or step.partial) and state.frames:
                 wanted[index] = _segment(step)
             elif step.last or step.partial:
                 answers[index] = Hypothesis()
             if step.last:
-                state.frames, state.draft, state.rehearsed = [], None, None
+                state.frames, state.previous_partial, state.speculative_final = [], None, None
         hypotheses = self.read(list(wanted.values())) if wanted else []
         for index, hypothesis in zip(wanted, hypotheses, strict=True):
             answers[index], step = hypothesis, steps[index]
-            step.state.draft = None if step.last else hypothesis
-            step.state.rehearsed = wanted[index] if step.ending is not None else None
+            step.state.previous_partial = None if step.last else hypothesis
+            step.state.speculative_final = (
+                wanted[index] if step.closing_frames is not None else None
+            )
         return answers
 
     def close(self, state: Gathered[Context]) -> None:
@@ -75,16 +85,18 @@ class WholeSegments(ABC, Generic[Context]):
 
 def _segment(step: Step[Gathered[Context]]) -> Segment[Context]:
     state = step.state
-    if step.ending is not None:
+    if step.closing_frames is not None:
         # A final may change the context, and this one may not come true.
-        frames = np.concatenate([*state.frames, step.ending])
+        frames = np.concatenate([*state.frames, step.closing_frames])
         return Segment(copy(state.context), frames, True, None, step.speech)
-    draft = None if step.last else state.draft
-    return Segment(state.context, np.concatenate(state.frames), step.last, draft, step.speech)
+    previous_partial = None if step.last else state.previous_partial
+    return Segment(
+        state.context, np.concatenate(state.frames), step.last, previous_partial, step.speech
+    )
 
 
-def _was_rehearsed(step: Step[Gathered[Context]]) -> bool:
-    rehearsed = step.state.rehearsed
-    if not rehearsed or rehearsed.speech != step.speech:
+def _speculation_holds(step: Step[Gathered[Context]]) -> bool:
+    speculative_final = step.state.speculative_final
+    if not speculative_final or speculative_final.speech != step.speech:
         return False
-    return np.array_equal(rehearsed.frames, np.concatenate(step.state.frames))
+    return np.array_equal(speculative_final.frames, np.concatenate(step.state.frames))

@@ -9,7 +9,8 @@ from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any
 
-from tritone.engine.families.seam import Hypothesis, Model, Step
+from tritone.engine.families.interface import Model, Step
+from tritone.engine.types import Hypothesis
 
 Answers = Future[list[Hypothesis | None]]
 Job = tuple[Sequence[Step[Any]], Answers]

@@ -8,15 +8,16 @@ from typing import Any
 import msgspec
 
 from tritone.engine.audio import SAMPLE_RATE
-from tritone.engine.errors import Refusal
-from tritone.engine.families.seam import Hypothesis, Token, Vocabulary
-from tritone.engine.formatting import Formatter
-from tritone.engine.options import Options
-from tritone.engine.segmenter import Span
+from tritone.engine.audio.segmenter import Span
+from tritone.engine.audio.stretches import pauses
+from tritone.engine.families.interface import Vocabulary
 from tritone.engine.stages.messages import Hypotheses
 from tritone.engine.stages.streams import Streams, explain
-from tritone.engine.stretches import pauses
-from tritone.engine.words import Word, group_words, is_unspaced, join_words, off_pauses
+from tritone.engine.text.formatter import Formatter
+from tritone.engine.text.words import Word, group_words, is_unspaced, join_words, off_pauses
+from tritone.engine.types import Hypothesis, Token
+from tritone_common.errors import TritoneError
+from tritone_common.options import Options
 
 TRANSCRIPT_BYTES = 16_384
 
@@ -70,7 +71,7 @@ class Detokenizer:
     def _reply(self, message: Hypotheses) -> Reply:
         envelope = message.envelope
         if envelope.error:
-            raise Refusal.parse(envelope.error)
+            raise TritoneError.parse(envelope.error)
         if envelope.options:
             self._streams.remove(envelope.stream)
             self._streams.add(envelope.stream, _Stream(envelope.options))

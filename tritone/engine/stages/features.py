@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 
 from tritone.engine.audio import NO_SAMPLES, SAMPLE_RATE, Samples, to_samples
-from tritone.engine.errors import Refusal
-from tritone.engine.families.seam import Traits
-from tritone.engine.filterbank import FrameStream
-from tritone.engine.options import Options, take_flag
-from tritone.engine.segmenter import Reason, Segmenter
+from tritone.engine.audio.filterbank import FrameStream
+from tritone.engine.audio.segmenter import Reason, Segmenter
+from tritone.engine.audio.vad import WINDOW, Silero, Vad
+from tritone.engine.families.interface import Traits
 from tritone.engine.stages.messages import Envelope, Piece, Segments
 from tritone.engine.stages.offer import Offer
 from tritone.engine.stages.streams import Key, Streams, explain
-from tritone.engine.voice import WINDOW, Silero, VoiceDetector
+from tritone_common.errors import TritoneError
+from tritone_common.options import Options, take_flag
 
 MAX_REQUEST_SECONDS = 120
 LONGEST_SEGMENT_SECONDS = 30  # with voice activity on, so that any family can be the second pass
@@ -38,7 +38,7 @@ class Chunk:
     stream: Key = None  # None for a whole recording
     start: bool = True
     end: bool = True
-    error: Refusal | None = None  # what is wrong with the request as a whole
+    error: TritoneError | None = None  # what is wrong with the request as a whole
 
 
 @dataclass
@@ -101,7 +101,7 @@ class Features:
         }
         if chunk.start:
             status |= self._offer.greeting(stream.options)
-            status["node"]["chunked"] = self._traits.chunk_samples is not None
+            status["node"]["chunked"] = self._traits.chunks is not None
         options = stream.options if chunk.start else None
         envelope = Envelope(chunk.stream, chunk.start, chunk.end, options)
         resume = stream.segmenter.resume
@@ -109,7 +109,9 @@ class Features:
 
     def _check_room(self) -> None:
         if len(self._streams) >= self._offer.max_streams:
-            raise Refusal("overloaded", f"the node is at its limit of {len(self._streams)} streams")
+            raise TritoneError(
+                "overloaded", f"the node is at its limit of {len(self._streams)} streams"
+            )
 
     def _open(self, chunk: Chunk, parameters: dict[str, object]) -> _Stream:
         is_recording = chunk.stream is None
@@ -126,7 +128,7 @@ class Features:
         elif len(chunk.samples) <= longest:
             longest *= 2  # it fits, so no pause need be looked for as it nears the limit
         segmenter = Segmenter(
-            VoiceDetector(self._silero),
+            Vad(self._silero),
             endpoint=to_samples(options.endpoint_ms / 1000) if cuts_at_pauses else None,
             longest=longest,
             resume=options.resume,
@@ -140,32 +142,32 @@ class Features:
             frames = (
                 stream.frames.push(audio, closed).tobytes() if stream.options.recognize else b""
             )
-            ending = None
-            if self._rehearses(stream) and span.is_whole and len(audio) and not closed:
-                ending = copy(stream.frames).push(NO_SAMPLES, last=True).tobytes()
-            pieces.append(Piece(span, frames, ending))
+            closing_frames = None
+            if self._speculates(stream) and span.has_lead_out and len(audio) and not closed:
+                closing_frames = copy(stream.frames).push(NO_SAMPLES, last=True).tobytes()
+            pieces.append(Piece(span, frames, closing_frames))
             if closed:
                 stream.frames = FrameStream(self._traits.filterbank)
         return pieces
 
-    def _rehearses(self, stream: _Stream) -> bool:
+    def _speculates(self, stream: _Stream) -> bool:
         """Whether a final is read ahead, while its endpoint is still being waited for."""
-        return stream.options.partials and self._traits.chunk_samples is None
+        return stream.options.partials and self._traits.chunks is None
 
     def _next_samples(self, stream: _Stream) -> int:
         """How much audio the caller may gather before anything new could be said."""
         heard = stream.segmenter.open_samples
         if heard is None or not stream.options.partials:
             step = _SILENCE_STEP
-        elif self._traits.chunk_samples:
-            first, later = self._traits.chunk_samples
+        elif self._traits.chunks:
+            first, later = self._traits.chunks
             step = first - heard if heard < first else later - (heard - first) % later
         else:
             step = _PARTIAL_STEP
         if stream.options.vad:
             step = min(step, stream.segmenter.samples_to_endpoint)
-            if self._rehearses(stream):
-                step = min(step, stream.segmenter.samples_to_whole or step)
+            if self._speculates(stream):
+                step = min(step, stream.segmenter.samples_to_lead_out or step)
         return max(step, WINDOW // 2)
 
 
@@ -174,17 +176,21 @@ def _check_audio(chunk: Chunk) -> None:
         raise chunk.error
     peak = np.abs(chunk.samples).max(initial=0)
     if not np.isfinite(peak):
-        raise Refusal("invalid_argument", "the audio holds NaN or infinite samples")
+        raise TritoneError("invalid_argument", "the audio holds NaN or infinite samples")
     if peak > _LOUDEST_SAMPLE:
-        raise Refusal("invalid_argument", f"samples must lie in [-1, 1], but one is {peak:.0f}")
+        raise TritoneError(
+            "invalid_argument", f"samples must lie in [-1, 1], but one is {peak:.0f}"
+        )
 
 
 def cut_rows(wav: Samples, lengths: Sequence[int]) -> list[Samples]:
     """The valid samples of each row of a request."""
     if not all(0 <= length <= wav.shape[1] for length in lengths):
-        raise Refusal("invalid_argument", f"WAV_LENS must be from 0 to {wav.shape[1]}, as WAV is")
+        raise TritoneError(
+            "invalid_argument", f"WAV_LENS must be from 0 to {wav.shape[1]}, as WAV is"
+        )
     if sum(lengths) > MAX_REQUEST_SECONDS * SAMPLE_RATE:
-        raise Refusal(
+        raise TritoneError(
             "too_large",
             f"a request holds at most {MAX_REQUEST_SECONDS} s: send longer audio as a sequence",
         )

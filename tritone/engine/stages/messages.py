@@ -8,9 +8,9 @@ from typing import Any
 
 from msgspec import Struct
 
-from tritone.engine.families.seam import Hypothesis
-from tritone.engine.options import Options, Resume
-from tritone.engine.segmenter import Span
+from tritone.engine.audio.segmenter import Span
+from tritone.engine.types import Hypothesis
+from tritone_common.options import Options, Resume
 
 
 class Envelope(Struct, frozen=True):
@@ -26,7 +26,9 @@ class Envelope(Struct, frozen=True):
 class Piece(Struct, frozen=True):
     span: Span
     frames: bytes  # the segment's new frames, float32 [frames, bins]
-    ending: bytes | None = None  # of a whole but open segment: the frames that would close it
+    closing_frames: bytes | None = (
+        None  # of a whole but open segment: the frames that would close it
+    )
 
 
 class Segments(Struct, frozen=True):

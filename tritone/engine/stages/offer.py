@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
-from tritone.engine.errors import Refusal
-from tritone.engine.families.seam import Traits
-from tritone.engine.formatting import formats_numbers
-from tritone.engine.options import Options
+from tritone.engine.families.interface import Traits
+from tritone.engine.text.formatter import formats_numbers
+from tritone_common.errors import TritoneError
+from tritone_common.options import Options
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Offer:
         for model in filter(None, (self.model, self.final_model)):
             if language and model.languages and language not in model.languages:
                 known = ", ".join(sorted(model.languages))
-                raise Refusal(
+                raise TritoneError(
                     "invalid_argument",
                     f"language {language!r} is not among {model.name}'s: {known}",
                 )

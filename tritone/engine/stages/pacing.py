@@ -17,7 +17,7 @@ class Pace:
 
     new_frames: int = 0
     not_before: float = 0.0
-    ending: Frames | None = None  # set when the partial will probably be the final too
+    closing_frames: Frames | None = None  # set when the partial will probably be the final too
 
 
 class Pacer:
@@ -28,7 +28,7 @@ class Pacer:
         """The indices of those whose turn it is. `delay` is how long the batch had to wait."""
         if delay > _BACKLOG_SECONDS:
             return []
-        rehearsals = [index for index, pace in enumerate(paces) if pace.ending is not None]
+        rehearsals = [index for index, pace in enumerate(paces) if pace.closing_frames is not None]
         due = rehearsals or [
             index
             for index, pace in enumerate(paces)

@@ -10,17 +10,18 @@ import msgspec
 import numpy as np
 
 from tritone.engine.audio import SAMPLE_RATE, Frames
-from tritone.engine.errors import Refusal
-from tritone.engine.families.seam import Hypothesis, Model, Step, Traits
-from tritone.engine.filterbank import FrameStream
-from tritone.engine.options import Options, Resume
+from tritone.engine.audio.filterbank import FrameStream
+from tritone.engine.audio.segmenter import Span
+from tritone.engine.families.interface import Model, Step, Traits
 from tritone.engine.runtime import Runtime
-from tritone.engine.segmenter import Span
 from tritone.engine.stages.background import Answers, Background, Job, run_together
 from tritone.engine.stages.messages import Hypotheses, Segments
 from tritone.engine.stages.pacing import Pace, Pacer
 from tritone.engine.stages.splitting import split_at_switches
 from tritone.engine.stages.streams import Key, Streams, explain
+from tritone.engine.types import Hypothesis
+from tritone_common.errors import TritoneError
+from tritone_common.options import Options, Resume
 
 _MOST_PENDING_SECONDS = 600  # beyond this a background request waits like any other
 
@@ -64,7 +65,7 @@ class Recognizer:
         self._streams = Streams(self._release, clock)
         self._pacer = Pacer()
         # A streaming model's cost is bounded by the request, and its partials come for free.
-        self._rereads = traits.chunk_samples is None
+        self._rereads = traits.chunks is None
         self._background = Background(model, runtime.max_batch_size)
 
     def warm_up(self) -> None:
@@ -108,11 +109,11 @@ class Recognizer:
     def _stream(self, key: Key, message: Segments) -> _Stream:
         envelope = message.envelope
         if envelope.error:
-            raise Refusal.parse(envelope.error)
+            raise TritoneError.parse(envelope.error)
         if options := envelope.options:
             self._streams.remove(key)
             if len(self._streams) >= self._max_streams:
-                raise Refusal("overloaded", "the recognizer has no free slot")
+                raise TritoneError("overloaded", "the recognizer has no free slot")
             self._streams.add(key, _Stream(options, self._model.open(options), options.resume))
         return self._streams.get(key)
 
@@ -150,7 +151,9 @@ class Recognizer:
             steps.append(Step(stream.state, frames, last, partial, speech=piece.span.speech))
             stream.open_span = None if last else piece.span
             stream.pace.new_frames = 0 if last else stream.pace.new_frames + len(frames)
-            stream.pace.ending = None if piece.ending is None else self._frames(piece.ending)
+            stream.pace.closing_frames = (
+                None if piece.closing_frames is None else self._frames(piece.closing_frames)
+            )
         return steps
 
     def _frames(self, data: bytes) -> Frames:
@@ -165,9 +168,14 @@ class Recognizer:
         for stream in (streams[index] for index in turns):
             assert stream.open_span
             stream.work.append(_Work([stream.open_span], stream.work[-1].resume))
-            ending, stream.pace.ending = stream.pace.ending, None
+            closing_frames, stream.pace.closing_frames = stream.pace.closing_frames, None
             step = Step(
-                stream.state, self._frames(b""), False, True, ending, stream.open_span.speech
+                stream.state,
+                self._frames(b""),
+                False,
+                True,
+                closing_frames,
+                stream.open_span.speech,
             )
             jobs.append(([step], stream.work[-1].answers))
         run_together(self._model, jobs)

@@ -5,9 +5,9 @@ from dataclasses import replace
 from itertools import pairwise
 
 from tritone.engine.audio import SAMPLE_RATE, to_samples
-from tritone.engine.families.seam import Hypothesis, Switch
-from tritone.engine.segmenter import Span
-from tritone.engine.stretches import between
+from tritone.engine.audio.segmenter import Span
+from tritone.engine.audio.stretches import between
+from tritone.engine.types import Hypothesis, Switch
 
 
 def split_at_switches(span: Span, whole: Hypothesis) -> Iterator[tuple[Span, Hypothesis]]:

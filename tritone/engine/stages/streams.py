@@ -6,7 +6,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from typing import Generic, TypeVar
 
-from tritone.engine.errors import Refusal
+from tritone_common.errors import TritoneError
 
 IDLE_SECONDS = 60
 
@@ -18,7 +18,7 @@ _log = logging.getLogger(__name__)
 
 def explain(error: Exception) -> str:
     """What the caller is told. Our own faults are logged in full."""
-    if isinstance(error, Refusal):
+    if isinstance(error, TritoneError):
         return str(error)
     _log.error("a request failed", exc_info=error)
     return f"internal: the node failed with {type(error).__name__}; its log has the details"
@@ -49,9 +49,9 @@ class Streams(Generic[Stream]):
 
     def get(self, key: Key) -> Stream:
         if key in self._errors:
-            raise Refusal.parse(self._errors[key])
+            raise TritoneError.parse(self._errors[key])
         if key not in self._live:
-            raise Refusal(
+            raise TritoneError(
                 "expired", f"the stream was dropped after {IDLE_SECONDS} s without a request"
             )
         self._touch(key)

@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from tritone.engine.audio import Floats, Frames
-from tritone.engine.families.seam import Hypothesis
 from tritone.engine.families.transducer import layout
 from tritone.engine.families.transducer.search import Beam, Search
 from tritone.engine.families.whole_segments import Segment, WholeSegments
-from tritone.engine.options import Options
 from tritone.engine.runtime import Runtime
+from tritone.engine.types import Hypothesis
+from tritone_common.options import Options
 
 _SILENCE = math.log(1e-10)
 _FEWEST_FRAMES = 16  # the encoder's first convolutions fail on less than they span

@@ -13,19 +13,19 @@ import numpy as np
 import numpy.typing as npt
 
 from tritone.engine.audio import Floats
-from tritone.engine.context_graph import NO_MATCH, ContextGraph, Match, at_stake
-from tritone.engine.families.seam import Hypothesis, Token
+from tritone.engine.decoding.context_graph import NO_MATCH, ContextGraph, Match, at_stake
 from tritone.engine.families.transducer import layout
 from tritone.engine.families.transducer.spelling import Speller
-from tritone.engine.options import Options
 from tritone.engine.runtime import Runtime
+from tritone.engine.types import Hypothesis, Token
+from tritone_common.options import Options
 
 _BLANK = 0
 _PATHS_FOR_HOTWORDS = 4
 _LOOKAHEAD = 8  # the frames that greedy search scores at once, expecting most to be blank
 
 
-class Trail(NamedTuple):
+class BeamHypothesis(NamedTuple):
     """One reading of a segment so far."""
 
     ids: tuple[int, ...] = ()
@@ -40,7 +40,7 @@ class Beam:
 
     width: int
     hotwords: ContextGraph | None
-    trails: list[Trail] = field(default_factory=lambda: [Trail()])
+    hypotheses: list[BeamHypothesis] = field(default_factory=lambda: [BeamHypothesis()])
     frames: int = 0
 
     def fresh(self) -> "Beam":
@@ -76,11 +76,11 @@ class Search:
             beam.frames += len(frames)
 
     def best(self, beam: Beam, whole_hotwords_only: bool = False) -> Hypothesis:
-        def score_per_token(trail: Trail) -> float:
-            unearned = at_stake(trail.match) if whole_hotwords_only else 0
-            return (trail.score - unearned) / (len(self._start) + len(trail.ids))
+        def score_per_token(hypothesis: BeamHypothesis) -> float:
+            unearned = at_stake(hypothesis.match) if whole_hotwords_only else 0
+            return (hypothesis.score - unearned) / (len(self._start) + len(hypothesis.ids))
 
-        return Hypothesis(max(beam.trails, key=score_per_token).tokens)
+        return Hypothesis(max(beam.hypotheses, key=score_per_token).tokens)
 
     def _greedy(self, beams: Sequence[Beam], encoded: Sequence[Floats]) -> None:
         """Each turn takes every stream to its next token, or past a run of blanks."""
@@ -88,7 +88,7 @@ class Search:
         stops = np.cumsum([len(each) for each in encoded])
         starts = np.concatenate([[0], stops[:-1]])
         cursors = starts.copy()
-        contexts = self._contexts([beam.trails[0] for beam in beams])
+        contexts = self._contexts([beam.hypotheses[0] for beam in beams])
         found: list[list[Token]] = [[] for _ in beams]
         while len(rows := np.flatnonzero(cursors < stops)):
             ahead = cursors[rows, None] + np.arange(_LOOKAHEAD)
@@ -109,30 +109,32 @@ class Search:
                 found[row].append(self._token(token, beams[row].frames + offset, logprob))
         for beam, tokens in zip(beams, found, strict=True):
             if tokens:
-                trail = beam.trails[0]
+                hypothesis = beam.hypotheses[0]
                 new_ids = tuple(token.id for token in tokens)
-                beam.trails = [Trail(trail.ids + new_ids, (*trail.tokens, *tokens))]
+                beam.hypotheses = [
+                    BeamHypothesis(hypothesis.ids + new_ids, (*hypothesis.tokens, *tokens))
+                ]
 
     def _modified_beam(self, beams: Sequence[Beam], encoded: Sequence[Floats]) -> None:
         for offset in range(max(map(len, encoded))):
             rows = [row for row, frames in enumerate(encoded) if offset < len(frames)]
-            counts = [len(beams[row].trails) for row in rows]
-            trails = [trail for row in rows for trail in beams[row].trails]
+            counts = [len(beams[row].hypotheses) for row in rows]
+            hypotheses = [hypothesis for row in rows for hypothesis in beams[row].hypotheses]
             frames = np.repeat([encoded[row][offset] for row in rows], counts, axis=0)
-            logprobs = _log_softmax(self._join(frames, self._decode(self._contexts(trails))))
+            logprobs = _log_softmax(self._join(frames, self._decode(self._contexts(hypotheses))))
             for row, own in zip(rows, np.split(logprobs, np.cumsum(counts[:-1])), strict=True):
                 self._extend(beams[row], own, beams[row].frames + offset)
 
     def _extend(self, beam: Beam, logprobs: Floats, frame: int) -> None:
         """Keep the likeliest continuations, and merge those that spell the same tokens."""
-        so_far = np.array([[trail.score] for trail in beam.trails], np.float32)
+        so_far = np.array([[hypothesis.score] for hypothesis in beam.hypotheses], np.float32)
         scores = (logprobs + so_far).ravel()
         width = min(beam.width, len(scores))
         likeliest = np.argpartition(scores, -width)[-width:]
-        kept: dict[tuple[int, ...], Trail] = {}
+        kept: dict[tuple[int, ...], BeamHypothesis] = {}
         for index in likeliest[np.argsort(-scores[likeliest])].tolist():
             row, token = divmod(index, logprobs.shape[1])
-            ids, tokens, _, match = beam.trails[row]
+            ids, tokens, _, match = beam.hypotheses[row]
             score = float(scores[index])
             if not self._is_blank[token]:
                 ids += (token,)
@@ -143,12 +145,14 @@ class Search:
             if twin := kept.get(ids):
                 kept[ids] = twin._replace(score=float(np.logaddexp(twin.score, score)))
             else:
-                kept[ids] = Trail(ids, tokens, score, match)
-        beam.trails = list(kept.values())
+                kept[ids] = BeamHypothesis(ids, tokens, score, match)
+        beam.hypotheses = list(kept.values())
 
-    def _contexts(self, trails: Sequence[Trail]) -> npt.NDArray[np.int64]:
+    def _contexts(self, hypotheses: Sequence[BeamHypothesis]) -> npt.NDArray[np.int64]:
         size = len(self._start)
-        return np.array([(self._start + trail.ids[-size:])[-size:] for trail in trails], np.int64)
+        return np.array(
+            [(self._start + hypothesis.ids[-size:])[-size:] for hypothesis in hypotheses], np.int64
+        )
 
     def _decode(self, contexts: npt.NDArray[np.int64]) -> Floats:
         decoded: Floats = self._decoder.run(None, {"y": contexts})[0]

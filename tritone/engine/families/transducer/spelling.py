@@ -9,9 +9,9 @@ from pathlib import Path
 
 from sentencepiece import SentencePieceProcessor
 
-from tritone.engine.context_graph import ContextGraph
-from tritone.engine.options import Hotword
-from tritone.engine.symbols import BYTE_ALPHABET, CJK, WORD_START, Symbols
+from tritone.engine.decoding.context_graph import ContextGraph
+from tritone.engine.text.symbols import BYTE_ALPHABET, CJK, WORD_START, Symbols
+from tritone_common.options import Hotword
 
 _BONUS = 1.5  # in log-probability, for each token of a hotword
 _REMEMBERED_UNITS = 20_000  # callers tend to bring the same list with every stream

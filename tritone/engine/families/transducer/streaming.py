@@ -10,12 +10,13 @@ from pathlib import Path
 import numpy as np
 
 from tritone.engine.audio import Frames
-from tritone.engine.families.seam import Hypothesis, Step
+from tritone.engine.families.interface import Step, rounds
 from tritone.engine.families.transducer import layout
 from tritone.engine.families.transducer.search import Beam, Search
-from tritone.engine.options import Options
 from tritone.engine.runtime import Runtime
-from tritone.engine.slots import Slot, SlotPool, rounds
+from tritone.engine.runtime.slot_pool import Slot, SlotPool
+from tritone.engine.types import Hypothesis
+from tritone_common.options import Options
 
 
 @dataclass(eq=False)

@@ -12,7 +12,7 @@ import numpy as np
 import numpy.typing as npt
 
 from tritone.engine.audio import FRAME_SHIFT, Frames, to_samples
-from tritone.engine.stretches import Stretch
+from tritone.engine.audio.stretches import Stretch
 
 Anchors = npt.NDArray[np.int64]  # in samples, of the tokens that are spoken, in the text's order
 

@@ -4,18 +4,20 @@ Every token fed takes the next *column* of its row's cache, and names the column
 to. So the beams of a search share one row, and a rejected guess is simply never named again.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from copy import copy
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import numpy.typing as npt
+import onnx
 
 from tritone.engine.audio import Floats
+from tritone.engine.families.whisper.cross_attention import CrossAttentionCache
 from tritone.engine.families.whisper.encoder import Encoded
-from tritone.engine.families.whisper.graphs import MASKED, row_picker
-from tritone.engine.families.whisper.memory import Memory
 from tritone.engine.families.whisper.spec import DECODER, Spec
+from tritone.engine.onnx_tools.builder import Graph
 from tritone.engine.runtime import Array, Network, Resident, Runtime
 
 # Vector kernels sum a row's last few elements in another order. With rows padded to whole
@@ -23,7 +25,7 @@ from tritone.engine.runtime import Array, Network, Resident, Runtime
 _VECTOR = 16
 
 
-class Fed(NamedTuple):
+class InputToken(NamedTuple):
     token: int
     columns: Sequence[int]  # of the text so far, the token's own column last
 
@@ -38,7 +40,7 @@ class Prediction(NamedTuple):
 
 class Decoder:
     def __init__(self, folder: Path, spec: Spec, runtime: Runtime) -> None:
-        self.memory = Memory(folder, spec, runtime)
+        self.memory = CrossAttentionCache(folder, spec, runtime)
         self.step = Network(runtime, folder / DECODER)
         text = [f"text_{part}{index}" for index in range(spec.decoder_layers) for part in "kv"]
         self.caches = [*self.memory.names, *text]
@@ -64,7 +66,7 @@ class Batch:
         self._text: list[Resident] = [empty] * (len(self._decoder.caches) - len(self._audio))
 
     def feed(
-        self, rows: Sequence[Sequence[Fed]], width: int = 0
+        self, rows: Sequence[Sequence[InputToken]], width: int = 0
     ) -> tuple[list[list[Prediction]], Floats]:
         """Return a prediction for each token fed, and each row's `openings` (see the graph)."""
         width = width or max(map(len, rows))
@@ -81,7 +83,7 @@ class Batch:
             "audio_bias": self._audio_bias,
         }
         outputs, self._text = self._decoder.step.run(inputs, fetch=4)
-        candidates, logprobs, openings, attention = outputs
+        candidates, logprobs, language_logprobs, attention = outputs
         self.columns += width
         predictions = [
             [
@@ -92,9 +94,9 @@ class Batch:
             ]
             for row, fed in enumerate(rows)
         ]
-        return predictions, openings[:, 0]
+        return predictions, language_logprobs[:, 0]
 
-    def openings_within(self, token: int, hidden: Sequence[Sequence[slice]]) -> Floats:
+    def language_logprobs_within(self, token: int, hidden: Sequence[Sequence[slice]]) -> Floats:
         """Each row's `openings` if those of its positions were not there. It leaves no trace."""
         probe = copy(self)
         probe.forget_text()
@@ -102,7 +104,7 @@ class Batch:
         for bias, parts in zip(probe._audio_bias, hidden, strict=True):
             for part in parts:
                 bias[..., part] = MASKED
-        return probe.feed([[Fed(token, [0])]] * len(hidden))[1]
+        return probe.feed([[InputToken(token, [0])]] * len(hidden))[1]
 
     def keep(self, rows: Sequence[int]) -> None:
         inputs = self._caches() | {"rows": np.array(rows, np.int64)}
@@ -112,3 +114,14 @@ class Batch:
 
     def _caches(self) -> dict[str, Resident]:
         return dict(zip(self._decoder.caches, self._audio + self._text, strict=True))
+
+
+MASKED = -1e4  # finite in fp16
+
+
+def row_picker(caches: Mapping[str, npt.DTypeLike]) -> onnx.ModelProto:
+    """Keeps some rows of each cache, without the caches leaving their device."""
+    net = Graph()
+    rows = net.input("rows", np.int64, ["kept"])
+    inputs = [net.input(name, dtype, None) for name, dtype in caches.items()]
+    return net.model({f"kept_{cache}": net.op("Gather", cache, rows) for cache in inputs})

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from tokenizers import CompiledTokenizer, Tokenizer
 
-from tritone.engine.context_graph import ContextGraph
+from tritone.engine.decoding.context_graph import ContextGraph
 from tritone.engine.families.whisper.spec import TOKENIZER
-from tritone.engine.options import Hotword
-from tritone.engine.words import is_unspaced
+from tritone.engine.text.words import is_unspaced
+from tritone_common.options import Hotword
 
 BONUS = 3.0  # added to the log-probability of each of a hotword's tokens
 

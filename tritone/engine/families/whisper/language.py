@@ -7,17 +7,17 @@ from typing import NamedTuple
 import numpy as np
 
 from tritone.engine.audio import SAMPLE_RATE, Floats, to_samples
-from tritone.engine.stretches import Stretch
+from tritone.engine.audio.stretches import Stretch
 
 # Less speech than this never sets a stream's language.
-_TELLING_SECONDS = 1.5
-_TELLING_PROBABILITY = 0.5
+_CONFIDENT_SECONDS = 1.5
+_CONFIDENT_PROBABILITY = 0.5
 _CLEAR_PROBABILITY = 0.9
 # The log-odds by which a language must beat the one that was expected, by the seconds of speech.
 # Single English words on a telephone line reach 3.7 for other languages.
-_ODDS_TO_SWITCH = [(_TELLING_SECONDS, 2.0), (0.8, 3.0), (0.0, 5.0)]
+_ODDS_TO_SWITCH = [(_CONFIDENT_SECONDS, 2.0), (0.8, 3.0), (0.0, 5.0)]
 
-TELLING_SAMPLES = to_samples(_TELLING_SECONDS)
+CONFIDENT_SAMPLES = to_samples(_CONFIDENT_SECONDS)
 SHORTEST_PROBED = to_samples(0.4)
 
 
@@ -33,8 +33,8 @@ def decide(scores: Floats, languages: Sequence[str], samples: int, expected: str
         needed = next(odds for least, odds in _ODDS_TO_SWITCH if seconds >= least)
         if scores[best] - scores[languages.index(expected)] < needed:
             return Verdict(expected, sure=True)
-    is_clear = probability(scores) >= _TELLING_PROBABILITY
-    return Verdict(languages[best], is_clear and seconds >= _TELLING_SECONDS)
+    is_clear = probability(scores) >= _CONFIDENT_PROBABILITY
+    return Verdict(languages[best], is_clear and seconds >= _CONFIDENT_SECONDS)
 
 
 def by_stretch(

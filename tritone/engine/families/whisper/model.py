@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tritone.engine.audio import FRAME_RATE, FRAME_SHIFT, to_samples
-from tritone.engine.families.seam import Hypothesis, Switch, Token
+from tritone.engine.audio.stretches import between
 from tritone.engine.families.whisper import coverage, language
 from tritone.engine.families.whisper.hotwords import HotwordSpeller
-from tritone.engine.families.whisper.reading import Listener, Reader, Reading
+from tritone.engine.families.whisper.reading import Reader, Reading, StreamContext
 from tritone.engine.families.whole_segments import Segment, WholeSegments
-from tritone.engine.options import Options
 from tritone.engine.runtime import Runtime
-from tritone.engine.stretches import between
+from tritone.engine.types import Hypothesis, Switch, Token
+from tritone_common.options import Options
 
 _HOTWORD_BEAM_SIZE = 4
 _MOST_REREADINGS = 5  # of the same audio, in ever smaller parts
@@ -27,19 +27,19 @@ _SURELY_SKIPPED = to_samples(1.0)
 class _Part(NamedTuple):
     first: int  # its frames in the whole
     stop: int
-    segment: Segment[Listener]
+    segment: Segment[StreamContext]
 
 
-class Whisper(WholeSegments[Listener]):
+class Whisper(WholeSegments[StreamContext]):
     def __init__(self, folder: Path, runtime: Runtime) -> None:
         self.reader = Reader(folder, runtime)
         self._speller = HotwordSpeller(folder)
 
-    def context(self, options: Options) -> Listener:
+    def context(self, options: Options) -> StreamContext:
         known = self.reader.spec.languages
         given = options.spoken_language if known else "en"
         earlier = options.resume.language if options.resume.language in known else None
-        return Listener(
+        return StreamContext(
             language=given or earlier,
             detects=not given,
             beam_size=options.beam_size or (_HOTWORD_BEAM_SIZE if options.hotwords else 1),
@@ -48,7 +48,7 @@ class Whisper(WholeSegments[Listener]):
             is_recording=options.whole,
         )
 
-    def read(self, segments: Sequence[Segment[Listener]]) -> list[Hypothesis]:
+    def read(self, segments: Sequence[Segment[StreamContext]]) -> list[Hypothesis]:
         hypotheses = self._read(segments, depth=0)
         # A recording's first words, if too few to tell their language, take it from the next.
         ahead: dict[int, str | None] = {}
@@ -62,13 +62,15 @@ class Whisper(WholeSegments[Listener]):
                     [hypotheses[index]] = self._read([told], depth=0)
         return hypotheses
 
-    def _read(self, segments: Sequence[Segment[Listener]], depth: int) -> list[Hypothesis]:
+    def _read(self, segments: Sequence[Segment[StreamContext]], depth: int) -> list[Hypothesis]:
         return [
             self._complete(segment, reading, depth + 1) if segment.final else reading.hypothesis
             for segment, reading in zip(segments, self.reader.read(segments), strict=True)
         ]
 
-    def _complete(self, segment: Segment[Listener], reading: Reading, depth: int) -> Hypothesis:
+    def _complete(
+        self, segment: Segment[StreamContext], reading: Reading, depth: int
+    ) -> Hypothesis:
         whole, speech = reading.hypothesis, segment.speech
         if reading.languages:
             starts = language.changes(speech, reading.languages)
@@ -76,7 +78,7 @@ class Whisper(WholeSegments[Listener]):
             spoken = [next(filter(None, reading.languages[index:])) for index in (0, *starts)]
             parts = _cut(segment, cuts, spoken)
             for part in parts:  # heard alone, it tells its language better than the probe did
-                if sum(each.length for each in part.segment.speech) >= language.TELLING_SAMPLES:
+                if sum(each.length for each in part.segment.speech) >= language.CONFIDENT_SAMPLES:
                     part.segment.context.language = None
             return _join(parts, self._read([part.segment for part in parts], depth - 1), whole)
 
@@ -119,7 +121,7 @@ class Whisper(WholeSegments[Listener]):
 
 
 def _cut(
-    segment: Segment[Listener], cuts: Sequence[int], languages: Sequence[str | None]
+    segment: Segment[StreamContext], cuts: Sequence[int], languages: Sequence[str | None]
 ) -> list[_Part]:
     """Each part expects one of `languages`, and leaves the stream's own as it is."""
     bounds = pairwise([0, *cuts, len(segment.frames)])
@@ -164,3 +166,6 @@ def _join(
         tokens += [token.shifted(offset) for token in heard.tokens]
     first = runs[0].language if runs else whole.language
     return replace(whole, tokens=tokens, language=first, switches=runs[1:])
+
+
+load = Whisper

@@ -7,8 +7,8 @@ regression over everyday noises and single words, which came out alike for tiny,
 import math
 from collections.abc import Sequence
 
-from tritone.engine.families.seam import Token
-from tritone.engine.stretches import Stretch
+from tritone.engine.audio.stretches import Stretch
+from tritone.engine.types import Token
 
 _CLARITY_WEIGHT, _FIRST_TOKEN_WEIGHT, _LANGUAGE_WEIGHT, _BIAS = 1.2, 3.3, 5.3, 0.6
 USUAL_LANGUAGE_PROBABILITY = 0.65  # stands in for a model that cannot tell languages

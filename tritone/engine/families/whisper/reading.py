@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from tritone.engine.audio import FRAME_RATE, SAMPLE_RATE, Floats
-from tritone.engine.context_graph import ContextGraph
-from tritone.engine.families.seam import Hypothesis, Token
+from tritone.engine.audio.stretches import Stretch
+from tritone.engine.decoding.context_graph import ContextGraph
 from tritone.engine.families.whisper import language, noise, timing
 from tritone.engine.families.whisper.coverage import Anchors
-from tritone.engine.families.whisper.decoder import Batch, Decoder, Fed
+from tritone.engine.families.whisper.decoder import Batch, Decoder, InputToken
 from tritone.engine.families.whisper.encoder import Encoded, Encoder
 from tritone.engine.families.whisper.language import Verdict
 from tritone.engine.families.whisper.search import Search
@@ -21,8 +21,8 @@ from tritone.engine.families.whisper.spec import ENCODER, POSITION_SAMPLES, Spec
 from tritone.engine.families.whisper.tail import tail_for_format_1
 from tritone.engine.families.whole_segments import Segment
 from tritone.engine.runtime import Network, Runtime
-from tritone.engine.stretches import Stretch
-from tritone.engine.words import is_punctuation
+from tritone.engine.text.words import is_punctuation
+from tritone.engine.types import Hypothesis, Token
 
 # Scripts that Whisper spells in bytes take up to this many tokens.
 _TOKENS_PER_SECOND = 30
@@ -35,7 +35,7 @@ _PROBE_MARGIN = 3  # positions on either side of a stretch
 
 
 @dataclass
-class Listener:
+class StreamContext:
     """What Whisper keeps for a whole stream."""
 
     language: str | None
@@ -72,14 +72,14 @@ class Reader:
         cache_bytes = _CPU_CACHE_BYTES if runtime.gpu is None else _GPU_CACHE_BYTES
         self._max_positions = cache_bytes // position_bytes
 
-    def read(self, segments: Sequence[Segment[Listener]]) -> list[Reading]:
+    def read(self, segments: Sequence[Segment[StreamContext]]) -> list[Reading]:
         readings: dict[int, Reading] = {}
         for indices in self._batches(segments):
             batch = self._read_batch([segments[index] for index in indices])
             readings.update(zip(indices, batch, strict=True))
         return [readings[index] for index in range(len(segments))]
 
-    def _batches(self, segments: Sequence[Segment[Listener]]) -> Iterator[list[int]]:
+    def _batches(self, segments: Sequence[Segment[StreamContext]]) -> Iterator[list[int]]:
         """Group segments that are searched alike, and by length, keeping each stream's in order."""
         turns: defaultdict[int, Iterator[int]] = defaultdict(itertools.count)
         places = [(next(turns[id(each.context)]), -len(each.frames)) for each in segments]
@@ -98,16 +98,16 @@ class Reader:
                 batch.append(index)
             yield batch
 
-    def _read_batch(self, segments: Sequence[Segment[Listener]]) -> list[Reading]:
+    def _read_batch(self, segments: Sequence[Segment[StreamContext]]) -> list[Reading]:
         encoded = self.encoder.encode([segment.frames for segment in segments])
         batch = Batch(self.decoder, encoded)
 
         # The first token's prediction names the language, whatever follows it. So the prompt is
         # fed with a guess, and only a wrong guess costs a second pass.
         guesses = list(map(_guess_language, segments))
-        predictions, openings = batch.feed(list(map(self._opening, segments, guesses)))
+        predictions, language_logprobs = batch.feed(list(map(self._opening, segments, guesses)))
         probes = self._probe_stretches(batch, segments, encoded)
-        settled = list(map(self._settle_language, segments, openings, probes))
+        settled = list(map(self._settle_language, segments, language_logprobs, probes))
         if (languages := [verdict.language for verdict, _ in settled]) != guesses:
             batch.forget_text()
             predictions, _ = batch.feed(list(map(self._opening, segments, languages)))
@@ -117,21 +117,21 @@ class Reader:
             searches.append(self._search(segment, skip=bool(mixed)))
             searches[-1].begin(predicted, _draft(segment))
         _finish(batch, searches, width=segments[0].context.beam_size)
-        return list(map(self._reading, segments, searches, encoded, settled, openings))
+        return list(map(self._reading, segments, searches, encoded, settled, language_logprobs))
 
-    def _search(self, segment: Segment[Listener], skip: bool) -> Search:
+    def _search(self, segment: Segment[StreamContext], skip: bool) -> Search:
         budget = _SPARE_TOKENS + _TOKENS_PER_SECOND * len(segment.frames) // FRAME_RATE
-        listener = segment.context
-        return Search(self.spec, listener.beam_size, listener.hotwords, 0 if skip else budget)
+        context = segment.context
+        return Search(self.spec, context.beam_size, context.hotwords, 0 if skip else budget)
 
-    def _opening(self, segment: Segment[Listener], spoken: str) -> list[Fed]:
+    def _opening(self, segment: Segment[StreamContext], spoken: str) -> list[InputToken]:
         tokens = [*self.spec.prompt(spoken), *_draft(segment)]
-        return [Fed(token, range(column + 1)) for column, token in enumerate(tokens)]
+        return [InputToken(token, range(column + 1)) for column, token in enumerate(tokens)]
 
     def _probe_stretches(
-        self, batch: Batch, segments: Sequence[Segment[Listener]], encoded: Sequence[Encoded]
+        self, batch: Batch, segments: Sequence[Segment[StreamContext]], encoded: Sequence[Encoded]
     ) -> list[dict[Stretch, Floats]]:
-        """Each stretch's own `openings`, for which the decoder is shown no other speech."""
+        """Each stretch's own language scores, for which the decoder is shown no other speech."""
         wanted = [
             [each for each in segment.speech if each.length >= language.SHORTEST_PROBED]
             if segment.final and segment.context.detects and len(segment.speech) > 1
@@ -141,45 +141,50 @@ class Reader:
         probes: list[dict[Stretch, Floats]] = [{} for _ in segments]
         for turn in itertools.zip_longest(*wanted):
             hidden = list(map(_all_but, turn, encoded))
-            openings = batch.openings_within(self.spec.start, hidden)
-            for probed, stretch, own in zip(probes, turn, openings, strict=True):
+            language_logprobs = batch.language_logprobs_within(self.spec.start, hidden)
+            for probed, stretch, own in zip(probes, turn, language_logprobs, strict=True):
                 if stretch:
                     probed[stretch] = own
         return probes
 
     def _settle_language(
-        self, segment: Segment[Listener], openings: Floats, probes: dict[Stretch, Floats]
+        self,
+        segment: Segment[StreamContext],
+        language_logprobs: Floats,
+        probes: dict[Stretch, Floats],
     ) -> tuple[Verdict, list[str | None]]:
         """The segment's language, and that of each stretch if it has more than one."""
-        listener = segment.context
-        if listener.language and not listener.detects:
-            return Verdict(listener.language, sure=True), []
+        context = segment.context
+        if context.language and not context.detects:
+            return Verdict(context.language, sure=True), []
         spoken = sum(each.length for each in segment.speech)
-        if not listener.trusts_vad:
+        if not context.trusts_vad:
             spoken = len(segment.frames) * SAMPLE_RATE // FRAME_RATE
-        whole = language.decide(openings[1:-1], self._languages, spoken, listener.language)
+        whole = language.decide(language_logprobs[1:-1], self._languages, spoken, context.language)
         scores = {stretch: probe[1:-1] for stretch, probe in probes.items()}
-        own = language.by_stretch(scores, self._languages, [whole.language, listener.language])
+        own = language.by_stretch(scores, self._languages, [whole.language, context.language])
         heard = {verdict.language for verdict in own.values()}
         if len(heard) == 1 and whole.language not in heard:
             whole = next(iter(own.values()))
         if segment.final:
             sure = [each for each in (own.values() if len(heard) > 1 else [whole]) if each.sure]
-            listener.language = sure[-1].language if sure else listener.language
+            context.language = sure[-1].language if sure else context.language
         languages = [own[each].language if each in own else None for each in segment.speech]
         return whole, languages if len(heard) > 1 else []
 
     def _reading(
         self,
-        segment: Segment[Listener],
+        segment: Segment[StreamContext],
         search: Search,
         encoded: Encoded,
         settled: tuple[Verdict, list[str | None]],
-        openings: Floats,
+        language_logprobs: Floats,
     ) -> Reading:
         path, (verdict, mixed) = search.best, settled
         tokens = [Token(id, logprob=p) for id, p in zip(path.tokens, path.logprobs, strict=True)]
-        if not tokens or self._is_invented(segment, tokens, search.first_logprob, openings):
+        if not tokens or self._is_invented(
+            segment, tokens, search.first_logprob, language_logprobs
+        ):
             return Reading(Hypothesis([], verdict.language, {}, not verdict.sure), languages=mixed)
         if not segment.final:
             return Reading(Hypothesis(tokens, verdict.language))
@@ -199,14 +204,18 @@ class Reader:
         return Reading(hypothesis, spoken, anchors, trusted)
 
     def _is_invented(
-        self, segment: Segment[Listener], tokens: Sequence[Token], first: float, openings: Floats
+        self,
+        segment: Segment[StreamContext],
+        tokens: Sequence[Token],
+        first: float,
+        language_logprobs: Floats,
     ) -> bool:
         if not segment.context.trusts_vad:
-            return noise.is_doubted(tokens, openings[0])
+            return noise.is_doubted(tokens, language_logprobs[0])
         tells_languages = self._languages and not self.spec.language
         probability = noise.USUAL_LANGUAGE_PROBABILITY
         if tells_languages:
-            probability = language.probability(openings[1:-1])
+            probability = language.probability(language_logprobs[1:-1])
         return noise.is_noise(tokens, segment.speech, first, probability, self.spec.width)
 
 
@@ -220,12 +229,18 @@ def _all_but(stretch: Stretch | None, encoded: Encoded) -> list[slice]:
     return [slice(begins, first), slice(stop, ends)]
 
 
-def _guess_language(segment: Segment[Listener]) -> str:
-    return (segment.draft and segment.draft.language) or segment.context.language or "en"
+def _guess_language(segment: Segment[StreamContext]) -> str:
+    return (
+        (segment.previous_partial and segment.previous_partial.language)
+        or segment.context.language
+        or "en"
+    )
 
 
-def _draft(segment: Segment[Listener]) -> list[int]:
-    return [token.id for token in segment.draft.tokens] if segment.draft else []
+def _draft(segment: Segment[StreamContext]) -> list[int]:
+    return (
+        [token.id for token in segment.previous_partial.tokens] if segment.previous_partial else []
+    )
 
 
 def _finish(batch: Batch, searches: Sequence[Search], width: int) -> None:

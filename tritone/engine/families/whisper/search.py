@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from tritone.engine.audio import Floats
-from tritone.engine.context_graph import NO_MATCH, ContextGraph, Match, at_stake
-from tritone.engine.families.whisper.decoder import Fed, Prediction
+from tritone.engine.decoding.context_graph import NO_MATCH, ContextGraph, Match, at_stake
+from tritone.engine.families.whisper.decoder import InputToken, Prediction
 from tritone.engine.families.whisper.spec import Spec
 
 # A loop is a phrase said this often, over this many tokens: more than any dictated number holds.
@@ -72,13 +72,13 @@ class Search:
             path = replace(options[token], columns=(*path.columns, len(path.columns)))
         self._extend([path])
 
-    def to_feed(self, first_column: int) -> list[Fed]:
+    def to_feed(self, first_column: int) -> list[InputToken]:
         return [
-            Fed(path.tokens[-1], (*path.columns, column))
+            InputToken(path.tokens[-1], (*path.columns, column))
             for column, path in enumerate(self._live, first_column)
         ]
 
-    def advance(self, fed: Sequence[Fed], predictions: Sequence[Prediction]) -> None:
+    def advance(self, fed: Sequence[InputToken], predictions: Sequence[Prediction]) -> None:
         paths = []
         for path, (_, columns), prediction in zip(self._live, fed, predictions, strict=True):
             self._predictions[columns[-1]] = prediction

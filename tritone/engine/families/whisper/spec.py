@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from tritone.engine.families.seam import Precision
+from tritone.engine.types import Precision
 
 FRAMES_PER_POSITION = 2
 POSITION_SECONDS = 0.02

@@ -11,12 +11,12 @@ from pathlib import Path
 import numpy as np
 
 from tritone.engine.audio import Floats, Frames, to_samples
-from tritone.engine.families.whisper.decoder import Batch, Decoder, Fed, Prediction
+from tritone.engine.audio.filterbank import FrameStream, whisper_filterbank
+from tritone.engine.families.whisper.decoder import Batch, Decoder, InputToken, Prediction
 from tritone.engine.families.whisper.encoder import Encoded, Encoder, heard_positions
 from tritone.engine.families.whisper.spec import Spec, Tail
-from tritone.engine.filterbank import FrameStream, whisper_filterbank
 from tritone.engine.runtime import Network
-from tritone_client._audio import read_audio
+from tritone_common.audio import read_audio
 
 _SPEECH = Path(__file__).with_name("check.ogg")  # synthetic, from scripts/make_clip.py
 _SECONDS = (1.0, 3.3, 7.2, 13.0, 22.0)  # each ends in a pause, and the first is brief
@@ -91,7 +91,7 @@ def _greedy(spec: Spec, decoder: Decoder, encoded: Encoded, most: int) -> list[i
     batch, prompt = Batch(decoder, [encoded]), spec.prompt(spec.language or "en")
     tokens = list(prompt)
     while len(tokens) < min(len(prompt) + most, spec.max_tokens):
-        fed = [Fed(tokens[n], range(n + 1)) for n in range(batch.columns, len(tokens))]
+        fed = [InputToken(tokens[n], range(n + 1)) for n in range(batch.columns, len(tokens))]
         [predictions], _ = batch.feed([fed])
         if (token := int(predictions[-1].candidates[0])) == spec.end:
             break
@@ -103,7 +103,7 @@ def _predictions(
     spec: Spec, decoder: Decoder, encoded: Encoded, tokens: list[int]
 ) -> list[Prediction]:
     """For each token of the text, and for its end."""
-    fed = [Fed(token, range(column + 1)) for column, token in enumerate(tokens)]
+    fed = [InputToken(token, range(column + 1)) for column, token in enumerate(tokens)]
     [predictions], _ = Batch(decoder, [encoded]).feed([fed])
     return predictions[tokens.index(spec.no_timestamps) :]
 

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from tritone.engine.audio import SAMPLE_RATE, Floats
+from tritone.engine.audio.stretches import Stretch, pauses
 from tritone.engine.families.whisper.coverage import Anchors
 from tritone.engine.families.whisper.spec import POSITION_SAMPLES
-from tritone.engine.stretches import Stretch, pauses
 
 _SMOOTHING = 7  # positions
 _ANCHOR_SMOOTHING = 5
@@ -24,16 +24,18 @@ def align(
 
     `attention` is of shape [heads, positions], for each token and then for the end of the text.
     """
-    shares = np.stack([each[:, heard] for each in attention])  # [tokens, heads, heard]
-    summed = _windows(shares[:-1].mean(axis=1), _ANCHOR_SMOOTHING, "constant").sum(axis=2)
+    attention_weights = np.stack([each[:, heard] for each in attention])  # [tokens, heads, heard]
+    summed = _windows(attention_weights[:-1].mean(axis=1), _ANCHOR_SMOOTHING, "constant").sum(
+        axis=2
+    )
     anchors = summed.argmax(axis=1) * POSITION_SAMPLES
-    shares /= shares.sum(axis=2, keepdims=True) + 1e-20
-    shares -= shares.mean(axis=0)
-    shares /= np.sqrt(np.square(shares).mean(axis=0)) + 1e-20
-    windows = _windows(shares.mean(axis=1), _SMOOTHING, "edge")
+    attention_weights /= attention_weights.sum(axis=2, keepdims=True) + 1e-20
+    attention_weights -= attention_weights.mean(axis=0)
+    attention_weights /= np.sqrt(np.square(attention_weights).mean(axis=0)) + 1e-20
+    windows = _windows(attention_weights.mean(axis=1), _SMOOTHING, "edge")
     affinity = np.partition(windows, _SMOOTHING // 2)[..., _SMOOTHING // 2]
     bounds = pairwise(position * POSITION_SAMPLES for position in best_starts(affinity))
-    silences = pauses(speech, shares.shape[2] * POSITION_SAMPLES)
+    silences = pauses(speech, attention_weights.shape[2] * POSITION_SAMPLES)
     spans = (_off_pauses(*span, at, silences) for span, at in zip(bounds, anchors, strict=True))
     return [(first / SAMPLE_RATE, stop / SAMPLE_RATE) for first, stop in spans], anchors
 

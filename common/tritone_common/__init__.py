@@ -1,0 +1,1 @@
+"""What the node, the gateway and the client share. It has no public Python API."""

@@ -1,0 +1,95 @@
+"""Audio files on this machine, decoded a block at a time. Everything here blocks."""
+
+import contextlib
+import io
+import os
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+
+from tritone_common.audio.containers import ContainerReader, Source
+from tritone_common.audio.conversion import Converter
+from tritone_common.audio.format import SAMPLE_RATE, AudioFormat, Block, Samples
+from tritone_common.audio.pcm import PcmReader
+from tritone_common.audio.sniffing import Container, Reading, identify
+from tritone_common.audio.wav import WavReader
+
+_READ_BYTES = 2**15
+_ANY_FORMAT = AudioFormat("auto")
+
+
+class _Rewound:
+    """A pipe, with the bytes that were read to identify it put back."""
+
+    def __init__(self, head: bytes, rest: Source) -> None:
+        self._head, self._rest = io.BytesIO(head), rest
+
+    def read(self, size: int, /) -> bytes:
+        return self._head.read(size) or self._rest.read(size)
+
+
+class AudioFile:
+    """Iterates over blocks of [samples, channels] at 16 kHz."""
+
+    def __init__(
+        self, file: str | os.PathLike[str] | BinaryIO, declared: AudioFormat = _ANY_FORMAT
+    ) -> None:
+        self._converter = Converter(declared.split_channels)
+        self._size = 0  # in bytes, if known
+        with contextlib.ExitStack() as resources:
+            if isinstance(file, str | os.PathLike):
+                file = resources.enter_context(Path(file).open("rb", buffering=0))
+            self._source, reading = self._identify(file, declared)
+            if isinstance(reading, Container) and reading.needs_seeking and not self._size:
+                spool = resources.enter_context(tempfile.TemporaryFile())
+                while data := self._source.read(_READ_BYTES):
+                    spool.write(data)
+                spool.seek(0)
+                self._source = spool
+            self._reader: ContainerReader | PcmReader | WavReader
+            if isinstance(reading, Container):
+                self._reader = ContainerReader(self._source, reading.demuxer)
+                resources.callback(self._reader.close)
+            else:
+                self._reader = reading
+            self.close = resources.pop_all().close
+
+    @property
+    def duration(self) -> float | None:
+        """An estimate in seconds, good enough for a progress bar."""
+        if isinstance(self._reader, ContainerReader):
+            return self._reader.duration
+        return self._size / self._reader.bytes_per_sample / SAMPLE_RATE or None
+
+    def __iter__(self) -> Iterator[Samples]:
+        yield from map(self._converter.convert, self._blocks())
+        yield self._converter.finish(whole_file=True)
+        self._reader.finish(whole_file=True)
+
+    def _identify(self, file: BinaryIO, declared: AudioFormat) -> tuple[Source, Reading]:
+        can_rewind = file.seekable() and file.tell() == 0
+        head, reading = bytearray(), None
+        while reading is None:
+            head += (data := file.read(_READ_BYTES))
+            reading = identify(head, declared, ended=not data)
+        if not can_rewind:
+            return _Rewound(bytes(head), file), reading
+        self._size = file.seek(0, os.SEEK_END)
+        file.seek(0)
+        return file, reading
+
+    def _blocks(self) -> Iterator[Block]:
+        if isinstance(self._reader, ContainerReader):
+            yield from self._reader.blocks()
+        else:
+            while data := self._source.read(_READ_BYTES):
+                yield from self._reader.read(data)
+
+
+def read_audio(path: str | os.PathLike[str]) -> Samples:
+    """A whole file as mono samples at 16 kHz."""
+    with contextlib.closing(AudioFile(path)) as file:
+        return np.concatenate(list(file))[:, 0]

@@ -1,0 +1,127 @@
+"""What a server says about a stream, as objects and as the JSON of `/v1/stream`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any, TypeVar
+
+from tritone_common.errors import TritoneError
+
+
+@dataclass(frozen=True)
+class Word:
+    """Times are seconds from the start of the stream. What a model cannot tell is None."""
+
+    word: str
+    start: float | None = None
+    end: float | None = None
+    confidence: float | None = None
+
+
+@dataclass(frozen=True)
+class Token:
+    """One unit of the model's vocabulary. `piece` has a leading space where a word starts."""
+
+    id: int
+    piece: str
+    start: float | None = None
+    logprob: float | None = None
+
+
+@dataclass(frozen=True)
+class Ready:
+    """The stream is open. `unsupported` names the options that this model cannot honour."""
+
+    id: str
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    unsupported: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Partial:
+    """The whole of the open segment so far. It replaces the channel's last partial."""
+
+    channel: int
+    segment: int
+    text: str
+    start: float | None = None  # these three come with the option `tokens`
+    end: float | None = None
+    tokens: tuple[Token, ...] | None = None
+
+
+@dataclass(frozen=True)
+class Final:
+    """A finished segment, which will not change. Its text may be empty."""
+
+    channel: int
+    segment: int
+    text: str
+    start: float
+    end: float
+    language: str | None = None
+    reason: str = "endpoint"  # or "length", "finalize", "idle", "end"
+    words: tuple[Word, ...] = ()
+    tags: Mapping[str, str] | None = None
+    tokens: tuple[Token, ...] | None = None
+
+
+@dataclass(frozen=True)
+class Finalized:
+    """Answers one `finalize`, after any final that it caused."""
+
+    id: str | int | None = None
+
+
+@dataclass(frozen=True)
+class Done:
+    """The last event of a stream. `duration` is the seconds of audio received."""
+
+    duration: float
+
+
+Event = Ready | Partial | Final | Finalized | Done
+
+_EVENT_TYPES: dict[str, type[Event]] = {
+    kind.__name__.lower(): kind for kind in (Ready, Partial, Final, Finalized, Done)
+}
+_SENT_AS_NULL = frozenset({"language"})
+
+_Record = TypeVar("_Record", bound=Event | Word | Token)
+
+
+def to_wire(event: Event | TritoneError) -> dict[str, Any]:
+    """The JSON object for an event. Optional fields that it lacks are left out."""
+    if isinstance(event, TritoneError):
+        reason = {"code": event.code, "message": event.message, "retryable": event.retryable}
+        return {"type": "error", **reason}
+    message: dict[str, Any] = {"type": type(event).__name__.lower()}
+    for name, value in vars(event).items():
+        if value is not None and name in ("words", "tokens"):
+            message[name] = [dict(vars(item)) for item in value]
+        elif value is not None or name in _SENT_AS_NULL:
+            message[name] = value
+    return message
+
+
+def from_wire(message: Mapping[str, Any]) -> Event | None:
+    """The event in a JSON object, or None for a type that a later server added.
+
+    An `error` is raised as a TritoneError.
+    """
+    if message["type"] == "error":
+        raise TritoneError(message["code"], message["message"], message.get("retryable"))
+    kind = _EVENT_TYPES.get(message["type"])
+    if kind is None:
+        return None
+    values = dict(message)
+    if values.get("words") is not None:
+        values["words"] = tuple(_build(Word, word) for word in values["words"])
+    if values.get("tokens") is not None:
+        values["tokens"] = tuple(_build(Token, token) for token in values["tokens"])
+    if "unsupported" in values:
+        values["unsupported"] = tuple(values["unsupported"])
+    return _build(kind, values)
+
+
+def _build(kind: type[_Record], values: Mapping[str, Any]) -> _Record:
+    known: Any = {each.name: values[each.name] for each in fields(kind) if each.name in values}
+    return kind(**known)

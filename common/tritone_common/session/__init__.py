@@ -1,0 +1,1 @@
+"""Drives a stream's Triton sequences, for the gateway and for the client's `grpc://`."""

@@ -1,0 +1,74 @@
+"""One channel's audio from its resume point on, for failover and the second pass."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tritone_common.audio import SAMPLE_RATE, Samples
+
+MAX_REQUEST_SAMPLES = 4 * SAMPLE_RATE
+
+_SAMPLE_BYTES = 4
+
+
+@dataclass(frozen=True)
+class Request:
+    samples: Samples
+    closes: str | None  # the reason for which the open segment closes after them
+
+
+class ReplayBuffer:
+    """Positions are samples from the start of the stream."""
+
+    def __init__(self) -> None:
+        self._audio = bytearray()
+        self._first = 0
+        self._played = 0
+        self._cuts: list[tuple[int, str]] = []  # position and reason, in order
+        self._cuts_played = 0
+
+    def __len__(self) -> int:
+        return len(self._audio) // _SAMPLE_BYTES
+
+    @property
+    def played_out(self) -> bool:
+        return self._played == self._stop and self._cuts_played == len(self._cuts)
+
+    @property
+    def _stop(self) -> int:
+        return self._first + len(self)
+
+    def record(self, samples: Samples, closes: str | None = None) -> None:
+        self._audio += samples.tobytes()
+        if closes is None:
+            return
+        if self.played_out and self._cuts and self._cuts[-1][0] == self._stop:
+            self._cuts.pop()  # cuts with no audio between them must not pile up
+            self._cuts_played -= 1
+        self._cuts.append((self._stop, closes))
+
+    def play(self, most: int = MAX_REQUEST_SAMPLES) -> Request:
+        """The next request, which may be empty. It never runs past a cut."""
+        first, closes = self._played, None
+        stop = min(first + most, self._stop)
+        if self._cuts_played < len(self._cuts) and self._cuts[self._cuts_played][0] <= stop:
+            stop, closes = self._cuts[self._cuts_played]
+            self._cuts_played += 1
+        self._played = stop
+        return Request(self.copy(first, stop), closes)
+
+    def copy(self, first: int, stop: int) -> Samples:
+        begin, end = (max(0, position - self._first) * _SAMPLE_BYTES for position in (first, stop))
+        return np.frombuffer(self._audio[begin:end], np.float32)
+
+    def forget(self, before: int) -> None:
+        """Drop what has been played up to the new resume point."""
+        before = min(max(before, self._first), self._played)
+        del self._audio[: (before - self._first) * _SAMPLE_BYTES]
+        self._first = before
+        while self._cuts_played and self._cuts[0][0] <= before:
+            del self._cuts[0]
+            self._cuts_played -= 1
+
+    def rewind(self) -> None:
+        self._played, self._cuts_played = self._first, 0

@@ -1,0 +1,1 @@
+"""The nodes: where they are, how they are doing, and which one takes a stream."""

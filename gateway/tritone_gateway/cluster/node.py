@@ -1,0 +1,232 @@
+"""One node as the gateway sees it: its health, its load and our sequences on it."""
+
+import asyncio
+import contextlib
+import math
+import time
+from collections.abc import Awaitable, Mapping
+from typing import Any, TypeVar
+
+import numpy as np
+
+from tritone_common.audio import SAMPLE_RATE, Samples
+from tritone_common.errors import TritoneError
+from tritone_common.events import Final
+from tritone_common.triton import Result, Sequence, Triton
+from tritone_gateway import logs, metrics
+from tritone_gateway.cluster.load import Lag, Occupancy
+
+_PROBE_INTERVAL_S = 1.0
+_RETRY_INTERVAL_S = 0.25
+_MODEL_PROBE_INTERVAL_S = 15.0  # the probes in between pass every stage, but as silence
+_READY_FOR_S = 4.5  # after a request has passed every stage
+_FROZEN_AFTER_S = 3.0  # Triton's own ping waits for no model, however busy the node is
+_STUCK_AFTER_S = 60.0
+_FILE_STUCK_AFTER_S = 600.0  # its second pass queues behind all live ones and other files
+_PROBE_AUDIO = np.zeros(SAMPLE_RATE // 10, np.float32)
+
+_Answer = TypeVar("_Answer")
+
+
+def is_node_fault(error: TritoneError) -> bool:
+    """Whether the same audio may fare better on another node, or on this one later."""
+    return error.retryable or error.code == "internal"
+
+
+class Node:
+    def __init__(self, address: str, changed: asyncio.Event) -> None:
+        self.address = address
+        self.up = False  # the last probe succeeded
+        self.draining = False  # it refused the last probe, but finishes what it has
+        self.listed = True  # DNS still names it
+        self.info: Mapping[str, Any] = {"max_streams": 0}
+        self.occupancy = Occupancy()
+        self.triton = Triton(address)
+        self._changed = changed
+        self._first_pass_lag, self._second_pass_lag = Lag(), Lag()
+        self._first_passed = self._second_passed = self._model_probed = -math.inf
+        self._deadlines: set[asyncio.Timeout] = set()
+        self._suspected = asyncio.Event()
+        self._last_trouble: str | None = None
+
+    @property
+    def serving(self) -> bool:
+        return self.up and self.listed
+
+    @property
+    def ready(self) -> bool:
+        return self.serving and time.monotonic() - self._succeeded < _READY_FOR_S
+
+    @property
+    def needs_probe(self) -> bool:
+        """Whether its networks have yet to pass a probe, after a fault in them."""
+        return self._model_probed == -math.inf
+
+    @property
+    def delay(self) -> float:
+        now = time.monotonic()
+        overdue = now - self._succeeded - _READY_FOR_S if self.up else 0
+        return max(self._first_pass_lag.seconds(now), self._second_pass_lag.seconds(now), overdue)
+
+    @property
+    def max_streams(self) -> int:
+        return int(self.info["max_streams"])
+
+    @property
+    def has_second_pass(self) -> bool:
+        return self.info.get("final_model") is not None
+
+    @property
+    def files_hold_up_others(self) -> bool:
+        """A streaming model has no background: a whole batch waits for its longest request."""
+        return bool(self.info.get("chunked")) and self.occupancy.streams > 1
+
+    @property
+    def _succeeded(self) -> float:
+        """One pass can hang while the other goes on answering."""
+        return min(self._first_passed, self._second_passed if self.has_second_pass else math.inf)
+
+    async def ask(self, request: Awaitable[Result]) -> Result:
+        """Await a sequence's request, and learn from the answer how the node is doing."""
+        closed = self.occupancy.closed
+        result = await self._call(request)
+        self._first_passed = time.monotonic()
+        self._first_pass_lag.add(result.delay, self._first_passed)
+        self.occupancy.report(result.streams, closed)
+        return result
+
+    async def recognize(
+        self, samples: Samples, options: Mapping[str, object], live: bool
+    ) -> list[Final]:
+        began = time.monotonic()
+        request = self.triton.recognize(samples, options, urgent=live)
+        finals = await self._call(request, _STUCK_AFTER_S if live else _FILE_STUCK_AFTER_S)
+        self._second_passed = now = time.monotonic()
+        if live:
+            self._second_pass_lag.add(now - began, now)
+        return finals
+
+    async def watch(self) -> None:
+        """Probe until the node has left DNS and our last stream has left the node."""
+        gauges = {
+            metrics.NODE_READY: lambda: self.ready,
+            metrics.NODE_SLOTS_TAKEN: lambda: self.occupancy.streams,
+            metrics.NODE_SLOTS: lambda: self.max_streams,
+            metrics.NODE_DELAY: lambda: self.delay,
+        }
+        for gauge, read in gauges.items():
+            gauge.labels(self.address).set_function(read)
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                watchers = [tasks.create_task(self._probe()), tasks.create_task(self._ping())]
+                while self.listed or self.occupancy.ours:
+                    await asyncio.sleep(_PROBE_INTERVAL_S)
+                for watcher in watchers:
+                    watcher.cancel()
+        finally:
+            self._give_up_calls()
+            for gauge in gauges:
+                gauge.remove(self.address)
+            await self.triton.close()
+
+    async def _call(self, request: Awaitable[_Answer], patience: float = _STUCK_AFTER_S) -> _Answer:
+        try:
+            async with asyncio.timeout(patience) as deadline:
+                self._deadlines.add(deadline)
+                return await request
+        except TimeoutError:
+            raise TritoneError("unavailable", f"{self.address} stopped answering") from None
+        except TritoneError as error:
+            # Only a probe takes a node out, since the failure may have been the caller's doing.
+            if error.code == "internal":
+                self._model_probed = -math.inf
+            if error.code in ("internal", "unavailable"):
+                self._suspected.set()
+            raise
+        finally:
+            self._deadlines.discard(deadline)
+
+    async def _probe(self) -> None:
+        while True:
+            self._suspected.clear()
+            try:
+                async with asyncio.timeout(_STUCK_AFTER_S):
+                    await self._infer()
+            except TimeoutError:
+                self._went_down("its models do not answer")
+                self._give_up_calls()
+            except TritoneError as error:
+                self._went_down(error.message, draining=error.code == "shutting_down")
+            else:
+                self._came_up()
+            await asyncio.sleep(_RETRY_INTERVAL_S)
+            if self.up:
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout(_PROBE_INTERVAL_S - _RETRY_INTERVAL_S):
+                        await self._suspected.wait()
+
+    async def _infer(self) -> None:
+        run_model = not self.up or time.monotonic() - self._model_probed > _MODEL_PROBE_INTERVAL_S
+        sequence = Sequence(self.triton, {"probe": True, "vad": not run_model})
+        self.info = (await self.ask(sequence.send(_PROBE_AUDIO, end=True))).node
+        if self.has_second_pass:
+            await self._call(
+                self.triton.recognize(_PROBE_AUDIO, {"vad": not run_model}, urgent=True)
+            )
+            self._second_passed = time.monotonic()
+        if run_model:
+            self._model_probed = time.monotonic()
+
+    async def _ping(self) -> None:
+        """Calls to a frozen node would wait for ever, and their streams with them."""
+        while True:
+            await asyncio.sleep(_PROBE_INTERVAL_S)
+            if not self._deadlines:
+                continue
+            # Two tries, because the first may have run out while this process was held up.
+            patience = _FROZEN_AFTER_S / 2
+            if await self.triton.is_silent(patience) and await self.triton.is_silent(patience):
+                self._went_down("it does not answer")
+                self._give_up_calls()
+
+    def _give_up_calls(self) -> None:
+        while self._deadlines:
+            if not (deadline := self._deadlines.pop()).expired():
+                deadline.reschedule(0)
+
+    def _came_up(self) -> None:
+        if not self.up:
+            self.up, self.draining = True, False
+            logs.info("node up", node=self.address, model=self.info["model"])
+        self._changed.set()
+
+    def _went_down(self, trouble: str, draining: bool = False) -> None:
+        if self.up or self._last_trouble is None:
+            logs.warning("node down", node=self.address, reason=trouble)
+        self.up, self.draining, self._last_trouble = False, draining, trouble
+
+
+class Lease:
+    """A sequence that holds one of a node's slots until it is released."""
+
+    def __init__(self, node: Node, options: Mapping[str, object]) -> None:
+        self.node = node
+        self._sequence = Sequence(node.triton, options)
+        self._request: asyncio.Task[Result] | None = None
+        node.occupancy.opened += 1
+
+    async def send(self, samples: Samples, **flags: Any) -> Result:
+        # A cancelled request would leave the sequence in an unknown state, so it runs on.
+        self._request = asyncio.create_task(self._send(samples, flags))
+        return await asyncio.shield(self._request)
+
+    async def release(self) -> None:
+        try:
+            if self._request:
+                await asyncio.gather(self._request, return_exceptions=True)
+            await self._sequence.abandon()
+        finally:
+            self.node.occupancy.closed += 1
+
+    async def _send(self, samples: Samples, flags: Mapping[str, Any]) -> Result:
+        return await self.node.ask(self._sequence.send(samples, **flags))

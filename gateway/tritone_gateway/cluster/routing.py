@@ -1,0 +1,158 @@
+"""Finds the nodes, and places each stream on the least loaded one."""
+
+import asyncio
+import contextlib
+import socket
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from typing import Any
+
+from tritone_common.errors import TritoneError
+from tritone_gateway import logs
+from tritone_gateway.cluster.node import Lease, Node
+from tritone_gateway.settings import Settings, StartError
+
+_RESOLVE_INTERVAL_S = 3.0
+_RETRY_PAUSE_S = 0.2
+_SHARE_KEPT_FOR_LIVE = 0.25  # of a node's slots, which recordings may not take
+
+Resolver = Callable[[str, int], Awaitable[set[str]]]
+
+
+async def resolve(host: str, port: int) -> set[str]:
+    """The addresses behind a name. IPv4 wins, or a node that has both would count twice."""
+    found = await asyncio.get_running_loop().getaddrinfo(host, port, type=socket.SOCK_STREAM)
+    ipv4 = {f"{where[0]}:{port}" for family, *_, where in found if family == socket.AF_INET}
+    return ipv4 or {f"[{where[0]}]:{port}" for *_, where in found}
+
+
+def no_node() -> TritoneError:
+    return TritoneError("unavailable", "no node is ready; try again shortly")
+
+
+def split_address(address: str) -> tuple[str, int]:
+    host, _, port = address.rpartition(":")
+    if not host or "/" in host or not port.isdecimal() or not 0 < int(port) < 65536:
+        raise StartError(f"--triton takes HOST:PORT, not {address!r}")
+    return host.strip("[]"), int(port)
+
+
+class Cluster:
+    def __init__(self, settings: Settings, resolver: Resolver = resolve) -> None:
+        self._settings = settings
+        self._resolve = resolver
+        self._names = [split_address(address) for address in settings.triton]
+        self._resolved: dict[tuple[str, int], set[str]] = {}
+        self._nodes: dict[str, Node] = {}
+        self._changed = asyncio.Event()
+        self._watchers: set[asyncio.Task[None]] = set()
+        self._releases: set[asyncio.Task[None]] = set()
+
+    @property
+    def ready(self) -> bool:
+        return any(node.ready for node in self._nodes.values())
+
+    @property
+    def serving(self) -> list[Node]:
+        return [node for node in self._nodes.values() if node.serving]
+
+    @contextlib.asynccontextmanager
+    async def watching(self) -> AsyncIterator[None]:
+        """Keep track of the nodes. On leaving, end every sequence that was released."""
+        _start(self._follow_names(), self._watchers)
+        try:
+            yield
+        finally:
+            if self._releases:
+                await asyncio.wait(self._releases, timeout=5)
+            for task in (tasks := self._watchers | self._releases):
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def until_ready(self) -> None:
+        while not self.ready:
+            self._changed.clear()
+            await self._changed.wait()
+
+    def admit(self, recording: bool = False, avoiding: frozenset[Node] = frozenset()) -> Node:
+        """The node for a new stream. It asks no node, so a refusal comes at once."""
+        if not self.serving:
+            raise no_node()
+        roomy = [node for node in self._with_room(recording) if node not in avoiding]
+        if not roomy:
+            raise TritoneError("overloaded", "the server is full; try again shortly")
+        timely = [node for node in roomy if node.delay <= self._settings.max_delay]
+        if not timely:
+            raise TritoneError("overloaded", "the server is falling behind; try again shortly")
+        return min(timely, key=_load)
+
+    def has_room(self) -> bool:
+        return bool(self._with_room())
+
+    async def attempts(self, second_pass: bool = False) -> AsyncIterator[Node]:
+        """Nodes to try one after another for an admitted stream, for as long as it may wait."""
+        clock = asyncio.get_running_loop().time
+        deadline, tried = clock() + self._settings.failover_timeout, None
+        while True:
+            able = self._second_readers() if second_pass else self._with_room()
+            if nodes := [node for node in able if not node.needs_probe]:
+                tried = min([node for node in nodes if node is not tried] or nodes, key=_load)
+                yield tried
+            if clock() >= deadline:
+                raise TritoneError("unavailable", "the node failed and no other took its place")
+            await asyncio.sleep(_RETRY_PAUSE_S)
+
+    def release(self, lease: Lease) -> asyncio.Task[None]:
+        return _start(lease.release(), self._releases)
+
+    def _second_readers(self) -> list[Node]:
+        """A node that is leaving still owes finals to the streams that could not move."""
+        nodes = [node for node in self._nodes.values() if node.has_second_pass]
+        serving = [node for node in nodes if node.serving]
+        return serving or [node for node in nodes if node.up or node.draining]
+
+    def _with_room(self, recording: bool = False) -> list[Node]:
+        kept = _SHARE_KEPT_FOR_LIVE if recording else 0
+        return [
+            node
+            for node in self.serving
+            if node.occupancy.streams < node.max_streams - int(node.max_streams * kept)
+        ]
+
+    async def _follow_names(self) -> None:
+        while True:
+            await asyncio.gather(*map(self._look_up, self._names))
+            await asyncio.sleep(_RESOLVE_INTERVAL_S)
+
+    async def _look_up(self, name: tuple[str, int]) -> None:
+        try:
+            self._resolved[name] = await self._resolve(*name)
+        except (OSError, UnicodeError) as error:
+            # The nodes that it named before may well be serving still.
+            if name not in self._resolved:
+                self._resolved[name] = set()
+                logs.warning("name not found", name=name[0], reason=str(error))
+        listed = set().union(*self._resolved.values())
+        for address in listed - self._nodes.keys():
+            self._nodes[address] = Node(address, self._changed)
+            _start(self._watch(self._nodes[address]), self._watchers)
+        for address, node in self._nodes.items():
+            node.listed = address in listed
+
+    async def _watch(self, node: Node) -> None:
+        try:
+            await node.watch()
+        except Exception:
+            logs.exception("node cannot be watched", node=node.address)
+        finally:
+            del self._nodes[node.address]
+
+
+def _load(node: Node) -> tuple[bool, float]:
+    return node.needs_probe or not node.ready, node.occupancy.streams / node.max_streams
+
+
+def _start(work: Coroutine[Any, Any, None], among: set[asyncio.Task[None]]) -> asyncio.Task[None]:
+    task = asyncio.create_task(work)
+    among.add(task)
+    task.add_done_callback(among.discard)
+    return task

@@ -1,0 +1,176 @@
+"""Deepgram's live protocol, on `/v1/listen`."""
+
+import hashlib
+import json
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from tritone_common.errors import TritoneError
+from tritone_common.events import Done, Final, Finalized, Partial
+from tritone_gateway.dialects.deepgram.query import LEAST_UTTERANCE_END_MS, Query
+from tritone_gateway.dialects.deepgram.results import (
+    Call,
+    Message,
+    alternative,
+    model_info,
+    summary,
+)
+from tritone_gateway.dialects.interface import (
+    Close,
+    Command,
+    End,
+    Finalize,
+    Progress,
+    Reply,
+    Report,
+    Start,
+    read_object,
+)
+from tritone_gateway.dialects.settings import invalid_argument
+from tritone_gateway.dialects.text import timed_words
+
+_PROGRESS_LAG_S = 0.4  # a node holds on to this much silence, as the lead-in of what may follow
+
+
+@dataclass
+class _Channel:
+    settled: float = 0.0  # where the next result starts
+    segment: int = -1  # the last one heard of
+    turn_is_open: bool = False
+    last_word_end: float | None = None  # until UtteranceEnd has told it
+    quiet_since: float = 0.0
+    finalized: bool = False
+
+
+class DeepgramLive:
+    name = "deepgram"
+
+    def __init__(self, query: Query, call: Call) -> None:
+        self._query = query
+        self._call = call
+        self._started = False
+        self._digest = hashlib.sha256()
+        count = query.audio.channels if query.audio.split_channels else 1
+        self._channels = defaultdict(_Channel, {index: _Channel() for index in range(count)})
+
+    def decode(self, frame: bytes | str) -> Iterator[Command]:
+        if not self._started:
+            self._started = True
+            yield self._start()
+        if isinstance(frame, bytes):
+            self._digest.update(frame)
+            yield frame
+            return
+        match read_object(frame).get("type"):
+            case "KeepAlive":
+                pass
+            case "Finalize":
+                yield Finalize()
+            case "CloseStream":
+                yield End()
+            case "Configure":
+                yield json.dumps(self._refuse_to_configure())
+            case _:
+                raise invalid_argument('type must be "KeepAlive", "Finalize" or "CloseStream"')
+
+    def encode(self, event: Report) -> Iterator[Reply]:
+        yield from map(json.dumps, self._messages(event))
+        if isinstance(event, Done):
+            yield Close()
+
+    def _start(self) -> Start:
+        query = self._query
+        partials = query.interim_results or query.vad_events
+        # Only partials with tokens have times.
+        options = {"partials": partials, "tokens": partials, "endpoint_ms": query.endpoint_ms}
+        return Start(query.audio, query.options | options, progress=True)
+
+    def _messages(self, event: Report) -> Iterator[Message]:
+        match event:
+            case Partial() | Final():
+                yield from self._hear(event)
+            case Progress(index, settled):
+                yield from self._pass_silence(index, settled + _PROGRESS_LAG_S)
+            case Finalized():  # Pipecat waits for an answer even if nothing was said
+                for index, channel in self._channels.items():
+                    if not channel.finalized:
+                        yield self._nothing(index, "finalize")
+                    channel.finalized = False
+            case Done(duration):
+                about = summary(self._call, duration, len(self._channels))
+                yield {"type": "Metadata", **about, "sha256": self._digest.hexdigest()}
+            case TritoneError():
+                variant = "SchemaError" if event.code == "invalid_argument" else "ServerError"
+                told = {"variant": variant, "code": event.code, "description": event.message}
+                yield {"type": "Error", **told}
+
+    def _hear(self, event: Partial | Final) -> Iterator[Message]:
+        channel = self._channels[event.channel]
+        if event.segment != channel.segment:
+            channel.segment = event.segment
+            yield from self._pass_silence(event.channel, event.start or 0.0)
+            if self._query.vad_events:
+                yield self._notice("SpeechStarted", event.channel, timestamp=event.start or 0.0)
+        if isinstance(event, Partial):
+            if self._query.interim_results:
+                yield self._results(event)
+            return
+        yield self._results(event)
+        channel.settled = max(channel.settled, event.end)
+        channel.finalized |= event.reason == "finalize"
+        channel.turn_is_open = event.reason == "length"
+        if words := timed_words(event):
+            channel.last_word_end, channel.quiet_since = words[-1].end, event.end
+        elif channel.turn_is_open:
+            channel.quiet_since = event.end
+        if event.reason in ("idle", "end"):
+            yield from self._pass_silence(event.channel, float("inf"))
+
+    def _pass_silence(self, index: int, until: float) -> Iterator[Message]:
+        channel, query = self._channels[index], self._query
+        pause_ms = (until - channel.quiet_since) * 1000
+        if channel.turn_is_open and pause_ms >= max(query.endpoint_ms or 0, LEAST_UTTERANCE_END_MS):
+            channel.turn_is_open = False  # a segment that was cut for its length was the last
+            yield self._nothing(index, "endpoint")
+        is_over = query.utterance_end_ms and pause_ms >= query.utterance_end_ms
+        if is_over and channel.last_word_end is not None:
+            yield self._notice("UtteranceEnd", index, last_word_end=channel.last_word_end)
+            channel.last_word_end = None
+
+    def _nothing(self, index: int, reason: str) -> Message:
+        settled = self._channels[index].settled
+        return self._results(Final(index, 0, "", settled, settled, reason=reason))
+
+    def _results(self, event: Partial | Final) -> Message:
+        start = self._channels[event.channel].settled
+        reason = event.reason if isinstance(event, Final) else None
+        goes_on = reason in (None, "length") or (
+            reason == "endpoint" and not self._query.endpoint_ms
+        )
+        return {
+            "type": "Results",
+            "channel_index": [event.channel, len(self._channels)],
+            "start": start,
+            "duration": round(max((event.end or 0.0) - start, 0.0), 3),
+            "is_final": isinstance(event, Final),
+            "speech_final": not goes_on,
+            "from_finalize": reason == "finalize",
+            "channel": {"alternatives": [alternative([event])]},
+            "metadata": {
+                "request_id": self._call.request_id,
+                "model_uuid": self._call.model,
+                "model_info": model_info(self._call),
+            },
+        }
+
+    def _notice(self, kind: str, index: int, **time: float) -> Message:
+        return {"type": kind, "channel": [index, len(self._channels)], **time}
+
+    def _refuse_to_configure(self) -> Message:
+        return {
+            "type": "ConfigureFailure",
+            "request_id": self._call.request_id,
+            "code": "CONFIGURE_KEYTERMS_NOT_SUPPORTED",
+            "description": "settings cannot change during a stream",
+        }

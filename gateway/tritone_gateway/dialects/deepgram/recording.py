@@ -1,0 +1,44 @@
+"""Deepgram's protocol for a recording: a POST to `/v1/listen`."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import replace
+
+from tritone_common.events import Done, Final
+from tritone_gateway.dialects.deepgram.query import Query
+from tritone_gateway.dialects.deepgram.results import Call, Message, alternative, summary
+from tritone_gateway.dialects.interface import Progress, Report
+from tritone_gateway.dialects.settings import recording
+from tritone_gateway.dialects.text import Transcript
+
+
+class DeepgramRecording:
+    name = "deepgram-file"
+    media_type = "application/json"
+
+    def __init__(self, query: Query, call: Call, sha256: str) -> None:
+        # Progress shows the channels on which nobody speaks.
+        self.start = replace(recording(query.audio, query.options), progress=True)
+        self._call = call
+        self._sha256 = sha256
+        self._transcript = Transcript()
+        self._channels = 1
+
+    def encode(self, event: Report) -> Iterator[str]:
+        match event:
+            case Final() | Progress():
+                self._channels = max(self._channels, event.channel + 1)
+                if isinstance(event, Final):
+                    self._transcript.add(event)
+            case Done(duration):
+                metadata = summary(self._call, duration, self._channels)
+                results = {"channels": list(map(self._channel, range(self._channels)))}
+                yield json.dumps(
+                    {"metadata": metadata | {"sha256": self._sha256}, "results": results}
+                )
+
+    def _channel(self, index: int) -> Message:
+        finals = [final for final in self._transcript.finals if final.channel == index]
+        language = next((final.language for final in finals if final.language), None)
+        detected = {"detected_language": language} if language else {}
+        return {"alternatives": [alternative(finals)], **detected}

@@ -1,0 +1,184 @@
+"""FunASR's runtime protocol, in its offline, online and 2pass modes."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from tritone_common.errors import TritoneError
+from tritone_common.events import Done, Final, Partial
+from tritone_gateway.dialects.funasr.stamps import page_can_read, stamps
+from tritone_gateway.dialects.interface import Command, End, Reply, Report, Start, read_object
+from tritone_gateway.dialects.settings import (
+    audio_format,
+    invalid_argument,
+    recording,
+    weighted_hotwords,
+)
+from tritone_gateway.dialects.text import Appender, StableText, Transcript
+
+SUBPROTOCOL = "binary"
+MAX_NAME_CHARACTERS = 1_024
+
+_MODES = ("2pass", "online", "offline")
+_ENDPOINT_MS = 800  # as in FunASR's voice detector
+_USUAL_WEIGHT = 20
+_PAGE_NAME = "h5"  # the wav_name of FunASR's own web page
+_SURROGATE = re.compile("[\ud800-\udfff]")  # JSON can spell one, but no reply could echo it
+_DEFAULTS: dict[str, Any] = {
+    "mode": "2pass",
+    "wav_name": "wav-default-id",
+    "wav_format": "pcm",
+    "audio_fs": 16_000,
+    "hotwords": [],
+    "itn": None,
+    "svs_itn": True,
+    "svs_lang": None,
+}
+
+
+class FunAsr:
+    name = "funasr"
+
+    def __init__(self, offers_subprotocol: bool) -> None:
+        self._offers_subprotocol = offers_subprotocol
+        self._settings: dict[str, Any] = {}
+        self._next = _start(_DEFAULTS)
+        self._utterance: _Utterance | None = None
+        self._answered = False  # some clients send their end message twice
+        self._acknowledge = False
+
+    def decode(self, frame: bytes | str) -> Iterator[Command]:
+        if isinstance(frame, bytes):
+            if frame:
+                yield from self._open()
+                yield frame
+            return
+        message = read_object(frame)
+        self._take_settings(message)
+        if message.get("is_speaking") in (False, 0) or message.get("is_finished") is True:
+            if not self._answered:
+                yield from self._open()
+                self._answered, self._acknowledge = True, message.get("is_end") is True
+                yield End()
+        elif message.get("is_speaking"):
+            self._answered = False
+
+    def encode(self, event: Report) -> Iterator[Reply]:
+        for fields in self._utterance.encode(event) if self._utterance else ():
+            if fields.get("is_final") and self._acknowledge:
+                fields["is_end"] = True
+            yield self._reply(fields)
+        if isinstance(event, Done):
+            self._utterance = None
+        elif isinstance(event, TritoneError):
+            yield self._reply({"is_end": True, "error": str(event)})
+
+    def _open(self) -> Iterator[Start]:
+        """Not before the audio, as settings may come in several messages."""
+        if not self._utterance:
+            self._utterance, self._answered = _Utterance(self._setting("mode")), False
+            yield self._next
+
+    def _take_settings(self, message: Mapping[str, Any]) -> None:
+        given = {name: message[name] for name in _DEFAULTS if message.get(name) is not None}
+        if "chunk_interval" in message and not self._offers_subprotocol:
+            # The C++ offline client names no mode.
+            given.setdefault("mode", self._settings.get("mode", "offline"))
+        if "hotwords" in given:  # here, so that a long list is not parsed again for each message
+            given["hotwords"] = _hotwords(given["hotwords"])
+        if given:
+            self._next = _start(_DEFAULTS | self._settings | given)
+            self._settings |= given
+
+    def _setting(self, name: str) -> Any:
+        return self._settings.get(name, _DEFAULTS[name])
+
+    def _reply(self, fields: Mapping[str, Any]) -> str:
+        name = self._setting("wav_name")
+        reply = {"mode": "2pass-offline", "wav_name": name, "text": "", "is_final": False, **fields}
+        if "timestamp" in reply and name == _PAGE_NAME and not page_can_read(reply):
+            del reply["timestamp"]
+        return json.dumps(reply, ensure_ascii=False)
+
+
+class _Utterance:
+    """Gives the fields of the replies between a start and an end message."""
+
+    def __init__(self, mode: str) -> None:
+        self._mode = mode
+        self._settled = Appender()
+        self._stable = StableText()
+        self._held = Transcript()  # for the reply to the end message
+
+    def encode(self, event: Report) -> Iterator[dict[str, Any]]:
+        match event:
+            case Partial() if self._mode != "offline":
+                begins = not self._stable.has_begun
+                if delta := self._stable.advance(event.text):
+                    yield self._online(delta, begins)
+            case Final():
+                self._held.add(event)
+                if self._mode != "offline" and event.reason != "end":
+                    yield from self._settle()
+            case TritoneError() if self._mode != "offline" and self._held.finals:
+                yield from self._settle()
+            case Done():
+                yield self._take_held() | {"is_final": True}
+
+    def _settle(self) -> Iterator[dict[str, Any]]:
+        retracts = self._mode == "2pass" and self._stable.has_begun
+        fields = self._take_held()
+        if fields["text"] or retracts:
+            yield fields
+
+    def _take_held(self) -> dict[str, Any]:
+        held, stable = self._held, self._stable
+        self._held, self._stable = Transcript(), StableText()
+        if self._mode == "online":
+            return self._online(stable.rest(held.text), begins=not stable.has_begun)
+        return {"text": self._settled.append(held.text), **stamps(held.finals)}
+
+    def _online(self, delta: str, begins: bool) -> dict[str, Any]:
+        if begins:
+            delta = self._settled.spaced(delta)
+        if self._mode == "online":  # nothing will replace it
+            self._settled.append(delta)
+        return {"mode": "2pass-online", "text": delta}
+
+
+def _start(settings: Mapping[str, Any]) -> Start:
+    name, container = settings["wav_name"], settings["wav_format"]
+    if settings["mode"] not in _MODES:
+        raise invalid_argument(f"mode must be one of {', '.join(_MODES)}")
+    if not isinstance(name, str) or len(name) > MAX_NAME_CHARACTERS or _SURROGATE.search(name):
+        raise invalid_argument(f"wav_name must be text of at most {MAX_NAME_CHARACTERS} characters")
+    if not isinstance(container, str):
+        raise invalid_argument('wav_format must be "pcm" or the name of a file format')
+    is_raw = container.lower() in ("pcm", "")
+    audio = audio_format("s16le", settings["audio_fs"]) if is_raw else audio_format("auto")
+    itn = settings["svs_itn"] if settings["itn"] is None else settings["itn"]
+    options = {
+        "language": settings["svs_lang"],
+        "hotwords": settings["hotwords"],
+        "itn": bool(itn) if isinstance(itn, int) else itn,
+    }
+    if settings["mode"] == "offline":
+        return recording(audio, options)
+    return Start(audio, options | {"endpoint_ms": _ENDPOINT_MS}, whole_file=not is_raw)
+
+
+def _hotwords(value: object) -> list[Any]:
+    if isinstance(value, str) and not value.lstrip().startswith("{"):
+        return re.split("[,，\n]", value) if re.search("[,，\n]", value) else value.split()
+    try:
+        weights = json.loads(value) if isinstance(value, str) else value
+    except (ValueError, RecursionError):
+        weights = None
+    if not isinstance(weights, dict) or not all(
+        isinstance(w, int | float) for w in weights.values()
+    ):
+        raise invalid_argument(
+            "hotwords must be plain words, or a JSON object of phrases and weights"
+        )
+    return weighted_hotwords(weights, _USUAL_WEIGHT)

@@ -1,0 +1,1 @@
+"""Tritone's own protocol."""

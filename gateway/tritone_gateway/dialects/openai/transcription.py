@@ -1,0 +1,164 @@
+"""OpenAI's `POST /v1/audio/transcriptions`."""
+
+import json
+import math
+import zlib
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from statistics import fmean
+from typing import Any
+
+from starlette.datastructures import ImmutableMultiDict
+
+from tritone_common.errors import TritoneError
+from tritone_common.events import Done, Final, Token
+from tritone_common.languages import LANGUAGE_NAMES
+from tritone_common.subtitles import to_cues, to_srt, to_vtt
+from tritone_gateway.dialects.interface import Report, http_status
+from tritone_gateway.dialects.settings import audio_format, invalid_argument, parse_bool, recording
+from tritone_gateway.dialects.text import Appender, Transcript, bare, joined, timed_words
+
+_MEDIA_TYPES = {
+    "json": "application/json",
+    "verbose_json": "application/json",
+    "text": "text/plain",
+    "srt": "text/plain",
+    "vtt": "text/vtt",
+}
+
+Fields = ImmutableMultiDict[str, str]
+
+
+class OpenAiTranscription:
+    name = "openai"
+
+    def __init__(self, fields: Fields) -> None:
+        self._format = fields.get("response_format") or "json"
+        self._streams = parse_bool(fields, "stream")
+        self._granularities = set(_listed(fields, "timestamp_granularities")) or {"segment"}
+        self._with_logprobs = "logprobs" in _listed(fields, "include")
+        if self._format not in _MEDIA_TYPES:
+            raise invalid_argument(f"response_format must be one of {', '.join(_MEDIA_TYPES)}")
+        if not self._granularities <= {"word", "segment"}:
+            raise invalid_argument("timestamp_granularities must be word or segment")
+        languages = _listed(fields, "languages")
+        options = {
+            "language": fields.get("language") or (languages[0] if len(languages) == 1 else None),
+            "hotwords": _listed(fields, "keywords"),
+            "tokens": self._with_logprobs or self._format == "verbose_json",
+        }
+        self.start = recording(audio_format("auto"), options)
+        self.media_type = "text/event-stream" if self._streams else _MEDIA_TYPES[self._format]
+        self._transcript = Transcript()
+        self._deltas = Appender()
+
+    def encode(self, event: Report) -> Iterator[str]:
+        match event:
+            case Final():
+                self._transcript.add(event)
+                if self._streams and event.text:
+                    delta = {"delta": self._deltas.append(event.text), **self._logprobs([event])}
+                    yield _server_event({"type": "transcript.text.delta", **delta})
+            case Done() if self._streams:
+                yield _server_event({"type": "transcript.text.done", **self._plain()})
+            case Done(duration):
+                yield self._body(duration)
+            case TritoneError():
+                yield _server_event(error_body(event))
+
+    def _body(self, duration: float) -> str:
+        match self._format:
+            case "text":
+                return self._transcript.text + "\n"
+            case "srt":
+                return to_srt(self._transcript.finals)
+            case "vtt":
+                return to_vtt(self._transcript.finals)
+        body = self._plain() if self._format == "json" else self._verbose(duration)
+        usage = {"type": "duration", "seconds": math.ceil(duration)}
+        return json.dumps(body | {"usage": usage}, ensure_ascii=False)
+
+    def _plain(self) -> dict[str, Any]:
+        return {"text": self._transcript.text, **self._logprobs(self._transcript.finals)}
+
+    def _verbose(self, duration: float) -> dict[str, Any]:
+        finals = self._transcript.finals
+        code = next((final.language for final in finals if final.language), "")
+        body: dict[str, Any] = {
+            "task": "transcribe",
+            "language": LANGUAGE_NAMES.get(code, code),
+            "duration": duration,
+            "text": self._transcript.text,
+        }
+        if "segment" in self._granularities:
+            body["segments"] = list(_segments(finals, duration))
+        if "word" in self._granularities:
+            body["words"] = [
+                {"word": bare(word.word) or word.word, "start": word.start, "end": word.end}
+                for final in finals
+                for word in timed_words(final)
+            ]
+        return body
+
+    def _logprobs(self, finals: Sequence[Final]) -> dict[str, Any]:
+        if not self._with_logprobs:
+            return {}
+        tokens = [token for final in finals for token in final.tokens or ()]
+        return {"logprobs": [{"token": each.piece, "logprob": each.logprob} for each in tokens]}
+
+
+def error_body(error: TritoneError) -> dict[str, Any]:
+    kind = "invalid_request_error" if http_status(error) < 500 else "server_error"
+    code = "invalid_api_key" if error.code == "unauthenticated" else error.code
+    return {"error": {"message": error.message, "type": kind, "param": None, "code": code}}
+
+
+def model_list(names: Sequence[str]) -> dict[str, Any]:
+    models = [
+        {"id": name, "object": "model", "created": 0, "owned_by": "tritone"} for name in names
+    ]
+    return {"object": "list", "data": models}
+
+
+def _listed(fields: Fields, name: str) -> list[str]:
+    return fields.getlist(f"{name}[]") + fields.getlist(name)
+
+
+def _server_event(message: dict[str, Any]) -> str:
+    return f"data: {json.dumps(message)}\n\n"
+
+
+def _segments(finals: Sequence[Final], duration: float) -> Iterator[dict[str, Any]]:
+    """Subtitle cues: finals run to 30 s, and OpenAI's users expect about a sentence."""
+    tokens, starts = _timed_tokens(finals)
+    cues, spacing, first = to_cues(finals), Appender(), 0
+    for number, cue in enumerate(cues):
+        is_last = number == len(cues) - 1
+        stop = len(tokens) if is_last else bisect_left(starts, cues[number + 1].start, first)
+        own, first = tokens[first:stop], stop
+        text = spacing.append(joined(cue.lines))
+        yield {
+            "id": number,
+            "seek": 0,
+            "start": round(cue.start, 3),
+            "end": round(max(min(cue.end, duration), cue.start), 3),
+            "text": text,
+            "tokens": [token.id for token in own],
+            "temperature": 0.0,
+            "avg_logprob": round(fmean([token.logprob or 0.0 for token in own] or [0.0]), 4),
+            "compression_ratio": round(len(text.encode()) / len(zlib.compress(text.encode())), 3),
+            "no_speech_prob": 0.0,
+        }
+
+
+def _timed_tokens(finals: Sequence[Final]) -> tuple[list[Token], list[float]]:
+    """Times that never fall. Punctuation takes that of the token before it."""
+    tokens, starts, time = [], [], 0.0
+    for final in finals:
+        time = max([time, *(word.start for word in timed_words(final)[:1])])
+        for token in final.tokens or ():
+            if bare(token.piece):
+                time = max(time, token.start or 0.0)
+            tokens.append(token)
+            starts.append(time)
+    return tokens, starts

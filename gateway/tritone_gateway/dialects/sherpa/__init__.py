@@ -1,0 +1,1 @@
+"""The protocols of sherpa-onnx's and k2's servers."""

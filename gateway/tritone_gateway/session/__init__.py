@@ -1,0 +1,1 @@
+"""A stream from its admission to its last event."""

@@ -1,0 +1,130 @@
+"""What the routes are given: streams to open, and the rules on who may open them."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Iterator
+
+from starlette.requests import HTTPConnection
+
+from tritone_common.errors import TritoneError
+from tritone_common.events import Event
+from tritone_gateway import logs, metrics
+from tritone_gateway.cluster.routing import Cluster
+from tritone_gateway.dialects.interface import Progress, Start
+from tritone_gateway.session.stream import Stream
+from tritone_gateway.settings import Settings
+from tritone_gateway.transports.access import check_access
+
+LAST_FINALS_S = 15.0  # how long a drain waits for them after its grace period
+
+
+class Service:
+    def __init__(self, settings: Settings, cluster: Cluster) -> None:
+        self.settings = settings
+        self._cluster = cluster
+        self._streams: set[Stream] = set()
+        self._draining = False
+        metrics.OPEN_STREAMS.set_function(lambda: len(self._streams))
+        metrics.BACKLOG.set_function(lambda: sum(each.live_backlog for each in self._streams))
+
+    @property
+    def ready(self) -> bool:
+        return self._cluster.ready and not self._draining
+
+    @property
+    def models(self) -> list[str]:
+        """What the serving nodes run, the models that give the finals first."""
+        roles = ("final_model", "model")
+        names = [node.info[role] for role in roles for node in self._cluster.serving]
+        return list(dict.fromkeys(filter(None, names)))
+
+    def check_access(self, caller: HTTPConnection) -> None:
+        """Every route that transcribes calls this first. It raises TritoneError."""
+        with _counting_refusals():
+            check_access(caller, self.settings)
+
+    def check_room(self, recording: bool = False) -> None:
+        """Raise the refusal that `open` would, for a route that can spare its caller an upload."""
+        with _counting_refusals():
+            self._check_not_draining()
+            self._cluster.admit(recording)
+
+    @contextlib.asynccontextmanager
+    async def open(self, start: Start, dialect: str) -> AsyncIterator[Stream]:
+        stream = Stream(start, self._cluster)
+        self._streams.add(stream)
+        try:
+            with _counting_refusals(stream=stream.id, dialect=dialect):
+                self._check_not_draining()
+                await stream.open()
+            logs.info("stream opened", stream=stream.id, dialect=dialect)
+            try:
+                yield stream
+            finally:
+                metrics.STREAMS.labels(dialect, stream.outcome).inc()
+                summary = {"outcome": stream.outcome, "audio_seconds": stream.duration}
+                logs.info("stream closed", stream=stream.id, **summary)
+        finally:
+            self._streams.discard(stream)
+            stream.close()
+
+    async def transcribe(
+        self, start: Start, dialect: str, audio: AsyncIterable[bytes]
+    ) -> AsyncGenerator[Event | Progress, None]:
+        """A stream's events, from Ready to Done. Use it within `contextlib.aclosing`."""
+        async with self.open(start, dialect) as stream:
+            writer = asyncio.create_task(_write_all(stream, audio))
+            try:
+                async for event in stream.events():
+                    yield event
+            finally:
+                writer.cancel()
+
+    async def drain(self) -> None:
+        """Refuse new streams, let the open ones run on a while, then give them their finals."""
+        self._draining = True
+        logs.info("draining", streams=len(self._streams), seconds=self.settings.drain_seconds)
+        await self._until_no_streams(self.settings.drain_seconds)
+        for stream in self._streams:
+            stream.end(_shutting_down())
+        await self._until_no_streams(LAST_FINALS_S)
+        for stream in self._streams:
+            stream.fail(_shutting_down())
+        await self._until_no_streams(1)
+
+    def _check_not_draining(self) -> None:
+        if self._draining:
+            raise _shutting_down()
+
+    async def _until_no_streams(self, seconds: float) -> None:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while self._streams:
+                    await asyncio.sleep(0.05)
+
+
+async def _write_all(stream: Stream, audio: AsyncIterable[bytes]) -> None:
+    try:
+        async for data in audio:
+            await stream.write(data)
+    except TritoneError as error:
+        stream.end(error)
+    except Exception:
+        logs.exception("audio cannot be read", stream=stream.id)
+        stream.end(TritoneError("internal", "the audio could not be read to its end"))
+    else:
+        stream.end()
+
+
+def _shutting_down() -> TritoneError:
+    return TritoneError("shutting_down", "the server is shutting down; connect again")
+
+
+@contextlib.contextmanager
+def _counting_refusals(**fields: str) -> Iterator[None]:
+    try:
+        yield
+    except TritoneError as error:
+        metrics.REFUSALS.labels(error.code).inc()
+        logs.info("refused", code=error.code, **fields)
+        raise

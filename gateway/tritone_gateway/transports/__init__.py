@@ -1,0 +1,1 @@
+"""Carries dialects over WebSocket and HTTP."""

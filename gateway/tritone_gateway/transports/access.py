@@ -1,0 +1,67 @@
+"""Who may transcribe: API keys, and the origins of web pages."""
+
+import hmac
+import ipaddress
+from urllib.parse import urlsplit
+
+from starlette.requests import HTTPConnection
+
+from tritone_common.errors import TritoneError
+from tritone_gateway.settings import Settings
+
+# A browser cannot set a header on a WebSocket, so it offers one of these and then the key.
+KEY_SCHEMES = ("bearer", "token")
+
+
+def check_access(caller: HTTPConnection, settings: Settings) -> None:
+    origin = caller.headers.get("origin")
+    if origin is not None and not _is_allowed(origin, caller.headers.get("host", ""), settings):
+        raise TritoneError("forbidden", "pages of this origin are not allowed; see --allow-origin")
+    if settings.api_keys:
+        offered = _offered_keys(caller)
+        if not offered:
+            raise TritoneError("unauthenticated", "an API key is required")
+        if not any(_same(key, known) for key in offered for known in settings.api_keys):
+            raise TritoneError("unauthenticated", "the API key is not valid")
+
+
+def is_loopback(host: str) -> bool:
+    address = _ip_address(host)
+    return address.is_loopback if address else host.rpartition(".")[2] == "localhost"
+
+
+def _is_allowed(origin: str, host: str, settings: Settings) -> bool:
+    if "*" in settings.allowed_origins or origin in settings.allowed_origins:
+        return True
+    try:
+        page = urlsplit(origin)
+    except ValueError:
+        return False
+    if not page.hostname or page.netloc.lower() != host.lower():
+        return False
+    # Any site can point its own name at this machine, and would then pass for our own page.
+    unguarded = is_loopback(settings.host) and not settings.api_keys
+    return not unguarded or is_loopback(page.hostname) or _ip_address(page.hostname) is not None
+
+
+def _offered_keys(caller: HTTPConnection) -> list[str]:
+    keys = caller.query_params.getlist("api_key")[:1]
+    scheme, _, key = caller.headers.get("authorization", "").partition(" ")
+    if scheme.lower() in KEY_SCHEMES:
+        keys.append(key.strip())
+    protocols = caller.scope.get("subprotocols", [])
+    for scheme in KEY_SCHEMES:
+        if scheme in protocols[:-1]:
+            keys.append(protocols[protocols.index(scheme) + 1])
+    return keys
+
+
+def _same(key: str, known: str) -> bool:
+    return hmac.compare_digest(key.encode(errors="replace"), known.encode(errors="replace"))
+
+
+def _ip_address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+    try:
+        return ipaddress.ip_address(host)
+    except ValueError:
+        return None

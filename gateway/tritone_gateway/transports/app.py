@@ -1,0 +1,70 @@
+"""Everything on the gateway's one port."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from starlette.applications import Starlette
+from starlette.middleware import Middleware
+from starlette.middleware.cors import CORSMiddleware
+from starlette.requests import Request
+from starlette.responses import FileResponse, PlainTextResponse, Response
+from starlette.routing import BaseRoute, Route
+
+from tritone_gateway.dialects.native.stream import NativeDialect
+from tritone_gateway.session.service import Service
+from tritone_gateway.transports.connection import websocket_route
+
+_WEB = Path(__file__).parents[1] / "web"
+_MEDIA_TYPES = {
+    ".html": "text/html",
+    ".css": "text/css",
+    ".js": "text/javascript",
+    ".svg": "image/svg+xml",
+}
+_PAGE_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; worker-src 'self'; style-src 'self'; "
+        "connect-src 'self'; img-src 'self' data:; media-src blob:; "
+        "base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+    "Cache-Control": "no-cache",
+}
+
+
+def build_app(service: Service, compat_routes: Sequence[BaseRoute]) -> Starlette:
+    async def healthz(request: Request) -> Response:
+        return PlainTextResponse("ok\n")
+
+    async def readyz(request: Request) -> Response:
+        if service.ready:
+            return PlainTextResponse("ready\n")
+        return PlainTextResponse("not ready\n", 503)
+
+    async def metrics(request: Request) -> Response:
+        return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)
+
+    routes = [
+        websocket_route("/v1/stream", service, lambda handshake: NativeDialect()),
+        Route("/healthz", healthz),
+        Route("/readyz", readyz),
+        Route("/metrics", metrics),
+        *(_page_route(file) for file in sorted(_WEB.rglob("*")) if file.is_file()),
+        *compat_routes,
+    ]
+    cors = Middleware(
+        CORSMiddleware,
+        allow_origins=service.settings.allowed_origins,
+        allow_methods=["GET", "POST"],
+        allow_headers=["*"],
+    )
+    return Starlette(routes=routes, middleware=[cors])
+
+
+def _page_route(file: Path) -> Route:
+    async def serve(request: Request) -> Response:
+        return FileResponse(file, headers=_PAGE_HEADERS, media_type=_MEDIA_TYPES.get(file.suffix))
+
+    return Route("/" + file.relative_to(_WEB).as_posix().removesuffix("index.html"), serve)

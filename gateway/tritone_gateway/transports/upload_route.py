@@ -1,0 +1,77 @@
+"""The one loop that answers an uploaded recording, in any dialect."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Callable
+from dataclasses import dataclass
+
+from starlette.datastructures import UploadFile
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse, Response, StreamingResponse
+from starlette.types import Receive, Scope, Send
+
+from tritone_common.errors import TritoneError
+from tritone_gateway.dialects.file_seam import FileDialect
+from tritone_gateway.dialects.interface import http_status
+from tritone_gateway.session.service import Service
+from tritone_gateway.transports.uploads import contents
+
+Upload = tuple[FileDialect, UploadFile]
+ErrorBody = Callable[[TritoneError], object]
+
+
+@dataclass(frozen=True)
+class FileRoute:
+    """An ASGI app. `take_upload` reads the request, and may refuse it by raising TritoneError."""
+
+    service: Service
+    take_upload: Callable[[Request], contextlib.AbstractAsyncContextManager[Upload]]
+    error_body: ErrorBody
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request = Request(scope, receive)
+        try:
+            self.service.check_access(request)
+            self.service.check_room(recording=True)
+            async with self.take_upload(request) as upload:
+                await self._answer_while_connected(upload, receive, send)
+        except TritoneError as error:
+            await refusal(error, self.error_body)(scope, receive, send)
+        except ClientDisconnect:
+            pass
+
+    async def _answer_while_connected(self, upload: Upload, receive: Receive, send: Send) -> None:
+        answer = asyncio.create_task(self._answer(*upload, send))
+        hang_up = asyncio.ensure_future(receive())  # the body has been read, so only that is left
+        try:
+            await asyncio.wait([answer, hang_up], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            hang_up.cancel()
+            answer.cancel()
+            await asyncio.wait([answer])
+        if not answer.cancelled():
+            answer.result()
+
+    async def _answer(self, dialect: FileDialect, file: UploadFile, send: Send) -> None:
+        """The status waits for the first piece of the body, so that a bad file gets its own."""
+        events = self.service.transcribe(dialect.start, dialect.name, contents(file))
+        async with contextlib.aclosing(events):
+            pieces = (piece async for event in events for piece in dialect.encode(event))
+            first = await anext(pieces)
+
+            async def body() -> AsyncIterator[str]:
+                yield first
+                try:
+                    async for piece in pieces:
+                        yield piece
+                except TritoneError as error:
+                    for piece in dialect.encode(error):
+                        yield piece
+
+            headers = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
+            await StreamingResponse(body(), 200, headers, dialect.media_type).stream_response(send)
+
+
+def refusal(error: TritoneError, error_body: ErrorBody) -> Response:
+    headers = {"Retry-After": "1"} if error.retryable else None
+    return JSONResponse(error_body(error), http_status(error), headers)

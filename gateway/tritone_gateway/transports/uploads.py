@@ -1,0 +1,103 @@
+"""Takes in recordings over HTTP. They wait on disk, so their size costs no memory."""
+
+import contextlib
+import errno
+import hashlib
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from tempfile import SpooledTemporaryFile
+from typing import BinaryIO, cast
+
+from starlette.datastructures import ImmutableMultiDict, UploadFile
+from starlette.formparsers import MultiPartException, MultiPartParser
+from starlette.requests import Request
+
+from tritone_common.errors import TritoneError
+from tritone_gateway.dialects.settings import invalid_argument
+
+MAX_UPLOAD_BYTES = 4 << 30
+MAX_WAITING_BYTES = 16 << 30  # of all uploads together
+MAX_FIELDS = 1_024
+MAX_FIELD_BYTES = 16 << 10
+
+_READ_BYTES = 1 << 18
+
+
+class Uploads:
+    def __init__(self) -> None:
+        self._waiting_bytes = 0
+
+    @contextlib.asynccontextmanager
+    async def form(
+        self, request: Request
+    ) -> AsyncIterator[tuple[ImmutableMultiDict[str, str], UploadFile]]:
+        """The text fields of a multipart form, and its `file`, which may come before them."""
+        if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
+            raise invalid_argument("the body must be multipart/form-data, with the audio in `file`")
+        with self._counted(request) as body:
+            limits = {"max_files": 1, "max_fields": MAX_FIELDS, "max_part_size": MAX_FIELD_BYTES}
+            try:
+                form = await MultiPartParser(request.headers, body, **limits).parse()
+            except (MultiPartException, ValueError) as error:
+                raise invalid_argument(f"the form cannot be read: {error}") from None
+            try:
+                if not isinstance(file := form.get("file"), UploadFile):
+                    raise invalid_argument("the form has no file named `file`")
+                texts = [(name, text) for name, text in form.multi_items() if isinstance(text, str)]
+                yield ImmutableMultiDict(texts), file
+            finally:
+                await form.close()
+
+    @contextlib.asynccontextmanager
+    async def body(self, request: Request) -> AsyncIterator[UploadFile]:
+        with self._counted(request) as body, SpooledTemporaryFile(_READ_BYTES) as spool:
+            file = UploadFile(cast(BinaryIO, spool))
+            async for data in body:
+                await file.write(data)
+            yield file
+
+    @contextlib.contextmanager
+    def _counted(self, request: Request) -> Iterator[AsyncGenerator[bytes, None]]:
+        """The body, whose bytes count against the limits until the block ends."""
+        size = 0
+
+        async def body() -> AsyncGenerator[bytes, None]:
+            nonlocal size
+            async for data in request.stream():
+                size += len(data)
+                self._waiting_bytes += len(data)
+                _check_size(size)
+                if self._waiting_bytes > MAX_WAITING_BYTES:
+                    raise _no_room()
+                yield data
+
+        _check_size(int(request.headers.get("content-length", 0)))
+        try:
+            yield body()
+        except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise _no_room() from None
+            raise
+        finally:
+            self._waiting_bytes -= size
+
+
+async def contents(file: UploadFile) -> AsyncIterator[bytes]:
+    await file.seek(0)
+    while data := await file.read(_READ_BYTES):
+        yield data
+
+
+async def sha256(file: UploadFile) -> str:
+    digest = hashlib.sha256()
+    async for data in contents(file):
+        digest.update(data)
+    return digest.hexdigest()
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_UPLOAD_BYTES:
+        raise TritoneError("too_large", f"an upload may hold at most {MAX_UPLOAD_BYTES >> 30} GiB")
+
+
+def _no_room() -> TritoneError:
+    return TritoneError("overloaded", "there is no room for another upload; try again later")

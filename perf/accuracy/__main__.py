@@ -1,0 +1,114 @@
+"""A model's accuracy through the real server, on more than read sentences.
+
+python -m perf.accuracy SPEECH [--only CHECK,...] [--every N] [--noises FOLDER] [SERVER FLAGS]
+
+The checks are utterances, live, joined, mixed, digits and noise. Other flags, such as --model
+and --full-window, go to `tritone serve`.
+"""
+
+import argparse
+import asyncio
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from perf.accuracy import checks
+from perf.accuracy.checks import Recording, Transcriber
+from perf.peers import targets
+from perf.support.processes import Server, tritone
+from tritone.bench.target import Target
+from tritone_common.audio import SAMPLE_RATE, Samples, read_audio
+from tritone_common.audio.pcm import to_s16le
+
+LANGUAGES = {"en": "English", "zh": "Mandarin", "other": "German and Spanish"}
+JOINED_CLIPS = 300
+
+
+@dataclass(frozen=True)
+class Run:
+    server: Server
+    speech: Path
+    every: int
+    seed: int
+    noises: Path | None
+    peer: str | None
+
+    @property
+    def url(self) -> str:
+        return self.server.said["url"]
+
+    async def utterances(self, live: bool = False) -> AsyncIterator[str]:
+        for folder, name in LANGUAGES.items():
+            audio = checks.recordings(self.speech / folder)[:: self.every if folder == "en" else 1]
+            with self.server.measured(memory=False) as usage:
+                rate = await checks.errors(Transcriber(self.url, live=live), audio)
+            cost = usage.cpu_seconds * SAMPLE_RATE / sum(len(each.samples) for each in audio)
+            yield f"{name}: {rate}, at {cost:.3f} CPU s for an audio second"
+
+    def live(self) -> AsyncIterator[str]:
+        return self.utterances(live=True)
+
+    async def joined(self, folders: tuple[str, ...] = ("en",)) -> AsyncIterator[str]:
+        pools = [checks.recordings(self.speech / folder) for folder in folders]
+        files = checks.draw_files(pools, JOINED_CLIPS // self.every, self.seed)
+        lost = await checks.lost_clips(Transcriber(self.url), files, self.seed)
+        yield f"{len(lost)} of {sum(map(len, files))} clips lost {lost}"
+
+    def mixed(self) -> AsyncIterator[str]:
+        return self.joined(("en", "en", "zh", "other"))
+
+    async def digits(self) -> AsyncIterator[str]:
+        for padding in ("bare", "silence", "noise"):
+            audio = checks.on_a_line(checks.recordings(self.speech / "digits"), padding)
+            told, untold = [
+                await checks.right_digits(Transcriber(self.url, {"language": language}), audio)
+                for language in ("en", None)
+            ]
+            yield f"{padding}: {told} of {len(audio)} right, and {untold} with no language given"
+            if self.peer:
+                with targets.faster_whisper(self.peer) as (_, peer):
+                    theirs = await checks.right_digits(_Peer(peer), audio)
+                yield f"{padding}, faster-whisper: {theirs} right"
+
+    async def noise(self) -> AsyncIterator[str]:
+        paths = [*(self.speech / "nonspeech").glob("*.flac"), *self.speech.glob("cases/*.ogg")]
+        if self.noises:
+            paths += (path for path in self.noises.rglob("*") if path.suffix in (".ogg", ".wav"))
+        audio = [Recording(read_audio(path)) for path in sorted(paths)]
+        invented = list(filter(None, await checks.texts(Transcriber(self.url), audio)))
+        yield f"{len(invented)} of {len(audio)} clips gave text {invented}"
+
+
+@dataclass(frozen=True)
+class _Peer:
+    target: Target
+
+    async def __call__(self, samples: Samples) -> str:
+        async with self.target.call("en", live=False) as call:
+            await call.send(to_s16le(samples))
+            await call.end()
+            return " ".join([result.text async for result in call.results()])
+
+
+async def report(run: Run, names: list[str]) -> None:
+    for name in names:
+        async for line in getattr(run, name)():
+            print(f"{name}, {line}", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+    parser.add_argument("speech", type=Path)
+    parser.add_argument("--only", default="utterances,live,joined,mixed,digits,noise")
+    parser.add_argument("--every", type=int, default=1, help="take a part of the English")
+    parser.add_argument("--seed", type=int, default=0, help="for the joined files")
+    parser.add_argument("--noises", type=Path, help="more .ogg and .wav files without speech")
+    parser.add_argument("--peer", metavar="MODEL", help="give faster-whisper the digits too")
+    arguments, flags = parser.parse_known_args()
+    names = vars(arguments).pop("only").split(",")
+    with tritone("serve", *flags) as server:
+        asyncio.run(report(Run(server, **vars(arguments)), names))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Against the peers: `make perf`."""

@@ -1,0 +1,95 @@
+"""Whisper on recordings: against faster-whisper, and on two cores against one."""
+
+import asyncio
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from perf.compare.rows import CPU, Figure, Plan, Row, cpu_figures
+from perf.peers import targets
+from perf.peers.targets import Contender
+from tritone.bench.clips import Clip, load_clips, to_bytes
+from tritone.bench.files import score, transcribe_all
+
+MEMORY = "Peak memory, MB"
+SPEED = "Audio seconds per second"
+
+_CONNECTIONS = 8  # for each core
+_PEER_BATCH_SIZE = 8
+
+
+class _Work(NamedTuple):
+    name: str
+    contender: Contender
+    clips: Sequence[Clip]
+    connections: int
+
+
+def utterances(plan: Plan) -> Iterator[Figure]:
+    clips = list(load_clips(plan.utterances[:: plan.every]))
+    with targets.tritone(plan.model) as ours, targets.faster_whisper(plan.model) as theirs:
+        yield from _take_turns(
+            plan.runs,
+            *(_Work(f"Tritone, {n} at once", ours, clips, n) for n in (1, _CONNECTIONS, 32)),
+            _Work("faster-whisper", theirs, clips, 1),
+        )
+
+
+def long_file(plan: Plan) -> Iterator[Figure]:
+    clips = [_joined(plan)]
+    with (
+        targets.tritone(plan.model) as ours,
+        targets.faster_whisper(plan.model, _PEER_BATCH_SIZE) as theirs,
+    ):
+        yield from _take_turns(
+            plan.runs,
+            _Work("Tritone", ours, clips, 1),
+            _Work("faster-whisper, batched", theirs, clips, 1),
+        )
+
+
+def two_cores(plan: Plan) -> Iterator[Figure]:
+    """Each core has the same work. On a machine with only two, the load shares the second."""
+    clips = list(load_clips(plan.utterances[:: plan.every]))
+    with targets.tritone(plan.model) as one, targets.tritone(plan.model, cores=2) as two:
+        yield from _take_turns(
+            plan.runs,
+            _Work("Tritone, one core", one, clips, _CONNECTIONS),
+            _Work("Tritone, two cores", two, 2 * clips, 2 * _CONNECTIONS),
+            memory=False,
+        )
+
+
+def _take_turns(runs: int, *works: _Work, memory: bool = True) -> Iterator[Figure]:
+    """Alternating, so that a host whose speed drifts treats all alike."""
+    for _, (_, target), clips, connections in works:
+        openings = [replace(clip, audio=clip.audio[: to_bytes(4)]) for clip in clips[:connections]]
+        asyncio.run(transcribe_all(target, openings, connections))  # to warm up
+    for name, (server, target), clips, connections in runs * works:
+        with server.measured(memory) as usage:
+            batch = asyncio.run(transcribe_all(target, clips, connections))
+        yield from cpu_figures(name, usage, batch.audio_seconds)
+        yield SPEED, name, 1 / batch.real_time_factor
+        if memory:
+            yield MEMORY, name, usage.peak_bytes / 1e6
+        yield "WER, %", name, score(batch.transcripts)["en"].percent
+        yield "Audio seconds", name, batch.audio_seconds
+
+
+def _joined(plan: Plan) -> Clip:
+    """Every fourth recording first, for a range of voices, laid end to end."""
+    listed, parts = plan.utterances, list[Clip]()
+    for clip in load_clips(itertools.chain.from_iterable(listed[n::4] for n in range(4))):
+        parts.append(clip)
+        if sum(part.seconds for part in parts) >= plan.long_seconds:
+            break
+    text = " ".join(part.utterance.text for part in parts)
+    return Clip(replace(parts[0].utterance, text=text), b"".join(part.audio for part in parts))
+
+
+ROWS = {
+    "utterances": Row("Whisper, utterances", utterances, (CPU,)),
+    "long-file": Row("Whisper, a long file", long_file, (CPU, MEMORY)),
+    "two-cores": Row("Whisper, two cores against one", two_cores, (SPEED,)),
+}

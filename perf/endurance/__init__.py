@@ -1,0 +1,1 @@
+"""Long runs, for leaks and drift."""

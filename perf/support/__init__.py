@@ -1,0 +1,1 @@
+"""Servers, callers and tools for the measurements."""

@@ -1,0 +1,109 @@
+"""What the measurements need besides Tritone, installed under .tools/ at first use."""
+
+import shutil
+import subprocess
+import sys
+import sysconfig
+import tempfile
+import zipfile
+from collections.abc import Callable
+from pathlib import Path
+
+from perf.support.processes import ROOT
+
+TOOLS = ROOT / ".tools"
+
+_PEERS = (
+    "faster-whisper==1.2.1",
+    "torch==2.13.0",  # WhisperLive imports it, and the converter needs it
+    "transformers==5.27.1",
+    *("fastapi", "python-multipart", "uvicorn", "websockets"),
+)
+_WHISPER_LIVE = "whisper-live==0.10.0"
+_EXPORTER_NEEDS = ("kaldi-native-fbank", "onnx", "sentencepiece")
+_EXPORTER = "zipformer==0.1.3"
+_ANALYZER_WHEEL = "tritonclient==2.51.0"  # the perf-analyzer package needs glibc 2.38
+
+
+def peers_python() -> Path:
+    def install(folder: Path) -> None:
+        _run(sys.executable, "-m", "venv", folder)
+        _pip(folder / "bin/python", *_PEERS)
+        _pip(folder / "bin/python", "--no-deps", _WHISPER_LIVE)  # its GPU backends are not needed
+
+    return _once("peers", install) / "bin/python"
+
+
+def converted_whisper(model: str) -> Path:
+    """The same weights in CTranslate2's format, in int8."""
+
+    def convert(folder: Path) -> None:
+        converter = peers_python().with_name("ct2-transformers-converter")
+        copied = ("--copy_files", "tokenizer.json", "preprocessor_config.json")
+        _run(
+            converter, f"--model={model}", f"--output_dir={folder}", "--quantization=int8", *copied
+        )
+
+    return _once(f"ct2-{model.replace('/', '-')}", convert)
+
+
+def zipformer_stand_in() -> Path:
+    def build(folder: Path) -> None:
+        python = peers_python()
+        _pip(python, *_EXPORTER_NEEDS)
+        _pip(python, "--no-deps", _EXPORTER)
+        _run(python, "-m", "scripts.build_zipformer", folder, "--size=66m")
+
+    return _once("zipformer-66m", build)
+
+
+def perf_analyzer() -> list[str]:
+    """The command. It borrows two libraries from Triton's wheel."""
+
+    def unpack(folder: Path) -> None:
+        folder.mkdir()
+        with tempfile.TemporaryDirectory() as scratch:
+            exact = ("--no-deps", "--only-binary=:all:", "--platform=manylinux1_x86_64")
+            _run(
+                sys.executable,
+                "-m",
+                "pip",
+                "download",
+                "-q",
+                *exact,
+                "-d",
+                scratch,
+                _ANALYZER_WHEEL,
+            )
+            with zipfile.ZipFile(next(Path(scratch).glob("*.whl"))) as wheel:
+                name = next(n for n in wheel.namelist() if n.endswith("/bin/perf_analyzer"))
+                (folder / "perf_analyzer").write_bytes(wheel.read(name))
+        (folder / "perf_analyzer").chmod(0o755)
+        libraries = Path(sysconfig.get_path("platlib")) / "nvidia_pytriton.libs"
+        for name, pattern in {"libb64.so.0d": "libb64-*", "libcudart.so.12": "libcudart-*"}.items():
+            shutil.copyfile(next(libraries.glob(pattern)), folder / name)
+
+    folder = _once("perf-analyzer", unpack)
+    return ["env", f"LD_LIBRARY_PATH={folder}", str(folder / "perf_analyzer")]
+
+
+def _once(name: str, make: Callable[[Path], None]) -> Path:
+    folder = TOOLS / name
+    finished = folder / ".finished"
+    if not finished.exists():
+        print(f"Making {folder.relative_to(ROOT)}", flush=True)
+        shutil.rmtree(folder, ignore_errors=True)
+        TOOLS.mkdir(exist_ok=True)
+        make(folder)
+        finished.touch()
+    return folder
+
+
+def _pip(python: Path, *arguments: str) -> None:
+    _run(
+        python, "-m", "pip", "install", "--quiet", "--no-compile", "--no-warn-conflicts", *arguments
+    )
+
+
+def _run(*command: object) -> None:
+    subprocess.run(list(map(str, command)), cwd=ROOT, check=True)

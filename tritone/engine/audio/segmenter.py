@@ -1,0 +1,190 @@
+"""Cuts a stream into segments of speech.
+
+Each decision is taken at the end of a window from the audio up to there, so the segments do not
+depend on how the audio was split, and audio once handed on is never taken back.
+"""
+
+from collections import deque
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+import numpy as np
+
+from tritone.engine.audio import NO_SAMPLES, Floats, Samples, to_samples
+from tritone.engine.audio.stretches import SPEECH_BEGINS, SPEECH_GOES_ON, Stretch, find_stretches
+from tritone.engine.audio.vad import WINDOW
+from tritone_common.options import Resume
+
+Reason = Literal["endpoint", "length", "finalize", "end"]
+
+LEAD_IN = to_samples(0.4)  # kept before the speech
+LEAD_OUT = to_samples(0.5)  # and after it
+
+_ONSET_WINDOWS = 2
+
+# As a segment runs out of room, ever shorter pauses end it: (room left, pause) in seconds.
+_PAUSES_BY_ROOM = [(to_samples(a), to_samples(b)) for a, b in [(4, 0.06), (9, 0.25), (15, 0.6)]]
+_LAST_RESORT_WINDOWS = 90
+
+
+class Detector(Protocol):
+    def speech_probabilities(self, windows: Floats) -> list[float]: ...
+
+    def reset(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class Span:
+    """A segment so far, in samples from the start of the stream."""
+
+    number: int
+    first: int
+    stop: int
+    speech_first: int
+    speech_stop: int
+    reason: Reason | None  # why it closed; None while it is open
+    speech: tuple[Stretch, ...] = ()  # in samples from `first`
+
+    @property
+    def has_lead_out(self) -> bool:
+        """Whether it has all the audio that it will get, unless the speech resumes."""
+        return self.stop == self.speech_stop + LEAD_OUT
+
+
+@dataclass
+class _Open:
+    first: int
+    speech_first: int
+    speech_stop: int
+
+
+class Segmenter:
+    def __init__(
+        self, detector: Detector, endpoint: int | None, longest: int, resume: Resume
+    ) -> None:
+        """`endpoint` and `longest` are in samples. Without an endpoint, all audio is handed on."""
+        self._detector = detector
+        self._cuts_at_pauses = endpoint is not None
+        self._endpoint = max(endpoint or 0, WINDOW)
+        self._longest = longest
+        self._number = resume.segment
+        self._audio = NO_SAMPLES
+        self._kept = resume.sample  # where _audio begins
+        self._free = resume.sample  # the first sample that has not been handed on or let go
+        self._judged = resume.sample
+        self._onset = 0
+        self._open: _Open | None = None
+        self._probabilities: list[float] = []  # of the last windows, up to `_judged`
+        self._energies: deque[float] = deque(maxlen=_LAST_RESORT_WINDOWS)
+
+    @property
+    def received(self) -> int:
+        return self._kept + len(self._audio)
+
+    @property
+    def resume(self) -> Resume:
+        return Resume(self._open.first if self._open else self._free, self._number)
+
+    @property
+    def open_samples(self) -> int | None:
+        """How much of the open segment has been handed on."""
+        return self._free - self._open.first if self._open else None
+
+    @property
+    def samples_to_endpoint(self) -> int:
+        """The least further audio after which a pause could close a segment."""
+        speech_stop = self._open.speech_stop if self._open else self._judged + WINDOW
+        return speech_stop + -(-self._endpoint // WINDOW) * WINDOW - self.received
+
+    @property
+    def samples_to_lead_out(self) -> int:
+        """The least further audio after which the open segment could be whole; 0 if it is."""
+        return max(0, self._open.speech_stop + LEAD_OUT - self.received) if self._open else 0
+
+    def push(self, samples: Samples, close: Reason | None = None) -> list[tuple[Span, Samples]]:
+        """Return each segment that grew or closed, with its new audio."""
+        self._audio = np.concatenate([self._audio, samples])
+        count = (self.received - self._judged) // WINDOW
+        windows = self._slice(self._judged, self._judged + count * WINDOW).reshape(count, WINDOW)
+        speech = self._detector.speech_probabilities(windows) if count else []
+        pieces = []
+        for probability, energy in zip(
+            speech, np.square(windows).sum(axis=1).tolist(), strict=True
+        ):
+            self._judged += WINDOW
+            self._energies.append(energy)
+            self._probabilities.append(probability)
+            self._follow(probability if self._cuts_at_pauses else 1.0)
+            if self._open and (reason := self._reason_to_close(self._open)):
+                pieces.append(self._hand_on(self._open, self._judged, reason))
+        if not self._cuts_at_pauses and not self._open and self._free < self.received:
+            self._open = _Open(self._free, self._free, self._free)
+        if self._open and (close or len(samples)):
+            pieces.append(self._hand_on(self._open, self.received, close))
+            if close:
+                self._start_afresh()
+        self._forget()
+        return pieces
+
+    def _follow(self, probability: float) -> None:
+        if self._open:
+            speaking = self._open.speech_stop == self._judged - WINDOW
+            if probability >= (SPEECH_GOES_ON if speaking else SPEECH_BEGINS):
+                self._open.speech_stop = self._judged
+            return
+        self._onset = self._onset + 1 if probability >= SPEECH_BEGINS else 0
+        if self._onset >= (_ONSET_WINDOWS if self._cuts_at_pauses else 1):
+            onset = max(self._free, self._judged - self._onset * WINDOW)
+            self._open = _Open(max(self._free, onset - LEAD_IN), onset, self._judged)
+            self._onset = 0
+
+    def _reason_to_close(self, segment: _Open) -> Reason | None:
+        pause = self._judged - segment.speech_stop
+        if pause >= self._endpoint:
+            return "endpoint"
+        room = segment.first + self._longest - self._judged
+        if any(room <= left and pause >= enough for left, enough in _PAUSES_BY_ROOM):
+            return "length"
+        # With no pause at all, take the window that is the quietest of as many as are left.
+        windows_left = room // WINDOW
+        if windows_left < _LAST_RESORT_WINDOWS:
+            recent = list(self._energies)[-windows_left - 1 :]
+            return "length" if recent[-1] <= min(recent) else None
+        return None
+
+    def _hand_on(self, segment: _Open, until: int, reason: Reason | None) -> tuple[Span, Samples]:
+        # A pause is held back beyond the lead-out, and goes out only if the speech resumes.
+        stop = min(until, segment.speech_stop + LEAD_OUT)
+        samples = self._slice(max(self._free, segment.first), stop)
+        speech_stop = segment.speech_stop if self._cuts_at_pauses else stop
+        skipped = self._windows_before(segment.speech_first)
+        offset = self._judged - (len(self._probabilities) - skipped) * WINDOW - segment.first
+        speech = find_stretches(self._probabilities[skipped:], offset)
+        span = Span(
+            self._number, segment.first, stop, segment.speech_first, speech_stop, reason, speech
+        )
+        self._free = stop
+        if reason:
+            self._open = None
+            self._number += 1
+        return span, samples
+
+    def _start_afresh(self) -> None:
+        """After a forced close the detector would still hear the speech that it cut off."""
+        self._judged = self.received
+        self._probabilities.clear()
+        self._detector.reset()
+
+    def _windows_before(self, sample: int) -> int:
+        """How many of `_probabilities` are of windows that begin before the sample."""
+        return max(len(self._probabilities) - (self._judged - sample) // WINDOW, 0)
+
+    def _forget(self) -> None:
+        if not self._open:
+            self._free = max(self._free, self._judged - self._onset * WINDOW - LEAD_IN)
+        del self._probabilities[: self._windows_before(self.resume.sample)]
+        keep = min(self._free, self._judged)
+        self._audio, self._kept = self._audio[keep - self._kept :].copy(), keep
+
+    def _slice(self, first: int, stop: int) -> Samples:
+        return self._audio[first - self._kept : stop - self._kept]

@@ -1,0 +1,1 @@
+"""Searches and their parts, which several families share."""

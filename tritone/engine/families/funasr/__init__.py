@@ -1,0 +1,1 @@
+"""What FunASR's three families share."""

@@ -1,0 +1,82 @@
+"""FunASR's non-streaming Paraformer, which finds all of a segment's tokens in one pass."""
+
+import re
+from collections.abc import Sequence
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+import onnxruntime as ort
+from onnxruntime.capi import onnxruntime_pybind11_state as ort_errors
+
+from tritone.engine.audio import Floats
+from tritone.engine.families.funasr.front_end import SYMBOLS, FrontEnd, batches, read_metadata
+from tritone.engine.families.paraformer.traits import END, GRAPH
+from tritone.engine.families.whole_segments import Segment, WholeSegments
+from tritone.engine.runtime import Array, Runtime
+from tritone.engine.text.symbols import read_symbols
+from tritone.engine.types import Hypothesis, Token
+from tritone_common.options import Options
+
+_PEAK = 1 - 1e-4
+_PEAKS_PER_ROW = 3
+_LONGEST_TOKEN_SECONDS = 0.6  # the rest of the time until the next token is a pause
+_FATAL_ONLY = 4
+# The exported graph trips over its own empty tensors if a segment has no token.
+_NO_TOKENS = re.compile(r"shape: ?\{(\d+,)*0[,}]|Invalid input shape|ConstantOfShape node")
+
+
+class Paraformer(WholeSegments[None]):
+    def __init__(self, folder: Path, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._session = runtime.session(folder / GRAPH)
+        self._inputs = [tensor.name for tensor in self._session.get_inputs()]
+        self._front_end = FrontEnd.of(read_metadata(folder))
+        self._end = read_symbols(folder / SYMBOLS).index(END)
+        self._quietly = ort.RunOptions()
+        self._quietly.log_severity_level = _FATAL_ONLY
+
+    def context(self, options: Options) -> None:
+        return None
+
+    def read(self, segments: Sequence[Segment[None]]) -> list[Hypothesis]:
+        rows = [self._front_end.segment_rows(segment.frames) for segment in segments]
+        found: dict[int, Hypothesis] = {}
+        for batch, padded, lengths in batches(rows, self._runtime):
+            found.update(zip(batch, self._read_batch(padded, lengths), strict=True))
+        return [found[index] for index in range(len(segments))]
+
+    def _read_batch(self, rows: Floats, lengths: Array) -> list[Hypothesis]:
+        feeds = dict(zip(self._inputs, (rows, lengths), strict=True))
+        try:
+            ids, logprobs, counts, *timing = self._session.run(None, feeds, self._quietly)
+        except (ort_errors.Fail, ort_errors.InvalidArgument, ort_errors.RuntimeException) as error:
+            if not _NO_TOKENS.search(str(error)):
+                raise
+            if len(rows) == 1:
+                return [Hypothesis()]
+            alone = (
+                self._read_batch(own[None, :length], length[None])
+                for own, length in zip(rows, lengths, strict=True)
+            )
+            return [hypothesis for (hypothesis,) in alone]
+        hypotheses = []
+        for row, count in enumerate(counts):
+            best = [*ids[row, : int(count), 0].tolist(), self._end]
+            scored = zip(best[: best.index(self._end)], logprobs[row, :, 0].tolist(), strict=False)
+            tokens = [Token(index, logprob=logprob) for index, logprob in scored]
+            hypotheses.append(Hypothesis(self._timed(tokens, timing[1][row]) if timing else tokens))
+        return hypotheses
+
+    def _timed(self, tokens: list[Token], peaks: Floats) -> list[Token]:
+        """Each token lies between two peaks. With any other number of them, none is trusted."""
+        times = np.flatnonzero(peaks > _PEAK) * self._front_end.row_seconds / _PEAKS_PER_ROW
+        if len(times) != len(tokens) + 1:
+            return tokens
+        return [
+            token._replace(start=start, end=min(end, start + _LONGEST_TOKEN_SECONDS))
+            for token, (start, end) in zip(tokens, pairwise(times.tolist()), strict=True)
+        ]
+
+
+load = Paraformer

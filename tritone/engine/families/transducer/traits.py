@@ -1,0 +1,33 @@
+"""What the stages know of a prepared transducer without its networks."""
+
+from pathlib import Path
+
+from tritone.engine.audio import FRAME_LENGTH, FRAME_SHIFT
+from tritone.engine.audio.filterbank import kaldi_filterbank
+from tritone.engine.families.interface import Chunks, Traits
+from tritone.engine.families.transducer import layout
+from tritone.engine.text.symbols import Symbols
+
+_HONOURS = frozenset({"hotwords", "beam_size"})
+_EMISSION_DELAY_FRAMES = 20  # a streaming model may name a token this long after its sound
+
+
+def traits(folder: Path) -> Traits:
+    model = layout.Description.read(folder)
+    # With a whole window of padding, even the segment's last frame is read as part of a chunk.
+    padding = model.window + _EMISSION_DELAY_FRAMES if model.window else 0
+    filterbank = kaldi_filterbank(
+        window="povey",
+        snip_edges=False,
+        high_freq=-400,
+        bins=model.bins,
+        padding=padding * FRAME_SHIFT,
+    )
+    if not model.window:
+        return Traits(filterbank, longest_segment_seconds=model.longest_seconds, honours=_HONOURS)
+    first = model.window * FRAME_SHIFT + FRAME_LENGTH - filterbank.lead
+    return Traits(filterbank, chunks=Chunks(first, model.shift * FRAME_SHIFT), honours=_HONOURS)
+
+
+def vocabulary(folder: Path) -> Symbols:
+    return Symbols(layout.Description.read(folder).symbols)

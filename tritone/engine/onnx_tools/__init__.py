@@ -1,0 +1,1 @@
+"""Builds, edits and quantizes ONNX graphs, to prepare a model."""

@@ -1,0 +1,1 @@
+"""Fetches and prepares models, and writes a repository of them."""

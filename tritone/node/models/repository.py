@@ -1,0 +1,190 @@
+"""Writes a model repository that a stock `tritonserver` loads with no network."""
+
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, cast
+
+import msgspec
+from google.protobuf import text_format
+from tritonclient.grpc import model_config_pb2
+
+import tritone
+from tritone.engine.errors import SetupError
+from tritone.engine.stages.offer import ModelOffer, Offer
+from tritone.engine.types import Build, Precision
+from tritone.node import layout
+from tritone.node.models.aliases import Alias
+from tritone.node.models.prepare import Prepared, prepare_model, prepare_punctuation, prepare_vad
+from tritone.node.process.hardware import choose_gpus, count_cores
+from tritone.node.settings import Models
+from tritone_common.errors import TritoneError
+from tritone_common.options import Options
+
+Config = Any  # Triton's ModelConfig message
+Place = Callable[[Path, Path], object]  # puts a file into the repository
+
+_CPU_BATCH_SIZE = 32
+_GPU_BATCH_SIZE = 64
+_MOST_CPU_INSTANCES = 4
+_MOST_THREADS = 8
+_INSTANCES_BYTES = 1 << 30  # by default, one ensemble's copies of a model take no more
+
+# A refused sequence holds a batcher slot until its end. With none free, the next would wait.
+_SPARE_SEQUENCES = 4096
+
+
+@dataclass(frozen=True)
+class Contents:
+    """Everything that goes into a repository, fetched and prepared."""
+
+    choices: Models
+    live: Prepared
+    final: Prepared
+    voice: Path
+    punctuation: Path | None
+    gpus: list[int]
+    aliases: list[Alias]
+    summary: str
+
+
+def gather(choices: Models, runs_here: bool) -> Contents:
+    gpus, device = choose_gpus(choices.device, runs_here)
+    precision = choices.precision.replace("auto", "fp16" if gpus else "int8")
+    if gpus and precision == "int8":
+        raise SetupError("--precision int8 is for the CPU: on a GPU use fp16 or fp32")
+    build = Build(cast(Precision, precision), choices.full_window)
+    live = prepare_model(choices.model, build)
+    final = prepare_model(choices.final_model, build) if choices.final_model else live
+    punctuation = None
+    if choices.punctuation_model:  # the detokenizer runs it on the CPU
+        punctuation = prepare_punctuation(
+            choices.punctuation_model, Build("int8" if gpus else build.precision)
+        )
+    streams = live.traits.chunks is not None
+    names = f"{_title(live)}, then {_title(final)}," if choices.final_model else _title(live)
+    return Contents(
+        choices,
+        live,
+        final,
+        prepare_vad(choices.vad_model),
+        punctuation,
+        gpus,
+        [Alias.parse(text, streams) for text in dict.fromkeys(choices.aliases)],
+        f"{names} in {precision} on {device}",
+    )
+
+
+def _title(model: Prepared) -> str:
+    return f"{model.name} (with {caveat})" if (caveat := model.traits.caveat) else model.name
+
+
+def write_repository(contents: Contents, target: Path, place: Place = shutil.copyfile) -> None:
+    """Write into `target`, which must be new or empty. It appears whole or not at all."""
+    if target.exists() and (not target.is_dir() or any(target.iterdir())):
+        raise SetupError(f"{target} already exists: give a new or empty folder")
+    made = not target.exists()
+    try:
+        shutil.copytree(
+            _template(), target, dirs_exist_ok=True, ignore=shutil.ignore_patterns("__pycache__")
+        )
+        _write_ensemble(contents, target, "asr", contents.live, place)
+        _write_ensemble(contents, target, "offline", contents.final, place)
+        for alias in contents.aliases:
+            _write_alias(alias, target)
+    except BaseException as error:
+        for written in [target] if made else target.iterdir():
+            shutil.rmtree(written, ignore_errors=True)
+        if isinstance(error, OSError):
+            raise SetupError(f"cannot write {target}: {error}") from None
+        raise
+
+
+def _write_ensemble(
+    contents: Contents, target: Path, prefix: str, model: Prepared, place: Place
+) -> None:
+    choices, is_live = contents.choices, prefix == "asr"
+    final_offer = ModelOffer.of(contents.final.name, contents.final.traits)
+    offer = Offer(
+        ModelOffer.of(model.name, model.traits),
+        final_offer if is_live and choices.final_model else None,
+        choices.max_streams,
+        choices.language or model.traits.language,
+    )
+    try:
+        offer.check(Options.parse({"language": offer.language}))
+    except TritoneError as refusal:
+        raise SetupError(f"--{refusal.message}") from None
+    for stage in ("features", "recognizer", "detokenizer"):
+        folder = target / f"{prefix}_{stage}"
+        config = _read_config(folder)
+        config.max_batch_size = choices.max_batch_size or (
+            _GPU_BATCH_SIZE if contents.gpus else _CPU_BATCH_SIZE
+        )
+        if config.HasField("sequence_batching"):
+            sequences = choices.max_streams + _SPARE_SEQUENCES
+            config.sequence_batching.oldest.max_candidate_sequences = sequences
+        parameters: dict[str, object] = {"format": layout.FORMAT}
+        _place_folder(model.folder, folder / "1" / layout.MODEL, place, stage == "recognizer")
+        if stage == "features":
+            place(contents.voice, folder / "1" / layout.VAD)
+            parameters["offer"] = msgspec.json.encode(offer, order="sorted").decode()
+        elif stage == "recognizer":
+            parameters["threads"] = _place_instances(config, contents, model)
+            parameters["max_streams"] = choices.max_streams if is_live else 0
+        elif contents.punctuation:
+            _place_folder(contents.punctuation, folder / "1" / layout.PUNCTUATION, place, True)
+        for name, value in parameters.items():
+            config.parameters[name].string_value = str(value)
+        _write_config(config, folder)
+
+
+def _place_instances(config: Config, contents: Contents, model: Prepared) -> int:
+    """Set the recognizer's instances, and return the threads of each."""
+    choices, group = contents.choices, config.instance_group[0]
+    if contents.gpus:
+        group.kind, group.count = group.KIND_GPU, choices.instances or 1
+        group.gpus.extend(contents.gpus)
+        return choices.threads or 1
+    # Processes scale better than threads on products this small, but each holds the weights.
+    cores = count_cores()
+    affordable = min(_MOST_CPU_INSTANCES, _INSTANCES_BYTES // model.size)
+    group.count = choices.instances or max(1, min(cores // (choices.threads or 1), affordable))
+    return choices.threads or max(1, min(cores // int(group.count), _MOST_THREADS))
+
+
+def _write_alias(alias: Alias, target: Path) -> None:
+    if (target / alias.name).exists():
+        raise SetupError(f"--alias {alias.name} is already the name of a model")
+    shutil.copytree(target / alias.ensemble, target / alias.name)
+    config = _read_config(target / alias.name)
+    config.name = alias.name
+    features = config.ensemble_scheduling.step[0]
+    for extra in _read_config(target / features.model_name).input:
+        if extra.name in alias.extra_inputs:
+            config.input.add(name=extra.name, data_type=extra.data_type, dims=[-1, 1])
+            features.input_map[extra.name] = extra.name
+    _write_config(config, target / alias.name)
+
+
+def _place_folder(source: Path, target: Path, place: Place, with_networks: bool) -> None:
+    target.mkdir()
+    for path in source.iterdir():
+        if with_networks or ".onnx" not in path.name:
+            place(path, target / path.name)
+
+
+def _template() -> Path:
+    package = Path(tritone.__file__).parent
+    installed = package / "model_repository"
+    return installed if installed.exists() else package.parent / "model_repository"
+
+
+def _read_config(folder: Path) -> Config:
+    return text_format.Parse((folder / "config.pbtxt").read_text(), model_config_pb2.ModelConfig())
+
+
+def _write_config(config: Config, folder: Path) -> None:
+    text = text_format.MessageToString(config, use_short_repeated_primitives=True)
+    (folder / "config.pbtxt").write_text(text, "utf-8")

@@ -1,0 +1,1 @@
+"""Launches Triton and keeps it running."""
