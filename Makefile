@@ -1,6 +1,6 @@
 BIN := .venv/bin
 
-.PHONY: run install test lint perf perf-analyzer
+.PHONY: run install test test-quick lint perf perf-analyzer
 
 # Start a server, stream a clip through it and keep serving. TRITONE_* variables set its flags.
 run: install
@@ -11,10 +11,15 @@ install: .venv/installed
 test: .venv/installed-dev
 	$(BIN)/pytest
 
+# The tests that start no server and load no trained model.
+test-quick: .venv/installed-dev
+	$(BIN)/pytest --ignore tests/e2e -m "not models"
+
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 # Both need recorded speech: set TRITONE_TEST_SPEECH (see docs/development.md).
 perf: .venv/installed-dev

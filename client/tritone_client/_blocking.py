@@ -6,10 +6,9 @@ import os
 import threading
 from collections.abc import Coroutine, Iterator
 from concurrent.futures import Future, wait
-from typing import Any, Self, TypeVar, Unpack
+from typing import Any, Self, TypeVar
 
 from tritone_client._client import DEFAULT_URL, AsyncClient, Transcript
-from tritone_client._options import Options
 from tritone_client._sources import Audio, Chunk
 from tritone_client._stream import AsyncStream
 from tritone_common.audio.encoder import Compression
@@ -80,13 +79,13 @@ class Client:
             url, api_key=api_key, ca_file=ca_file, compression=compression, timeout=timeout
         )
 
-    def transcribe(self, audio: Audio, **options: Unpack[Options]) -> Transcript:
+    def transcribe(self, audio: Audio, **options: Any) -> Transcript:
         """A recording of any length: a path, a file or its bytes, an array, or chunks."""
         return _run(self._client.transcribe(audio, **options))
 
     @contextlib.contextmanager
     def stream(
-        self, audio: Audio | None = None, *, realtime: bool = False, **options: Unpack[Options]
+        self, audio: Audio | None = None, *, realtime: bool = False, **options: Any
     ) -> Iterator[Stream]:
         """Open a live stream. Leaving the block drops whatever has not been read.
 

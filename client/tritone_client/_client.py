@@ -5,24 +5,21 @@ import os
 import ssl
 from collections.abc import AsyncIterator
 from dataclasses import asdict, dataclass
-from typing import Any, Unpack, get_args
-from urllib.parse import SplitResult, urlsplit
+from typing import Any, get_args
 
 from tritone_client._compression import CompressingLink
 from tritone_client._link import Link
-from tritone_client._options import RECORDING, Options, read_options
+from tritone_client._options import read_options
 from tritone_client._sources import Audio, open_source
-from tritone_client._stream import AsyncStream, explaining_audio, open_stream
+from tritone_client._stream import AsyncStream, open_stream
 from tritone_client._websocket import WebSocketLink
 from tritone_common.audio import AudioFormat
 from tritone_common.audio.encoder import Compression
 from tritone_common.events import Done, Final
 from tritone_common.subtitles import to_text
+from tritone_common.urls import read_url
 
 DEFAULT_URL = "http://127.0.0.1:6006"
-
-_PATH = "/v1/stream"
-_SCHEMES = {"http": "ws", "https": "wss", "ws": "ws", "wss": "wss", "grpc": "grpc"}
 
 
 @dataclass(frozen=True)
@@ -53,7 +50,7 @@ class AsyncClient:
         compression: Compression | None = None,
         timeout: float = 120.0,
     ) -> None:
-        self._url = _read_url(url)
+        self._url = read_url(url)
         if self._url.scheme == "grpc" and (api_key or ca_file or compression):
             raise ValueError("keys, TLS and compression need a gateway; a node has none of them")
         if ca_file and self._url.scheme != "wss":
@@ -69,10 +66,10 @@ class AsyncClient:
         self._compression = compression
         self._timeout = timeout
 
-    async def transcribe(self, audio: Audio, **options: Unpack[Options]) -> Transcript:
+    async def transcribe(self, audio: Audio, **options: Any) -> Transcript:
         """A recording of any length: a path, a file or its bytes, an array, or chunks."""
         finals, duration = [], 0.0
-        async with self.stream(audio, **(RECORDING | options)) as stream:
+        async with self.stream(audio, **({"recording": True} | options)) as stream:
             async for event in stream:
                 if isinstance(event, Final) and event.text:
                     finals.append(event)
@@ -83,7 +80,7 @@ class AsyncClient:
 
     @contextlib.asynccontextmanager
     async def stream(
-        self, audio: Audio | None = None, *, realtime: bool = False, **options: Unpack[Options]
+        self, audio: Audio | None = None, *, realtime: bool = False, **options: Any
     ) -> AsyncIterator[AsyncStream]:
         """Open a live stream. Leaving the block drops whatever has not been read.
 
@@ -91,13 +88,12 @@ class AsyncClient:
         `realtime` sends a recording at the pace at which it was spoken.
         """
         async with contextlib.AsyncExitStack() as stack:
-            with explaining_audio():
-                format, start = read_options(options)
-                source = None
-                if audio is not None:
-                    source = await open_source(audio, format, "encoding" in options, realtime)
-                    stack.push_async_callback(source.chunks.aclose)
-                    format = source.format
+            format, start = read_options(options)
+            source = None
+            if audio is not None:
+                source = await open_source(audio, format, "encoding" in options, realtime)
+                stack.push_async_callback(source.chunks.aclose)
+                format = source.format
             is_live = realtime or not (source and source.duration)
             link = self._link(format, start, is_live)
             yield await stack.enter_async_context(open_stream(link, format, source))
@@ -116,13 +112,3 @@ class AsyncClient:
         if self._compression:
             return CompressingLink(link, format, self._compression, is_live)
         return link
-
-
-def _read_url(url: str) -> SplitResult:
-    parts = urlsplit(url if "://" in url else f"http://{url}")
-    if parts.scheme not in _SCHEMES or not parts.hostname or parts.port == 0:
-        raise ValueError(
-            "the URL must look like http://host:6006, https://host or grpc://host:8001"
-        )
-    path = parts.path.rstrip("/").removesuffix(_PATH) + _PATH
-    return parts._replace(scheme=_SCHEMES[parts.scheme], path=path, fragment="")

@@ -1,10 +1,11 @@
 """Compresses a stream's audio on its way to another link."""
 
 import asyncio
+import contextlib
 from collections.abc import AsyncIterator
 
-from tritone_client._link import DecodingLink, Link
-from tritone_common.audio import SAMPLE_RATE, AudioFormat
+from tritone_client._link import Link
+from tritone_common.audio import SAMPLE_RATE, AudioFormat, Decoder
 from tritone_common.audio.encoder import Compression, Encoder
 from tritone_common.events import Done, Event, Finalized, Ready
 
@@ -12,11 +13,11 @@ _GATHER_S = 0.1  # each page costs 27 bytes, as much as 10 ms of Opus
 _MOST_SAMPLES = SAMPLE_RATE  # encoded on the event loop in one go
 
 
-class CompressingLink(DecodingLink):
+class CompressingLink:
     def __init__(
         self, onward: Link, format: AudioFormat, compression: Compression, live: bool
     ) -> None:
-        super().__init__(format)
+        self._decoder = Decoder(format)
         self._onward = onward
         self._compression = compression
         self._live = live
@@ -27,6 +28,15 @@ class CompressingLink(DecodingLink):
         ready = await self._onward.open()
         self._forwarding = asyncio.create_task(self._forward())
         return ready
+
+    async def send(self, audio: bytes) -> None:
+        await self._decoder.write(audio)
+
+    async def finalize(self, id: str | int | None) -> None:
+        await self._decoder.flush(Finalized(id))
+
+    async def end(self) -> None:
+        self._decoder.end()
 
     async def events(self) -> AsyncIterator[Event]:
         async for event in self._onward.events():
@@ -44,7 +54,10 @@ class CompressingLink(DecodingLink):
         encoder = None
         try:
             while True:
-                piece = await self._gather(int(_GATHER_S * SAMPLE_RATE), _MOST_SAMPLES, _GATHER_S)
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout(_GATHER_S):
+                        await self._decoder.wait(int(_GATHER_S * SAMPLE_RATE))
+                piece = self._decoder.take(_MOST_SAMPLES)
                 if piece.samples.size and not encoder:
                     encoder = Encoder(self._compression, len(piece.samples), self._live)
                 if encoder:

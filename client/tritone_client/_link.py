@@ -1,12 +1,9 @@
 """The seam between a stream and whatever carries it."""
 
-import asyncio
-import contextlib
 from collections.abc import AsyncIterator
 from typing import Protocol
 
-from tritone_common.audio import AudioFormat, Decoder, Piece
-from tritone_common.events import Event, Finalized, Ready
+from tritone_common.events import Event, Ready
 
 
 class Link(Protocol):
@@ -24,26 +21,3 @@ class Link(Protocol):
         """Up to and including Done."""
 
     async def close(self) -> None: ...
-
-
-class DecodingLink:
-    """The writing half of a link that needs samples rather than bytes."""
-
-    def __init__(self, format: AudioFormat) -> None:
-        self._decoder = Decoder(format)
-
-    async def send(self, audio: bytes) -> None:
-        await self._decoder.write(audio)
-
-    async def finalize(self, id: str | int | None) -> None:
-        await self._decoder.flush(Finalized(id))
-
-    async def end(self) -> None:
-        self._decoder.end()
-
-    async def _gather(self, wanted: int, at_most: int, seconds: float) -> Piece:
-        """The samples wanted, or as many as come in this time."""
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                await self._decoder.wait(min(wanted, at_most))
-        return self._decoder.take(at_most)

@@ -1,41 +1,21 @@
-"""What a caller may ask of a stream. The server checks the values."""
+"""Turns a caller's keyword arguments into a stream's options. The server checks the values."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import fields
-from typing import Any, Literal, TypedDict
+from typing import Any
 
 from tritone_common.audio import AudioFormat
+from tritone_common.options import Scope, names, take_audio_format
 
 
-class Options(TypedDict, total=False):
-    encoding: Literal["s16le", "f32le", "mulaw", "alaw", "auto"]
-    sample_rate: int
-    channels: int
-    split_channels: bool
-    language: str | None
-    hotwords: Iterable[str] | Mapping[str, float] | None  # phrases, or phrases and their boosts
-    itn: bool
-    partials: bool
-    endpoint_ms: int | None
-    idle_ms: int | None
-    beam_size: int | None
-    vad: bool
-    tokens: bool
-
-
-# Longer segments read better, and a slow disk must not cut one.
-RECORDING: Options = {"endpoint_ms": 2000, "partials": False, "idle_ms": 0}
-
-
-def read_options(options: Options) -> tuple[AudioFormat, dict[str, Any]]:
+def read_options(options: Mapping[str, Any]) -> tuple[AudioFormat, dict[str, Any]]:
     """The audio's format, and the other options as the server wants them."""
-    if unknown := options.keys() - Options.__annotations__.keys():
+    given = dict(options)
+    format = take_audio_format(given)
+    if unknown := given.keys() - set(names(Scope.STREAM)):
         raise TypeError(f"unknown option {min(unknown)!r}")
-    given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
-    if "hotwords" in given:
+    if given.get("hotwords") is not None:
         given["hotwords"] = _hotwords(given["hotwords"])
-    shape = {each.name: given.pop(each.name) for each in fields(AudioFormat) if each.name in given}
-    return AudioFormat(**shape), given
+    return format, {name: value for name, value in given.items() if value is not None}
 
 
 def _hotwords(hotwords: Iterable[str] | Mapping[str, float]) -> list[object]:

@@ -2,14 +2,13 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator
 from typing import Self
 
 from tritone_client._link import Link
 from tritone_client._sources import Chunk, Source, to_bytes
-from tritone_common.audio import AudioError, AudioFormat
+from tritone_common.audio import AudioFormat
 from tritone_common.audio.scaling import Scaler
-from tritone_common.errors import TritoneError
 from tritone_common.events import Done, Event, Ready
 
 
@@ -38,8 +37,7 @@ class AsyncStream:
     async def send(self, audio: Chunk) -> None:
         """Bytes in the stream's encoding, or an array. Waits while the server is behind."""
         self._check_open()
-        with explaining_audio():
-            await self._link.send(to_bytes(audio, self._format, self._scaler))
+        await self._link.send(to_bytes(audio, self._format, self._scaler))
 
     async def finalize(self, id: str | int | None = None) -> None:
         """Close the open segment now. Its Final, if any, is followed by Finalized with this id."""
@@ -69,11 +67,10 @@ class AsyncStream:
 
     async def _receive(self) -> None:
         try:
-            with explaining_audio():
-                async for event in self._link.events():
-                    if isinstance(event, Done) and self._source_failure:
-                        raise self._source_failure
-                    self._events.put_nowait(event)
+            async for event in self._link.events():
+                if isinstance(event, Done) and self._source_failure:
+                    raise self._source_failure
+                self._events.put_nowait(event)
         except Exception as error:
             self._failure = error
         finally:
@@ -107,12 +104,3 @@ async def open_stream(
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
         await link.close()
-
-
-@contextlib.contextmanager
-def explaining_audio() -> Iterator[None]:
-    """Bad audio is the same error whether the client or the server finds it."""
-    try:
-        yield
-    except AudioError as error:
-        raise TritoneError(error.code, str(error)) from None

@@ -8,6 +8,7 @@ import ssl
 from collections.abc import AsyncIterator, Mapping
 from urllib.parse import urlsplit
 
+import msgspec
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 from websockets.http11 import Response
@@ -136,7 +137,7 @@ class WebSocketLink:
             if self._socket.fell_silent:
                 message = f"{self._server} gave no sign of life for {self._timeout:g} s"
             raise TritoneError("unavailable", message) from None
-        except (ValueError, KeyError, TypeError):
+        except (ValueError, KeyError, TypeError, msgspec.ValidationError):
             raise self._stranger() from None
 
     def _refusal(self, response: Response) -> TritoneError:

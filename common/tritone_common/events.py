@@ -1,8 +1,10 @@
 """What a server says about a stream, as objects and as the JSON of `/v1/stream`."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
-from typing import Any, TypeVar
+from dataclasses import dataclass, field
+from typing import Any, get_args
+
+import msgspec
 
 from tritone_common.errors import TritoneError
 
@@ -80,12 +82,8 @@ class Done:
 
 Event = Ready | Partial | Final | Finalized | Done
 
-_EVENT_TYPES: dict[str, type[Event]] = {
-    kind.__name__.lower(): kind for kind in (Ready, Partial, Final, Finalized, Done)
-}
+_EVENT_TYPES: dict[str, type[Event]] = {kind.__name__.lower(): kind for kind in get_args(Event)}
 _SENT_AS_NULL = frozenset({"language"})
-
-_Record = TypeVar("_Record", bound=Event | Word | Token)
 
 
 def to_wire(event: Event | TritoneError) -> dict[str, Any]:
@@ -93,13 +91,10 @@ def to_wire(event: Event | TritoneError) -> dict[str, Any]:
     if isinstance(event, TritoneError):
         reason = {"code": event.code, "message": event.message, "retryable": event.retryable}
         return {"type": "error", **reason}
-    message: dict[str, Any] = {"type": type(event).__name__.lower()}
-    for name, value in vars(event).items():
-        if value is not None and name in ("words", "tokens"):
-            message[name] = [dict(vars(item)) for item in value]
-        elif value is not None or name in _SENT_AS_NULL:
-            message[name] = value
-    return message
+    kind = next(name for name, each in _EVENT_TYPES.items() if isinstance(event, each))
+    values: dict[str, Any] = msgspec.to_builtins(event)
+    values.pop("source", None)
+    return {"type": kind} | {k: v for k, v in values.items() if v is not None or k in _SENT_AS_NULL}
 
 
 def from_wire(message: Mapping[str, Any]) -> Event | None:
@@ -110,18 +105,4 @@ def from_wire(message: Mapping[str, Any]) -> Event | None:
     if message["type"] == "error":
         raise TritoneError(message["code"], message["message"], message.get("retryable"))
     kind = _EVENT_TYPES.get(message["type"])
-    if kind is None:
-        return None
-    values = dict(message)
-    if values.get("words") is not None:
-        values["words"] = tuple(_build(Word, word) for word in values["words"])
-    if values.get("tokens") is not None:
-        values["tokens"] = tuple(_build(Token, token) for token in values["tokens"])
-    if "unsupported" in values:
-        values["unsupported"] = tuple(values["unsupported"])
-    return _build(kind, values)
-
-
-def _build(kind: type[_Record], values: Mapping[str, Any]) -> _Record:
-    known: Any = {each.name: values[each.name] for each in fields(kind) if each.name in values}
-    return kind(**known)
+    return msgspec.convert(message, kind) if kind else None

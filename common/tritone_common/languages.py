@@ -4,6 +4,8 @@ import re
 
 import langcodes
 
+AUTO = "auto"  # asks for the language to be detected
+
 _TABLE = """
 af:afrikaans am:amharic ar:arabic as:assamese az:azerbaijani ba:bashkir be:belarusian bg:bulgarian
 bn:bengali bo:tibetan br:breton bs:bosnian ca:catalan cs:czech cy:welsh da:danish de:german el:greek
@@ -33,13 +35,13 @@ _TAG = re.compile(r"[A-Za-z]{2,3}([-_][A-Za-z0-9]{2,8}){0,3}")
 
 
 def language_tag(text: str) -> str | None:
-    """The tag for a name or for any standard tag, in any case. None stands for `auto`.
+    """The tag for a name or for any standard tag, in any case. No text gives None.
 
     "Hebrew", "iw" and "HEB" all give "he", and "zh_tw" gives "zh-TW".
     """
     name = " ".join(text.lower().replace("_", " ").split())
-    if name in ("", "auto", "und"):
-        return None
+    if name in ("", AUTO, "und"):
+        return AUTO if name else None
     if name in _TAGS:
         return _TAGS[name]
     if not _TAG.fullmatch(text := text.strip()):

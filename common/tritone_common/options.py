@@ -1,149 +1,191 @@
-"""What a caller may ask of a stream or a recording, and the limits on it."""
+"""What a caller may ask of a stream or a recording.
 
-import json
+A field of `Options` is the whole declaration of an option. The gateway, the client, the node, the
+second pass and the lists `settings` and `unsupported` all take it from there.
+"""
+
+import enum
 import re
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, fields
+from typing import Annotated, Any, get_origin, get_type_hints
 
-from tritone_common.errors import TritoneError
-from tritone_common.languages import language_tag
+import msgspec
+from msgspec import Meta, Struct
+
+from tritone_common.audio.format import AudioFormat
+from tritone_common.errors import invalid_argument
+from tritone_common.languages import AUTO, language_tag
 
 MAX_HOTWORDS = 5_000
 MAX_HOTWORD_CHARACTERS = 100
 MAX_HOTWORD_BOOST = 10
 MAX_BEAM_SIZE = 16
 MAX_ENDPOINT_MS = 30_000
+MAX_IDLE_MS = 600_000
+
+_SWITCH = "true or false"
+_Count = Annotated[int, Meta(ge=0, le=2**53)]
+
+
+class Scope(enum.Flag):
+    """Where an option can be given."""
+
+    STREAM = enum.auto()  # in `start`, and to the client
+    TRITON = enum.auto()  # as a parameter of a request to an ensemble
+    EVERYWHERE = STREAM | TRITON
 
 
 @dataclass(frozen=True)
-class Hotword:
+class Option:
+    must_be: str  # completes the error message
+    scope: Scope = Scope.EVERYWHERE
+    optional: bool = False  # some models lack it, and then list it as unsupported
+    harmless: tuple[object, ...] = ()  # values besides the default that any model honours
+    given_as: Any = None  # the type that callers give, if it is not the field's
+    clean: Callable[[Any], Any] = lambda value: value  # may raise ValueError
+
+
+class Hotword(Struct, frozen=True, forbid_unknown_fields=True):
     phrase: str
-    boost: float = 1.0  # a multiple of the family's usual bonus
+    boost: Annotated[float, Meta(gt=0, le=MAX_HOTWORD_BOOST)] = 1.0  # times the usual bonus
 
 
-@dataclass(frozen=True)
-class Resume:
+class Resume(Struct, frozen=True):
     """Where a sequence takes up a stream that another sequence began."""
 
-    sample: int = 0
-    segment: int = 0
-    language: str | None = None
+    sample: _Count = 0
+    segment: _Count = 0
+    language: Annotated[str, Meta(pattern="^[a-z]{2,3}$")] | None = None
 
 
-@dataclass(frozen=True)
-class Options:
-    language: str | None = None  # a tag such as "en" or "zh-TW"; None detects it
-    hotwords: tuple[Hotword, ...] = ()
-    beam_size: int | None = None  # None lets the family choose
-    partials: bool = True
-    itn: bool = False
-    endpoint_ms: int = 600
-    vad: bool = True
-    tokens: bool = False  # events also list their tokens
-    recognize: bool = True  # False only finds the segments, for a second pass to read
-    one_segment: bool = False  # the audio is a segment that a first pass found, so it is not cut
-    whole: bool = False  # all the audio is in one request; the node sets it
-    resume: Resume = Resume()
+def _clean_hotwords(entries: list[str | Hotword]) -> tuple[Hotword, ...]:
+    hotwords = []
+    for entry in (Hotword(each) if isinstance(each, str) else each for each in entries):
+        phrase = " ".join(entry.phrase.replace("\ufeff", "").split())
+        if len(phrase) > MAX_HOTWORD_CHARACTERS or re.search("[\0\ud800-\udfff]", phrase):
+            raise ValueError
+        if phrase:
+            hotwords.append(Hotword(phrase, entry.boost))
+    return tuple(hotwords)
+
+
+class Options(Struct, frozen=True, kw_only=True):
+    # A tag such as "en" or "zh-TW". None leaves it to the server, and "auto" detects it.
+    language: Annotated[
+        str | None,
+        Option(
+            'a language tag such as "en" or "zh-TW", or its name in English',
+            optional=True,
+            harmless=(AUTO,),
+            given_as=str,
+            clean=language_tag,
+        ),
+    ] = None
+    hotwords: Annotated[
+        tuple[Hotword, ...],
+        Option(
+            f"a list of at most {MAX_HOTWORDS} phrases, each of at most {MAX_HOTWORD_CHARACTERS} "
+            f'characters, or objects with a "phrase" and a "boost" above 0 and at most '
+            f"{MAX_HOTWORD_BOOST}",
+            optional=True,
+            given_as=Annotated[list[str | Hotword], Meta(max_length=MAX_HOTWORDS)],
+            clean=_clean_hotwords,
+        ),
+    ] = ()
+    beam_size: Annotated[
+        Annotated[int, Meta(ge=1, le=MAX_BEAM_SIZE)] | None,
+        Option(f"a whole number from 1 to {MAX_BEAM_SIZE}", optional=True, harmless=(1,)),
+    ] = None
+    partials: Annotated[bool, Option(_SWITCH)] = True
+    itn: Annotated[bool, Option(_SWITCH, optional=True)] = False
+    endpoint_ms: Annotated[
+        int, Meta(ge=0, le=MAX_ENDPOINT_MS), Option(f"a whole number from 0 to {MAX_ENDPOINT_MS}")
+    ] = 600
+    vad: Annotated[bool, Option(_SWITCH)] = True
+    tokens: Annotated[bool, Option(_SWITCH)] = False
+    # A wait without audio that closes the segment; 0 is off.
+    idle_ms: Annotated[
+        int,
+        Meta(ge=0, le=MAX_IDLE_MS),
+        Option(f"a whole number from 0 to {MAX_IDLE_MS}", Scope.STREAM),
+    ] = 2_000
+    # All the audio is at hand, so it gives way to live streams and a final may wait for later ones.
+    recording: Annotated[bool, Option(_SWITCH, Scope.STREAM)] = False
+    resume: Annotated[Resume, Option("the object that an earlier result gave", Scope.TRITON)] = (
+        Resume()
+    )
+    # These two serve the second pass. One only finds the segments, and the other reads one whole.
+    recognize: Annotated[bool, Option(_SWITCH, Scope.TRITON)] = True
+    one_segment: Annotated[bool, Option(_SWITCH, Scope.TRITON)] = False
 
     @property
     def spoken_language(self) -> str | None:
         """The language without its region or script: "zh" for "zh-TW"."""
-        return self.language and self.language.split("-")[0].lower()
+        return self.language.partition("-")[0] if self.language not in (None, AUTO) else None
 
-    @classmethod
-    def parse(cls, parameters: Mapping[str, object]) -> "Options":
-        """Check a caller's parameters. Lists and objects may come as JSON strings."""
-        values = {}
-        for name, value in parameters.items():
-            if name not in _PARSERS:
-                raise TritoneError("invalid_argument", f"unknown option {name[:40]!r}")
-            values[name] = _parse(name, value, _PARSERS[name])
-        return cls(**values)
+    def changed(self, given: Mapping[str, object], scope: Scope) -> "Options":
+        """Check what a caller gave, and put it over these. None leaves a value as it is."""
+        if unknown := [name for name in given if name not in names(scope)]:
+            raise invalid_argument(f"unknown option {unknown[0][:40]!r}")
+        values = {name: _parse(name, value) for name, value in given.items() if value is not None}
+        return msgspec.structs.replace(self, **values)
 
+    def as_dict(self, scope: Scope) -> dict[str, Any]:
+        return {name: msgspec.to_builtins(getattr(self, name)) for name in names(scope)}
 
-def take_flag(parameters: dict[str, object], name: str) -> bool:
-    """Remove a switch that belongs to one request rather than to its stream."""
-    return name in parameters and bool(_parse(name, parameters.pop(name), _flag))
-
-
-def _parse(name: str, value: object, parser: Callable[[object], Any]) -> Any:
-    try:
-        return parser(value)
-    except ValueError as error:
-        raise TritoneError("invalid_argument", f"{name} {error}") from None
+    def unsupported(self, supported: Collection[str]) -> list[str]:
+        """The options that were asked for, and that a model with only these cannot honour."""
+        return [
+            name
+            for name, (_, option) in _DECLARED.items()
+            if option.optional
+            and name not in supported
+            and getattr(self, name) not in (getattr(LIVE, name), *option.harmless)
+        ]
 
 
-def _flag(value: object) -> bool:
-    if value in ("true", "false"):  # perf_analyzer and shell scripts send strings
-        return value == "true"
-    if not isinstance(value, bool):
-        raise ValueError("must be true or false")
-    return value
+LIVE = Options()
+# Longer segments read better, and a slow disk must not cut one.
+RECORDING = Options(recording=True, partials=False, endpoint_ms=2_000, idle_ms=0)
 
-
-def _whole_number(least: int, most: int) -> Callable[[object], int]:
-    def parse(value: object) -> int:
-        if isinstance(value, bool) or not isinstance(value, int) or not least <= value <= most:
-            raise ValueError(f"must be a whole number from {least} to {most}")
-        return value
-
-    return parse
-
-
-def _language(value: object) -> str | None:
-    if not isinstance(value, str | None):
-        raise ValueError('must be a language tag such as "en" or "zh-TW"')
-    return language_tag(value or "")
-
-
-def _from_json(value: object) -> object:
-    try:
-        return json.loads(value) if isinstance(value, str) else value
-    except (ValueError, RecursionError):
-        raise ValueError("is not valid JSON") from None
-
-
-def _hotwords(value: object) -> tuple[Hotword, ...]:
-    entries = _from_json(value)
-    if not isinstance(entries, list) or len(entries) > MAX_HOTWORDS:
-        raise ValueError(f"must be a list of at most {MAX_HOTWORDS} phrases")
-    return tuple(hotword for hotword in map(_hotword, entries) if hotword.phrase)
-
-
-def _hotword(entry: object) -> Hotword:
-    fields = entry if isinstance(entry, dict) else {"phrase": entry}
-    phrase, boost = fields.get("phrase"), fields.get("boost", 1.0)
-    if not isinstance(phrase, str) or fields.keys() - {"phrase", "boost"}:
-        raise ValueError('must hold strings, or objects with "phrase" and "boost"')
-    phrase = " ".join(phrase.replace("\ufeff", "").split())
-    if len(phrase) > MAX_HOTWORD_CHARACTERS or re.search("[\0\ud800-\udfff]", phrase):
-        raise ValueError(f"must each be text of at most {MAX_HOTWORD_CHARACTERS} characters")
-    if not isinstance(boost, int | float) or not 0 < boost <= MAX_HOTWORD_BOOST:
-        raise ValueError(f"must have boosts above 0 and at most {MAX_HOTWORD_BOOST}")
-    return Hotword(phrase, float(boost))
-
-
-def _resume(value: object) -> Resume:
-    point = _from_json(value)
-    if not isinstance(point, dict):
-        raise ValueError("must be the object that an earlier result gave")
-    count = _whole_number(0, 2**53)
-    return Resume(
-        count(point.get("sample")), count(point.get("segment")), _language(point.get("language"))
-    )
-
-
-_PARSERS: dict[str, Callable[[object], Any]] = {
-    "language": _language,
-    "hotwords": _hotwords,
-    "beam_size": _whole_number(1, MAX_BEAM_SIZE),
-    "partials": _flag,
-    "itn": _flag,
-    "endpoint_ms": _whole_number(0, MAX_ENDPOINT_MS),
-    "vad": _flag,
-    "tokens": _flag,
-    "recognize": _flag,
-    "one_segment": _flag,
-    "resume": _resume,
+_DECLARED: dict[str, tuple[Any, Option]] = {
+    name: (hint, hint.__metadata__[-1])
+    for name, hint in get_type_hints(Options, include_extras=True).items()
+    if get_origin(hint) is Annotated
 }
+_NAMES = {
+    scope: [name for name, (_, option) in _DECLARED.items() if scope in option.scope]
+    for scope in (Scope.STREAM, Scope.TRITON, Scope.EVERYWHERE)
+}
+AUDIO_OPTIONS = [each.name for each in fields(AudioFormat)]
+
+
+def names(scope: Scope) -> list[str]:
+    return _NAMES[scope]
+
+
+def stream_options(given: Mapping[str, object], audio: AudioFormat) -> Options:
+    """The options of a stream, with the defaults of a recording if it says that it is one."""
+    if given.get("recording") is None or not _parse("recording", given["recording"]):
+        return LIVE.changed(given, Scope.STREAM)
+    # In a conversation, a longer pause would join a caller's turns across the other's answer.
+    turns = {"endpoint_ms": LIVE.endpoint_ms} if audio.split_channels else {}
+    return RECORDING.changed(turns, Scope.STREAM).changed(given, Scope.STREAM)
+
+
+def take_audio_format(given: dict[str, Any]) -> AudioFormat:
+    """Remove the options that describe the audio."""
+    shape = {name: given.pop(name, None) for name in AUDIO_OPTIONS}
+    return AudioFormat(**{name: value for name, value in shape.items() if value is not None})
+
+
+def _parse(name: str, value: object) -> Any:
+    hint, option = _DECLARED[name]
+    try:
+        # Triton's parameters hold no lists, and perf_analyzer sends "true" as text.
+        if isinstance(value, str) and isinstance(getattr(LIVE, name), bool | tuple | Struct):
+            value = msgspec.json.decode(value)
+        return option.clean(msgspec.convert(value, option.given_as or hint))
+    except (ValueError, RecursionError, msgspec.MsgspecError):
+        raise invalid_argument(f"{name} must be {option.must_be}") from None

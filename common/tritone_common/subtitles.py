@@ -9,6 +9,7 @@ from itertools import accumulate, pairwise
 from operator import attrgetter
 
 from tritone_common.events import Final
+from tritone_common.text import units
 
 _LINE_COLUMNS = 42  # a cue has at most two lines; a Chinese character takes two columns
 _LONGEST_CUE_S = 7.0
@@ -16,8 +17,6 @@ _SHORTEST_CUE_S = 1.0  # unless the next one is due
 _PAUSE_S = 1.0  # a longer one ends a cue
 _BRIEF_SENTENCE_COLUMNS = 12  # "Mr." or "Yes." stays with the words after it
 
-CJK = "\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U000323af"
-UNIT = re.compile(rf"\s*[^\w\s]*(?:[{CJK}][^\w\s]*|[^\s{CJK}]+)")
 _SENTENCE_END = re.compile(r"[.!?。！？…؟।][\"'”’»」』)]*$")
 _CLAUSE_END = re.compile(r"[.!?,;:—。！？，；：、،][\"'”’»」』)]*$")
 
@@ -115,10 +114,10 @@ def _timed_by_words(text: str, final: Final) -> list[_Span]:
 
 def _timed_by_length(text: str, final: Final) -> list[_Span]:
     """For a model without word times: as if it had all been said at an even pace."""
-    units: list[str] = UNIT.findall(text)
+    parts = units(text)
     pace = (final.end - final.start) / _columns(text)
-    times = accumulate((_columns(unit) * pace for unit in units), initial=final.start)
-    return [_Span(unit, *span) for unit, span in zip(units, pairwise(times), strict=True)]
+    times = accumulate((_columns(unit) * pace for unit in parts), initial=final.start)
+    return [_Span(unit, *span) for unit, span in zip(parts, pairwise(times), strict=True)]
 
 
 def _sentences(spans: Sequence[_Span]) -> Iterator[Sequence[_Span]]:

@@ -6,19 +6,18 @@ import errno
 import socket
 import ssl
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 
 import uvicorn
-from starlette.routing import BaseRoute
 
 from tritone_gateway import logs
-from tritone_gateway.cluster.routing import Cluster
+from tritone_gateway.cluster.cluster import Cluster
+from tritone_gateway.session.access import is_loopback
 from tritone_gateway.session.service import Service
 from tritone_gateway.settings import Settings, StartError
-from tritone_gateway.transports.access import is_loopback
 from tritone_gateway.transports.app import build_app
-from tritone_gateway.transports.connection import MAX_AUDIO_FRAME_BYTES
 from tritone_gateway.transports.keepalive import watchful_protocols
+from tritone_gateway.transports.websocket import MAX_AUDIO_FRAME_BYTES
 
 _MOST_OPEN_FILES = 65_536
 _SEND_BUFFER_BYTES = 64 << 10  # megabytes of it would hide a client that has stopped reading
@@ -33,13 +32,11 @@ class _Uvicorn(uvicorn.Server):
 class Gateway:
     """Takes its port at once, so that a mistake shows before any model is loaded."""
 
-    def __init__(
-        self, settings: Settings, compat_routes: Callable[[Service], Sequence[BaseRoute]]
-    ) -> None:
+    def __init__(self, settings: Settings) -> None:
         logs.configure(settings.log_level)
         self._cluster = Cluster(settings)
         self._service = Service(settings, self._cluster)
-        self._server = _Uvicorn(_configure(settings, self._service, compat_routes(self._service)))
+        self._server = _Uvicorn(_configure(settings, self._service))
         self._socket = _listen(settings.host, settings.port)
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
         scheme = "https" if settings.tls_cert else "http"
@@ -65,12 +62,12 @@ class Gateway:
             self._server.should_exit = True
 
 
-def _configure(settings: Settings, service: Service, routes: Sequence[BaseRoute]) -> uvicorn.Config:
+def _configure(settings: Settings, service: Service) -> uvicorn.Config:
     if settings.tls_key and not settings.tls_cert:
         raise StartError("--tls-key needs --tls-cert")
     http, websocket = watchful_protocols(settings.peer_timeout)
     config = uvicorn.Config(
-        build_app(service, routes),
+        build_app(service),
         http=http,
         ws=websocket,
         ws_max_size=2 * MAX_AUDIO_FRAME_BYTES,  # below this, the dialect can word the refusal

@@ -2,10 +2,22 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 
 class StartError(Exception):
     """The gateway cannot start. The message is one line, written for the user."""
+
+
+@dataclass(frozen=True)
+class SherpaPreferences:
+    """What sherpa's clients cannot say for themselves."""
+
+    sample_rate: int = 16_000
+    language: str | None = None
+    final: Literal["segment", "stream"] = "segment"
+    ending: Literal["close", "done"] = "close"
+    reply: Literal["auto", "json", "text"] = "auto"
 
 
 @dataclass(frozen=True)
@@ -22,3 +34,5 @@ class Settings:
     peer_timeout: float = 40.0
     drain_seconds: float = 10.0
     log_level: str = "info"
+    language: str | None = None  # of requests that name none
+    sherpa: SherpaPreferences = field(default_factory=SherpaPreferences)

@@ -7,6 +7,7 @@ import re
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import jiwer
 import numpy as np
@@ -15,7 +16,6 @@ from tritone.bench.clips import Clip
 from tritone.bench.manifest import Utterance, read_manifest
 from tritone.bench.scoring import ErrorRate, error_rate, normalize
 from tritone_client import AsyncClient, Final
-from tritone_client._options import RECORDING, Options
 from tritone_common.audio import SAMPLE_RATE, Samples, read_audio
 from tritone_common.audio.pcm import to_s16le
 
@@ -44,11 +44,13 @@ class Transcriber:
     """Finals do not depend on the pace, so live audio need not be waited for."""
 
     url: str
-    options: Options = field(default_factory=Options)
+    options: dict[str, Any] = field(default_factory=dict)
     live: bool = False
 
     async def __call__(self, samples: Samples) -> str:
-        options: Options = ({"partials": False} if self.live else RECORDING) | self.options
+        options: dict[str, Any] = (
+            {"partials": False} if self.live else {"recording": True}
+        ) | self.options
         async with AsyncClient(self.url, timeout=600).stream(samples, **options) as stream:
             return " ".join([event.text async for event in stream if isinstance(event, Final)])
 

@@ -8,7 +8,8 @@ import click
 from tritone.bench.manifest import Utterance, read_manifest
 from tritone.bench.scoring import error_rate
 from tritone_common.audio import read_audio
-from tritone_common.triton import Triton
+from tritone_common.options import Options
+from tritone_common.triton import Triton, recognize
 
 ENDPOINTS_MS = (25, 100, 300, 500, 600)
 
@@ -17,8 +18,8 @@ async def measure(address: str, utterances: list[Utterance]) -> None:
     triton = Triton(address)
     recordings = [read_audio(utterance.path) for utterance in utterances]
     for endpoint_ms in ENDPOINTS_MS:
-        options = {"language": "en", "endpoint_ms": endpoint_ms}
-        heard = [await triton.recognize(samples, options, urgent=True) for samples in recordings]
+        options = Options(language="en", endpoint_ms=endpoint_ms)
+        heard = [await recognize(triton, samples, options, urgent=True) for samples in recordings]
         texts = [" ".join(final.text for final in finals) for finals in heard]
         rate = error_rate([utterance.text for utterance in utterances], texts)
         click.echo(f"{endpoint_ms:4} ms  {sum(map(len, heard)):4} segments  {rate}")

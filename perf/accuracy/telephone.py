@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import av
 import click
@@ -13,7 +14,6 @@ from perf.support.processes import CORES, tritone
 from tritone.bench.manifest import Utterance, read_manifest
 from tritone.bench.scoring import error_rate
 from tritone_client import AsyncClient
-from tritone_client._options import Options
 from tritone_common.audio import SAMPLE_RATE, Samples, read_audio
 from tritone_common.audio.pcm import to_s16le
 
@@ -34,7 +34,7 @@ def to_mulaw(samples: Samples) -> bytes:
 
 
 async def hear(client: AsyncClient, utterances: Sequence[Utterance], phone: bool) -> list[str]:
-    options: Options = {"encoding": "mulaw", "sample_rate": PHONE_RATE} if phone else {}
+    options: dict[str, Any] = {"encoding": "mulaw", "sample_rate": PHONE_RATE} if phone else {}
     step = FRAME_BYTES[options.get("encoding", "s16le")]
     turns = asyncio.Semaphore(STREAMS)
 

@@ -28,7 +28,8 @@ from perf.support.callers import (
     serving,
 )
 from perf.support.processes import Server
-from tritone_common.triton import Sequence, Triton
+from tritone_common.options import Options
+from tritone_common.triton import NodeSequence, Triton
 
 CALLERS = 16
 ABANDONED = 8
@@ -98,7 +99,7 @@ async def long_stream(server: Server, speech: bytes, hours: float) -> list[Usage
 async def abandon_sequences(server: Server) -> None:
     triton = Triton(server.said["grpc"])
     for _ in range(ABANDONED):
-        await Sequence(triton, {}).send()
+        await NodeSequence(triton).send(start=Options())
     await triton.close()
 
 

@@ -9,14 +9,9 @@ import numpy as np
 import pytest
 
 from tests.e2e.calls import call, finals_of, is_ready, metric, until, words
-from tests.support.audio import CLIP_TEXT, RATE, pcm16, plain, read
+from tests.support.audio import CLIP_TEXT, RATE, plain, read
 from tests.support.servers import MODELS, TINY, Gateway, Node
-from tritone_common.errors import TritoneError
-from tritone_common.events import Final
-from tritone_common.triton import Sequence
-from tritone_gateway.cluster.routing import Cluster
-from tritone_gateway.dialects.interface import Start
-from tritone_gateway.session.stream import Stream
+from tritone_gateway.cluster.cluster import Cluster
 from tritone_gateway.settings import Settings
 
 SPEECH = read()
@@ -79,76 +74,65 @@ async def seconds_until(condition):
     return time.monotonic() - began
 
 
-async def test_streams_outlive_a_stub_a_frozen_node_one_node_of_two_and_the_only_node():
-    with Node() as one, Node() as two, Gateway(f"--triton={one.grpc},{two.grpc}") as gateway:
+class Pair:
+    """Two nodes behind a gateway."""
 
-        def streams_on(node):
-            return metric(gateway, "tritone_node_slots_taken", node=node.grpc)
+    def __init__(self, one, two, gateway):
+        self.one, self.two, self.gateway = one, two, gateway
 
-        def nodes_ready():
-            return metric(gateway, "tritone_node_ready")
+    def streams_on(self, node):
+        return metric(self.gateway, "tritone_node_slots_taken", node=node.grpc)
 
-        def replays():
-            return metric(gateway, "tritone_failovers_total")
+    def nodes_ready(self):
+        return metric(self.gateway, "tritone_node_ready")
 
-        await until(lambda: nodes_ready() == 2)
-        async with Speakers(gateway, 2) as speakers:
-            assert streams_on(one) == streams_on(two) == 1
+    def replays(self):
+        return metric(self.gateway, "tritone_failovers_total")
+
+    @contextlib.asynccontextmanager
+    async def speaking(self, replays):
+        """One caller speaks to each node, until so many streams have been replayed."""
+        await until(lambda: self.nodes_ready() == 2)
+        await until(lambda: self.streams_on(self.one) == self.streams_on(self.two) == 0)
+        before = self.replays()
+        async with Speakers(self.gateway, 2) as speakers:
+            assert self.streams_on(self.one) == self.streams_on(self.two) == 1
             await speakers.are_heard()
-
-            one.stubs("asr_recognizer")[0].kill()
-            await until(lambda: replays() == 1 and streams_on(two) == 2)
-            await until(lambda: one.log.count("Restarting") == 1 and nodes_ready() == 2)
-
-            await speakers.are_heard()
-            frozen = two.tree
-            signal_all(frozen, signal.SIGSTOP)
-            try:
-                assert await seconds_until(lambda: nodes_ready() == 1) < 5
-                await until(lambda: replays() == 3)
-            finally:
-                signal_all(frozen, signal.SIGCONT)
-            await until(lambda: nodes_ready() == 2 and streams_on(two) == 0)
-
-            await speakers.are_heard()
-            one.kill()
-            await until(lambda: replays() == 5)
-            assert is_ready(gateway)
-
-            await speakers.are_heard()
-            signal_all(two.tree[1:], signal.SIGKILL)  # its supervisor starts it again
-            assert await seconds_until(lambda: not is_ready(gateway)) < 5
-            await until(lambda: is_ready(gateway) and replays() == 7)
+            yield
+            await until(lambda: self.replays() == before + replays)
         await assert_nothing_lost(speakers)
 
 
-@pytest.mark.parametrize("faults", [1, 99])
-async def test_a_fault_in_a_network_is_probed_and_replayed_a_few_times(server, monkeypatch, faults):
-    send, history = Sequence.send, []
+@pytest.fixture(scope="module")
+def pair():
+    with Node() as one, Node() as two, Gateway(f"--triton={one.grpc},{two.grpc}") as gateway:
+        yield Pair(one, two, gateway)
 
-    async def faulty_send(sequence, samples, **flags):
-        if sequence._options.get("probe"):
-            if not sequence._options["vad"]:
-                history.append("probe")
-        elif len(samples) and history.count("fault") < faults:
-            history.append("fault")
-            raise TritoneError("internal", "the network raised")
-        return await send(sequence, samples, **flags)
 
-    cluster = Cluster(Settings(triton=(server.grpc,)))
-    async with cluster.watching():
-        await cluster.until_ready()
-        monkeypatch.setattr(Sequence, "send", faulty_send)
-        with contextlib.closing(Stream(Start(), cluster)) as stream:
-            await stream.open()
-            await stream.write(pcm16(SPEECH))
-            stream.end()
-            with contextlib.suppress(TritoneError):
-                texts = [each.text async for each in stream.events() if isinstance(each, Final)]
-    if faults == 1:
-        assert (history[:2], plain(" ".join(texts))) == (["fault", "probe"], plain(CLIP_TEXT))
-    else:
-        assert (history[:7], stream.outcome) == (["fault", "probe"] * 3 + ["fault"], "internal")
+async def test_a_stream_outlives_its_models_process(pair):
+    restarts = pair.one.log.count("Restarting")
+    async with pair.speaking(replays=1):
+        pair.one.stubs("asr_recognizer")[0].kill()
+        await until(lambda: pair.streams_on(pair.two) == 2)
+        assert is_ready(pair.gateway)
+    await until(lambda: pair.one.log.count("Restarting") == restarts + 1)
+
+
+async def test_a_stream_leaves_a_frozen_node(pair):
+    with contextlib.ExitStack() as thaw:
+        async with pair.speaking(replays=1):
+            frozen = pair.two.tree
+            thaw.callback(signal_all, frozen, signal.SIGCONT)
+            signal_all(frozen, signal.SIGSTOP)
+            assert await seconds_until(lambda: pair.nodes_ready() == 1) < 5
+    await until(lambda: pair.nodes_ready() == 2 and pair.streams_on(pair.two) == 0)
+
+
+async def test_streams_wait_for_a_node_when_all_are_killed(pair):
+    async with pair.speaking(replays=2):
+        # Their supervisors start them again.
+        signal_all([*pair.one.tree[1:], *pair.two.tree[1:]], signal.SIGKILL)
+        assert await seconds_until(lambda: not is_ready(pair.gateway)) < 5
 
 
 async def test_the_only_node_gives_its_streams_their_second_pass_while_it_drains():

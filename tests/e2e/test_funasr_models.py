@@ -3,7 +3,6 @@
 import asyncio
 import os
 import re
-from contextlib import aclosing
 from itertools import islice
 
 import numpy as np
@@ -14,15 +13,12 @@ from funasr_client import AsyncFunASRClient
 from tests.engine.sherpa_funasr import Reference
 from tests.support.audio import RATE, pcm16, read, silence, utterances
 from tests.support.servers import MODELS, Node, Serve
-from tritone_common.events import Final
-from tritone_common.triton import Sequence, Triton
+from tests.support.triton import connected, sequence_finals
+from tritone_common.options import RECORDING, Scope
+from tritone_common.triton import recognize
 
 MARKS = "，。？、,.?"
 COMPANIONS = 8
-
-
-class Connection(Triton):
-    aclose = Triton.close
 
 
 def models(first, second):
@@ -30,16 +26,14 @@ def models(first, second):
 
 
 async def streamed(triton, audio):
-    sequence, events = Sequence(triton, {"vad": False, "partials": False}), []
-    *early, last = np.split(audio, range(2 * RATE, len(audio), 2 * RATE))
-    for packet in early:
-        events += (await sequence.send(packet)).events
-    events += (await sequence.send(last, end=True)).events
-    return [event for event in events if isinstance(event, Final)]
+    packets = np.split(audio, range(2 * RATE, len(audio), 2 * RATE))
+    return await sequence_finals(triton, packets, vad=False, partials=False)
 
 
-async def whole(triton, audio):
-    return await triton.recognize(audio, {"vad": False})
+async def whole(triton, audio, **options):
+    return await recognize(
+        triton, audio, RECORDING.changed(options or {"vad": False}, Scope.TRITON)
+    )
 
 
 def spaced(text):
@@ -55,7 +49,7 @@ async def test_the_text_is_sherpa_onnxs_alone_and_in_mixed_batches(names, speech
     if not os.environ.get("TRITONE_TEST_ALL_SPEECH"):
         clips = [clip for clip in clips if len(clip) < 6 * RATE][::8]
     with Node(*models(*names)) as node:
-        async with aclosing(Connection(node.grpc)) as triton:
+        async with connected(node.grpc) as triton:
             for name, recognise in zip(names, (streamed, whole), strict=True):
                 alone = [await recognise(triton, clip) for clip in clips]
                 together = []
@@ -81,12 +75,10 @@ async def test_funasrs_client_gets_online_deltas_and_punctuated_finals():
             for packet in np.split(audio, range(960, len(audio), 960)):
                 await client.send(pcm16(packet))
                 await asyncio.sleep(0.06)
-        async with aclosing(Connection(server.grpc)) as triton:
-            sequence = Sequence(triton, {})
-            first_pass = await sequence.send(audio, end=True)
+        async with connected(server.grpc) as triton:
+            first_pass = await sequence_finals(triton, [audio])
             second_pass = [
-                (await whole(triton, audio[first:stop]))[0].text
-                for first, stop in first_pass.spans.values()
+                (await whole(triton, audio[slice(*final.samples)]))[0].text for final in first_pass
             ]
 
     deltas, finals = [[]], []
@@ -100,7 +92,7 @@ async def test_funasrs_client_gets_online_deltas_and_punctuated_finals():
     assert finals == second_pass
     assert all(final[-1] in MARKS for final in finals)
     assert sum(map(len, deltas)) >= 2
-    for heard, online in zip(deltas, first_pass.events, strict=False):
+    for heard, online in zip(deltas, first_pass, strict=False):
         assert letters(online.text).startswith(letters("".join(heard)))
         assert letters(online.text) not in map(letters, finals)
     assert messages[-1]["is_final"]
@@ -114,11 +106,11 @@ def letters(text):
     ("language", "conversion"), [("auto", "t2s"), ("zh", "t2s"), ("zh-TW", "s2tw")]
 )
 async def test_whispers_mandarin_is_in_the_script_asked_for(server, speech, language, conversion):
-    async with aclosing(Connection(server.grpc)) as triton:
+    async with connected(server.grpc) as triton:
         finals = [
             final
             for audio, _ in islice(utterances(speech / "zh"), 0, None, 7)
-            for final in await triton.recognize(audio, {"language": language})
+            for final in await whole(triton, audio, language=language)
         ]
     text = "".join(final.text for final in finals)
     other = "s2tw" if conversion == "t2s" else "t2s"

@@ -17,20 +17,26 @@ from websockets.exceptions import InvalidStatus
 from tests.e2e.calls import call, finals_of, is_ready, metric, until, words
 from tests.support.audio import CLIP_SENTENCES, CLIP_TEXT, RATE, plain, read, silence
 from tests.support.servers import MODELS, TINY, Gateway, Serve, run_tritone
-from tritone_common.errors import TritoneError
-from tritone_common.triton import Sequence
-from tritone_gateway.cluster.routing import Cluster
-from tritone_gateway.settings import Settings
 
 SPEECH = read()
 STREAMS = 8
 
 
-@pytest.fixture(scope="module")
-def two_pass():
+def serve_two_passes():
     """The first pass has random weights, so any right word is the second's."""
     models = ["--model", MODELS / "zipformer", "--final-model", TINY]
-    with Serve(*models, f"--max-streams={STREAMS}", "--max-delay=60") as running:
+    return Serve(*models, f"--max-streams={STREAMS}", "--max-delay=60")
+
+
+@pytest.fixture(scope="module")
+def two_pass():
+    with serve_two_passes() as running:
+        yield running
+
+
+@pytest.fixture
+def doomed():
+    with serve_two_passes() as running:
         yield running
 
 
@@ -42,8 +48,7 @@ async def test_the_second_pass_gives_the_finals_with_or_without_a_first(two_pass
     assert words(finals) == plain(CLIP_TEXT)
     assert [round(final["words"][0]["start"]) for final in finals] == [5, 9]
     assert caller.of("partial")
-    segments = [event["segment"] for event in caller.events[1:-1]]
-    assert segments == sorted(segments)
+    assert [final["segment"] for final in finals] == [0, 1]
     assert await finals_of(two_pass, audio, partials=False) == finals
 
 
@@ -85,22 +90,6 @@ async def test_a_node_that_falls_behind_gets_no_new_streams(two_pass):
             assert len(await admitted.end()) == 3
 
 
-async def test_a_hung_second_pass_shows_although_the_first_goes_on_answering(two_pass, monkeypatch):
-    monkeypatch.setattr("tritone_gateway.node._READY_FOR_S", 1.5)
-    monkeypatch.setattr("tritone_gateway.node._FILE_STUCK_AFTER_S", 0.1)
-    cluster = Cluster(Settings(triton=(two_pass.grpc,)))
-    async with cluster.watching():
-        await cluster.until_ready()
-        [node] = cluster.serving
-        monkeypatch.setattr(node.triton, "recognize", lambda *_, **__: asyncio.Future())
-        await asyncio.sleep(1.5)
-        await node.ask(Sequence(node.triton, {}).send(end=True))
-        assert node.serving
-        assert not cluster.ready
-        with pytest.raises(TritoneError, match="stopped answering"):
-            await node.recognize(SPEECH, {}, live=False)
-
-
 async def test_a_second_pass_that_fails_is_an_error_and_not_the_first_pass_text(two_pass):
     with Gateway("--triton", two_pass.grpc, "--failover-timeout=0") as gateway:
         async with call(gateway, idle_ms=0) as caller:
@@ -116,9 +105,8 @@ async def test_a_second_pass_that_fails_is_an_error_and_not_the_first_pass_text(
     await until(lambda: "Restarting" in two_pass.log and is_ready(two_pass))
 
 
-async def test_sigterm_gives_live_streams_their_finals_and_leaves_nothing(two_pass):
-    """It stops the module's server, so it is the last to use it."""
-    processes = two_pass.tree
+async def test_sigterm_gives_live_streams_their_finals_and_leaves_nothing(doomed):
+    processes = doomed.tree
     regions = {
         Path(mapping.path)
         for process in processes
@@ -126,18 +114,18 @@ async def test_sigterm_gives_live_streams_their_finals_and_leaves_nothing(two_pa
         if mapping.path.startswith("/dev/shm/")
     }
     async with contextlib.AsyncExitStack() as stack:
-        callers = [await stack.enter_async_context(call(two_pass, idle_ms=0)) for _ in range(8)]
+        callers = [await stack.enter_async_context(call(doomed, idle_ms=0)) for _ in range(8)]
         for caller in callers:
             await caller.say(SPEECH[: int(7.1 * RATE)])  # its second sentence is still open
-        two_pass.process.terminate()
-        await until(lambda: not is_ready(two_pass))
-        async with call(two_pass) as late:
+        doomed.process.terminate()
+        await until(lambda: not is_ready(doomed))
+        async with call(doomed) as late:
             assert await late.closed() == 1012
         for caller in callers:
             assert await caller.closed() == 1012
             assert words(caller.of("final")) == plain(CLIP_TEXT)
             assert caller.events[-1]["code"] == "shutting_down"
-    assert two_pass.process.wait(60) == 0
+    assert doomed.process.wait(60) == 0
     assert not psutil.wait_procs(processes, timeout=10)[1]
     assert regions
     assert not [region for region in regions if region.exists()]

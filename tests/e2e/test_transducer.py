@@ -9,7 +9,7 @@ from tests.e2e.calls import call, finals_of
 from tests.engine.sherpa_transducer import SEARCHES, Sherpa
 from tests.support.audio import RATE, read, silence
 from tests.support.servers import MODELS, Serve
-from tritone_common.triton import Sequence, Triton
+from tests.support.triton import connected, sequence_finals
 
 MODEL = MODELS / "zipformer"
 VOICE = read()
@@ -64,19 +64,17 @@ async def test_and_on_recorded_speech(zipformer, sherpas, speech):
 
 async def test_each_segment_between_pauses_equals_sherpa_on_its_audio(zipformer, sherpas):
     audio = np.concatenate([silence(1), VOICE, silence(1.5), VOICE[RATE:]])
-    triton = Triton(zipformer.grpc)
-    sequence = Sequence(triton, {"tokens": True, "partials": False})
-    *pieces, last = np.array_split(audio, 7)
-    results = [await sequence.send(piece) for piece in pieces]
-    results.append(await sequence.send(last, end=True))
-    await triton.close()
-    finals = [(final, *each.spans[final.segment]) for each in results for final in each.events]
+    async with connected(zipformer.grpc) as triton:
+        finals = await sequence_finals(
+            triton, np.array_split(audio, 7), tokens=True, partials=False
+        )
     assert len(finals) >= 2
-    for final, first, stop in finals:
+    for final in finals:
+        first, stop = final.samples
         heard = [(token.piece, round(token.start - first / RATE, 2)) for token in final.tokens]
         assert heard == sherpas["greedy"].tokens(audio[first:stop])
     through_gateway = await finals_of(zipformer, audio, 0.02, **OPTIONS)
-    assert [each["text"] for each in through_gateway] == [final.text for final, _, _ in finals]
+    assert [each["text"] for each in through_gateway] == [final.text for final in finals]
 
 
 async def test_hotwords_show_in_partials(zipformer):

@@ -3,10 +3,13 @@
 import os
 import shutil
 from functools import cache
+from unittest.mock import Mock
 
 import numpy as np
 import onnx
+import onnxruntime as ort
 import pytest
+from onnxruntime.capi import onnxruntime_pybind11_state as ort_errors
 from onnxruntime.quantization import QuantType, quantize_dynamic
 
 from tests.engine.sherpa_funasr import Reference
@@ -84,6 +87,22 @@ def test_sensevoice_is_told_the_language_and_gives_its_tags(language, itn):
 def test_a_segment_without_a_token_is_empty_and_no_error(name, capfd):
     assert not driver(name).alone(CLIP[8_000:8_500]).tokens
     assert not capfd.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "while running Conv node. Name:'/conv' Status Message: Invalid input shape: {1,412}",
+        "while running MatMul node. Status Message: Invalid input shape",
+        "while running ConstantOfShape node. Status Message: Failed to allocate memory",
+    ],
+)
+def test_any_other_fault_of_the_graph_is_no_empty_transcript(message, monkeypatch):
+    paraformer = driver("paraformer")
+    steps = paraformer.steps(paraformer.model.open(Options()), CLIP)
+    monkeypatch.setattr(ort.InferenceSession, "run", Mock(side_effect=ort_errors.Fail(message)))
+    with pytest.raises(ort_errors.Fail):
+        paraformer.model.advance(steps)
 
 
 def test_streaming_reads_a_chunk_exactly_when_its_traits_say():

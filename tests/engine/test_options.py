@@ -5,13 +5,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.support.driver import parse
 from tritone_common.errors import TritoneError
 from tritone_common.languages import LANGUAGE_NAMES, language_tag
-from tritone_common.options import Hotword, Options, Resume
+from tritone_common.options import Hotword, Options, Resume, Scope, names
 
 
 def test_options_are_read_as_triton_passes_them():
-    options = Options.parse(
+    options = parse(
         {
             "language": "zh_TW",
             "hotwords": '["\\ufeff New  York ", "", {"phrase": "Anon", "boost": 2}]',
@@ -26,14 +27,14 @@ def test_options_are_read_as_triton_passes_them():
 
 @pytest.mark.parametrize(
     "spelling",
-    """nb:no nb-NO:no-NO fil:tl tl:tl jv:jw jw:jw iw:he in:id english:en ENGLISH:en Auto:
+    """nb:no nb-NO:no-NO fil:tl tl:tl jv:jw jw:jw iw:he in:id english:en ENGLISH:en Auto:auto
     EN-us:en-US
     eng:en deu:de ger:de cmn:zh cmn-Hans-CN:zh-Hans-CN zh-yue:yue Mandarin:zh Haitian_Creole:ht
     es-419:es-419 Farsi:fa nn:nn""".split(),  # noqa: SIM905
 )
 def test_a_language_may_be_named_in_any_standard_way(spelling):
     given, tag = spelling.split(":")
-    assert Options.parse({"language": given}).language == (tag or None)
+    assert parse({"language": given}).language == tag
 
 
 def test_each_of_whispers_languages_is_known_by_its_code_and_its_name():
@@ -48,15 +49,15 @@ def test_each_of_whispers_languages_is_known_by_its_code_and_its_name():
         ({"language": "English, please"}, "language must be a language tag"),
         ({"endpoint_ms": -1}, "endpoint_ms must be a whole number from 0"),
         ({"itn": 1}, "itn must be true or false"),
-        ({"hotwords": "Paris"}, "hotwords is not valid JSON"),
+        ({"hotwords": "Paris"}, "hotwords must be a list"),
         ({"hotwords": json.dumps(["a"] * 5001)}, "at most 5000 phrases"),
-        ({"hotwords": '[{"phrase": "a", "boost": NaN}]'}, "boosts above 0"),
-        ({"hotwords": '["\\ud800"]'}, "must each be text"),
+        ({"hotwords": '[{"phrase": "a", "boost": NaN}]'}, '"boost" above 0'),
+        ({"hotwords": '["\\ud800"]'}, "hotwords must be a list"),
     ],
 )
 def test_a_bad_option_is_named(parameters, cause):
     with pytest.raises(TritoneError, match=f"^invalid_argument: .*{cause}"):
-        Options.parse(parameters)
+        parse(parameters)
 
 
 JSON = st.recursive(
@@ -70,12 +71,10 @@ JSON = st.recursive(
 
 
 @settings(derandomize=True, max_examples=300, deadline=None)
-@given(
-    st.sampled_from(sorted(Options.__annotations__.keys() - {"whole"})), JSON | JSON.map(json.dumps)
-)
+@given(st.sampled_from(names(Scope.TRITON)), JSON | JSON.map(json.dumps))
 def test_any_value_is_refused_or_survives_the_trip_between_stages(name, value):
     try:
-        options = Options.parse({name: value})
+        options = parse({name: value})
     except TritoneError as refusal:
         assert name in str(refusal)
     else:

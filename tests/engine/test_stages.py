@@ -1,6 +1,6 @@
 """The three stages together, on Whisper tiny, without Triton."""
 
-import time
+import json
 
 import numpy as np
 import pytest
@@ -9,11 +9,9 @@ from tests.support.audio import CLIP_SENTENCES, RATE, plain, read, silence
 from tests.support.engine import Pipeline, load
 from tests.support.servers import TINY
 from tritone.engine.audio.segmenter import Span
-from tritone.engine.stages.background import Background
 from tritone.engine.stages.detokenizer import TRANSCRIPT_BYTES
 from tritone.engine.stages.features import Chunk
 from tritone.engine.stages.messages import Envelope, Hypotheses
-from tritone.engine.stages.pacing import Pace, Pacer
 from tritone.engine.stages.streams import IDLE_SECONDS
 from tritone.engine.types import Hypothesis, Token
 from tritone_common.options import Options
@@ -24,9 +22,7 @@ NOTHING = silence(0)
 
 @pytest.fixture
 def pipeline():
-    pipeline = Pipeline(load(TINY), max_streams=2)
-    yield pipeline
-    pipeline.recognizer.close()
+    return Pipeline(load(TINY), max_streams=2)
 
 
 def start(stream, samples=NOTHING, **parameters):
@@ -98,31 +94,22 @@ def test_a_final_read_ahead_equals_one_read_afresh(pipeline, monkeypatch, resume
     assert (len(expected), sum(finals_read)) == (1 if resumes else 2, 2)
 
 
-def test_background_work_gives_the_same_finals_and_holds_the_resume_point(pipeline):
+def test_bulk_work_gives_the_same_finals_and_holds_the_resume_point(pipeline):
     expected = finals(pipeline.result(Chunk(CLIP, {}, 1)))
-    results = [pipeline.result(start(2, CLIP, background=True))]
-    assert results[0]["pending"] > 5
-    assert results[0]["resume"]["sample"] == 0
-    while results[-1]["pending"]:
-        time.sleep(0.02)
-        results.append(pipeline.result(more(2, background=True)))
-    assert finals(*results) == expected
-    assert results[-1]["resume"]["segment"] == 2
+    first = pipeline.result(start(2, CLIP, background=True))
+    assert first["credit"]["poll_after"] > 0
+    assert (first["events"], first["resume"]["sample"]) == ([], 0)
+    pipeline.run_bulk()
+    last = pipeline.result(more(2, background=True))
+    assert finals(last) == expected
+    assert (last["credit"]["poll_after"], last["resume"]["segment"]) == (None, 2)
 
 
-def test_a_poll_is_not_queued_behind_another_streams_file(pipeline, monkeypatch):
-    pipeline.result(start(1, CLIP, background=True))
-    submitted = []
-    monkeypatch.setattr(Background, "submit", lambda self, job: submitted.append(job))
-    while pipeline.result(more(1, background=True))["pending"] and not submitted:
-        time.sleep(0.02)
-    assert submitted == []
-
-
-def test_the_end_waits_for_background_work_unless_it_discards(pipeline):
+def test_no_request_waits_for_bulk_work(pipeline):
     pipeline.process(start(1, CLIP, background=True), start(2, CLIP, background=True))
+    assert pipeline.result(more(1))["credit"]["poll_after"] > 0
     assert pipeline.result(more(1, end=True, discard=True))["events"] == []
-    assert len(finals(pipeline.result(more(2, end=True)))) == 2
+    assert "finals are still owed" in pipeline.process(more(2, end=True))[0].error
 
 
 def test_segments_can_be_found_without_being_read(pipeline):
@@ -133,11 +120,21 @@ def test_segments_can_be_found_without_being_read(pipeline):
     assert [final["text"] for final in found] == ["", ""]
 
 
-def test_a_fault_in_the_model_is_told_and_the_stage_goes_on(pipeline, monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setattr(load(TINY).model, "read", lambda segments: 1 / 0)
-        assert pipeline.process(Chunk(CLIP))[0].error.startswith("internal: ")
-    assert finals(pipeline.result(Chunk(CLIP)))
+def test_a_fault_in_the_model_fails_only_the_stream_that_caused_it(pipeline, monkeypatch):
+    opening, rest = CLIP[: 2 * RATE], CLIP[2 * RATE :]
+    expected = finals(pipeline.result(Chunk(CLIP, {}, 1)))
+    model = load(TINY).model
+
+    def read(segments, read=model.read):
+        if any(len(segment.frames) > 600 for segment in segments):
+            raise MemoryError
+        return read(segments)
+
+    monkeypatch.setattr(model, "read", read)
+    pipeline.process(start(1, vad=False, partials=False), start(2, opening))
+    bad, good = pipeline.process(more(1, CLIP, end=True), more(2, rest, end=True))
+    assert bad.error.startswith("internal: the node failed with MemoryError")
+    assert finals(json.loads(good.result)) == expected
 
 
 def test_the_transcript_keeps_its_last_16_kb(pipeline):
@@ -147,13 +144,3 @@ def test_the_transcript_keeps_its_last_16_kb(pipeline):
     [reply] = pipeline.detokenizer.process([message])
     assert len(reply.transcript) == TRANSCRIPT_BYTES
     assert reply.transcript.endswith(b"still speaking.")
-
-
-def test_partials_thin_out_with_their_cost_and_stop_under_a_backlog():
-    pacer, paces = Pacer(), [Pace(new_frames=40), Pace(new_frames=40), Pace(new_frames=5)]
-    assert pacer.choose(paces, now=0, delay=1) == []
-    assert pacer.choose(paces, now=0, delay=0) == [0]
-    pacer.charge(paces[:1], began=0, ended=0.05, speakers=10)
-    paces[0].new_frames = 40
-    assert pacer.choose(paces, now=0.9, delay=0) == [1]
-    assert pacer.choose(paces, now=1.1, delay=0) == [1, 0]

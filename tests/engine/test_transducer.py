@@ -8,7 +8,7 @@ from sentencepiece import SentencePieceProcessor
 
 from tests.engine.sherpa_transducer import SEARCHES, Sherpa
 from tests.support.audio import RATE, read
-from tests.support.driver import MAX_STREAMS, MODELS, Driver, prepare
+from tests.support.driver import MAX_STREAMS, MODELS, Driver, parse, prepare
 from tritone.engine.audio.filterbank import FrameStream
 from tritone.engine.families import Family
 from tritone.engine.families.interface import Step
@@ -44,7 +44,7 @@ def timed(driver, hypothesis):
 @pytest.mark.parametrize("kind", KINDS)
 def test_tokens_and_times_equal_sherpas(load, kind, search):
     driver, sherpa = load(kind), Sherpa(MODELS / kind, SEARCHES[search])
-    finals = driver.together(CLIPS, Options.parse(SEARCHES[search]), packet=3001)
+    finals = driver.together(CLIPS, parse(SEARCHES[search]), packet=3001)
     assert [timed(driver, final) for final in finals] == [sherpa.tokens(clip) for clip in CLIPS]
     assert sum(len(final.tokens) for final in finals) > 15
 
@@ -53,7 +53,7 @@ def test_tokens_and_times_equal_sherpas(load, kind, search):
 def test_hotwords_act_in_partials(load, kind):
     driver = load(kind)
     searches = [SEARCHES["beam"], {"hotwords": [{"phrase": "grant", "boost": 5}]}]
-    states = [driver.model.open(Options.parse(search)) for search in searches]
+    states = [driver.model.open(parse(search)) for search in searches]
     steps = [driver.steps(state, VOICE, [len(VOICE)], partial=True)[0] for state in states]
     plain, biased = map(driver.text, driver.model.advance(steps))
     for state in states:
@@ -69,7 +69,7 @@ def test_int8_finals_ignore_packets_partials_and_companions(load, kind, data):
     driver = load(kind, "int8")
     expected, queues, finals = {}, [], {}
     for clips in (CLIPS[:2], CLIPS[1:3], CLIPS[3:1:-1]):
-        options = Options.parse(data.draw(st.sampled_from(list(SEARCHES.values()))))
+        options = parse(data.draw(st.sampled_from(list(SEARCHES.values()))))
         state = driver.model.open(options)
         expected[state] = [driver.alone(clip, options) for clip in clips]
         queues.append([])

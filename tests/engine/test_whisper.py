@@ -8,6 +8,7 @@ import pytest
 from huggingface_hub import hf_hub_download
 
 from tests.support.audio import CLIP_TEXT, RATE, plain, read, silence, utterances
+from tests.support.driver import parse
 from tests.support.engine import load
 from tests.support.servers import TINY
 from tritone.engine.families.interface import Step
@@ -54,15 +55,13 @@ def test_beams_and_languages_in_one_batch_equal_each_alone():
         (CLIP[4 * RATE :], {"language": "de"}),
         (CLIP, {}),
     ]
-    steps = [
-        whisper.steps(whisper.model.open(Options.parse(each)), audio)[0] for audio, each in cases
-    ]
+    steps = [whisper.steps(whisper.model.open(parse(each)), audio)[0] for audio, each in cases]
     assert whisper.model.advance(steps) == [whisper.read(audio, **each) for audio, each in cases]
 
 
 def test_a_hotword_changes_the_spelling_in_partials_and_finals():
     whisper, frames = load(TINY), load(TINY).frames(CLIP)
-    state = whisper.model.open(Options.parse({"hotwords": [{"phrase": "worlds", "boost": 5}]}))
+    state = whisper.model.open(parse({"hotwords": [{"phrase": "worlds", "boost": 5}]}))
     [partial] = whisper.model.advance([Step(state, frames, last=False, partial=True)])
     [final] = whisper.model.advance([Step(state, frames[:0], last=True)])
     assert "worlds" in plain(whisper.text(partial))

@@ -16,7 +16,7 @@ from tests.support.engine import load
 from tests.support.servers import TINY
 from tritone.bench.scoring import error_rate
 from tritone.engine.errors import SetupError
-from tritone.engine.families.whisper import prepare as whisper
+from tritone.engine.families import Family
 from tritone.engine.families.whisper import tail
 from tritone.engine.families.whisper.spec import Spec
 from tritone.engine.types import Build
@@ -30,7 +30,7 @@ def checkpoint(tmp_path):
 
 
 def prepared(checkpoint):
-    return prepare(whisper, checkpoint, checkpoint.with_name("prepared"))
+    return prepare(Family("whisper"), checkpoint, checkpoint.with_name("prepared"))
 
 
 def test_the_sinks_of_a_trained_model_are_found():
@@ -46,7 +46,7 @@ def test_a_tail_that_misses_the_padding_fails_its_check(monkeypatch):
 
 def test_without_a_tail_the_full_window_is_used_and_said_to_be(checkpoint, monkeypatch):
     monkeypatch.setattr(tail, "_MOST_DISAGREEMENT", -1)
-    driver = Driver(whisper, prepared(checkpoint))
+    driver = Driver(Family("whisper"), prepared(checkpoint))
     assert driver.model.reader.encoder.tail is None
     assert "full 30 s window" in driver.traits.caveat
 
@@ -60,7 +60,7 @@ def test_a_folder_of_format_1_is_checked_when_it_is_loaded(tmp_path, monkeypatch
     if not passes:
         monkeypatch.setattr(tail, "_MOST_DISAGREEMENT", 0)
     with caplog.at_level(logging.WARNING):
-        driver = Driver(whisper, tmp_path)
+        driver = Driver(Family("whisper"), tmp_path)
     assert (driver.model.reader.encoder.tail is not None) == passes
     assert ("full 30 s window" in caplog.text) != passes
     assert plain(driver.text(driver.alone(read()))) == plain(CLIP_TEXT)
@@ -81,7 +81,7 @@ def test_a_fine_tune_has_the_language_of_its_generation_config(checkpoint, gener
     forced = [[place, ids.get(name)] for place, name in generation.get("forced_decoder_ids", ())]
     config = generation | {"forced_decoder_ids": forced}
     (checkpoint / "generation_config.json").write_text(json.dumps(config))
-    assert whisper.traits(prepared(checkpoint)).language == language
+    assert Family("whisper").description.traits(prepared(checkpoint)).language == language
 
 
 def test_a_fine_tune_for_a_language_that_it_lacks_is_refused(checkpoint):

@@ -1,22 +1,18 @@
+from urllib.parse import parse_qsl
+
 import pytest
-from starlette.requests import HTTPConnection
 
 from tritone_common.errors import TritoneError
 from tritone_gateway import logs
+from tritone_gateway.dialects.interface import Fields, Handshake
 from tritone_gateway.server import Gateway
+from tritone_gateway.session.access import check_access
 from tritone_gateway.settings import Settings
-from tritone_gateway.transports.access import check_access
 
 
 def verdict(settings, query="", subprotocols=(), **headers):
-    scope = {
-        "type": "websocket",
-        "query_string": query.encode(),
-        "subprotocols": list(subprotocols),
-        "headers": [(name.encode(), value.encode()) for name, value in headers.items()],
-    }
     try:
-        check_access(HTTPConnection(scope), settings)
+        check_access(Handshake(Fields(parse_qsl(query)), headers, subprotocols), settings)
     except TritoneError as error:
         return error.code
     return "allowed"
@@ -66,5 +62,5 @@ def test_origins(settings, origin, host, expected):
 )
 def test_an_open_address_without_a_key_is_warned_of(host, keys, warned, monkeypatch, caplog):
     monkeypatch.setattr(logs, "configure", lambda level: None)
-    Gateway(Settings(host=host, port=0, api_keys=keys), lambda service: [])
+    Gateway(Settings(host=host, port=0, api_keys=keys))
     assert ("no --api-key" in caplog.text) == warned

@@ -1,29 +1,29 @@
-"""Whatever a client sends, a dialect keeps to the seam or raises TritoneError, and soon."""
+"""Whatever a client sends, a dialect keeps to the interface or raises TritoneError, and soon."""
 
 import contextlib
 import json
 import os
 import struct
 from dataclasses import replace
-from urllib.parse import urlencode
 
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from starlette.datastructures import ImmutableMultiDict, QueryParams
 from starlette.requests import Request
 
 from tritone_common.errors import TritoneError
 from tritone_common.events import Done, Final, Finalized, Partial, Token, Word
+from tritone_common.session.interface import Progress, Start
+from tritone_common.text import units
 from tritone_gateway.dialects.deepgram.live import DeepgramLive
 from tritone_gateway.dialects.deepgram.query import Query
 from tritone_gateway.dialects.deepgram.recording import DeepgramRecording
 from tritone_gateway.dialects.deepgram.results import Call
-from tritone_gateway.dialects.interface import Close, End, Finalize, Progress, Start
+from tritone_gateway.dialects.interface import Close, End, Fields, Finalize
 from tritone_gateway.dialects.native.stream import NativeDialect
 from tritone_gateway.dialects.openai.transcription import OpenAiTranscription
-from tritone_gateway.dialects.sherpa.preferences import SherpaPreferences
-from tritone_gateway.dialects.sherpa.root import RootDialect
-from tritone_gateway.dialects.text import StableText, units
+from tritone_gateway.dialects.root import RootDialect
+from tritone_gateway.dialects.text import StableText
+from tritone_gateway.settings import SherpaPreferences
 from tritone_gateway.transports.uploads import Uploads
 
 fuzz = settings(
@@ -152,11 +152,12 @@ def test_native(frames, events):
 )
 def test_deepgram(parameters, frames, events):
     try:
-        query = Query.parse(QueryParams(urlencode(parameters)))
+        query = Query.parse(Fields(parameters))
+        DeepgramRecording(query, CALL)  # which checks the options
     except TritoneError:
-        query = replace(Query.parse(QueryParams()), interim_results=True, utterance_end_ms=1000)
+        query = replace(Query.parse(Fields()), interim_results=True, utterance_end_ms=1000)
     converse(DeepgramLive(query, CALL), frames, events)
-    recording = DeepgramRecording(query, CALL, "")
+    recording = DeepgramRecording(query, CALL)
     (body,) = (piece for event in [*events, Done(9.0)] for piece in recording.encode(event))
     assert json.loads(body)["results"]["channels"]
 
@@ -169,7 +170,7 @@ def test_deepgram(parameters, frames, events):
 )
 def test_openai(format, fields, events):
     with contextlib.suppress(TritoneError):
-        dialect = OpenAiTranscription(ImmutableMultiDict([("response_format", format), *fields]))
+        dialect = OpenAiTranscription(Fields([("response_format", format), *fields]))
         assert [piece.encode() for event in [*events, Done(9.0)] for piece in dialect.encode(event)]
 
 

@@ -2,21 +2,23 @@
 
 import json
 import struct
+from urllib.parse import parse_qsl
 
 import pytest
-from starlette.datastructures import ImmutableMultiDict, QueryParams
 from starlette.requests import Request
 
 from tritone_common.errors import TritoneError
 from tritone_common.events import Done, Final, Finalized, Partial, Word
+from tritone_common.options import Hotword
+from tritone_common.session.interface import Progress, Start
 from tritone_gateway.dialects.deepgram.live import DeepgramLive
 from tritone_gateway.dialects.deepgram.query import LEAST_ENDPOINT_MS, Query
 from tritone_gateway.dialects.deepgram.results import Call
-from tritone_gateway.dialects.interface import End, Progress, Start
+from tritone_gateway.dialects.interface import End, Fields
 from tritone_gateway.dialects.openai.transcription import OpenAiTranscription
-from tritone_gateway.dialects.sherpa.preferences import SherpaPreferences
-from tritone_gateway.dialects.sherpa.root import RootDialect
+from tritone_gateway.dialects.root import RootDialect
 from tritone_gateway.dialects.text import MAX_TRANSCRIPT_CHARACTERS, Transcript
+from tritone_gateway.settings import SherpaPreferences
 from tritone_gateway.transports import uploads
 
 AUDIO = struct.pack("<4f", 0.1, -0.2, 0.3, 0.0)
@@ -29,7 +31,7 @@ def root(*frames, binary=False):
 
 
 def deepgram(query):
-    return DeepgramLive(Query.parse(QueryParams(query)), Call("id", "now", "model"))
+    return DeepgramLive(Query.parse(Fields(parse_qsl(query))), Call("id", "now", "model"))
 
 
 def replies(dialect, *events):
@@ -155,24 +157,24 @@ def test_funasr_answers_a_repeated_end_once_and_takes_another_utterance():
 @pytest.mark.parametrize(("binary", "is_offline"), [(False, True), (True, False)])
 def test_funasr_without_a_mode(binary, is_offline):
     _, (start, _) = root('{"chunk_interval": 10}', AUDIO, binary=binary)
-    assert start.recording == is_offline
+    assert start.options.recording == is_offline
 
 
 @pytest.mark.parametrize(
     ("given", "hotwords"),
     [
         ("", []),
-        ("阿里巴巴 达摩院", ["阿里巴巴", "达摩院"]),
-        ("New York,Triton", ["New York", "Triton"]),
+        ("阿里巴巴 达摩院", [Hotword("阿里巴巴"), Hotword("达摩院")]),
+        ("New York,Triton", [Hotword("New York"), Hotword("Triton")]),
         (
             '{"a": 40, "b": 9000, "c": -5}',
-            [{"phrase": "a", "boost": 2}, {"phrase": "b", "boost": 10}],
+            [Hotword("a", 2), Hotword("b", 10)],
         ),
     ],
 )
 def test_funasr_hotwords(given, hotwords):
     _, (start, _) = root(json.dumps({"hotwords": given}), AUDIO)
-    assert start.options["hotwords"] == hotwords
+    assert start.options.hotwords == tuple(hotwords)
 
 
 def test_one_reply_has_a_limit():
@@ -189,8 +191,8 @@ def test_deepgram_settings():
     start, _ = deepgram(query).decode(AUDIO)
     assert isinstance(start, Start)
     assert (start.audio.encoding, start.audio.sample_rate) == ("mulaw", 8000)
-    assert (start.options["endpoint_ms"], start.options["language"]) == (LEAST_ENDPOINT_MS, None)
-    assert start.options["hotwords"] == ["a b", {"phrase": "c", "boost": 2}]
+    assert (start.options.endpoint_ms, start.options.language) == (LEAST_ENDPOINT_MS, "auto")
+    assert start.options.hotwords == (Hotword("a b"), Hotword("c", 2))
 
 
 def test_deepgram_interims_cover_the_span_that_the_final_fixes():
@@ -223,7 +225,7 @@ def test_deepgram_ends_a_turn_that_was_cut_for_length():
 
 def test_openai_has_numbers_where_the_model_has_no_times():
     fields = [("response_format", "verbose_json"), ("timestamp_granularities[]", "word")]
-    dialect = OpenAiTranscription(ImmutableMultiDict(fields))
+    dialect = OpenAiTranscription(Fields(fields))
     (body,) = replies(
         dialect, final("你好", words=(Word("你"), Word("好")), language="zh"), Done(1)
     )
@@ -246,4 +248,4 @@ async def test_uploads_share_a_limit_and_give_their_room_back(monkeypatch):
             with pytest.raises(TritoneError, match=code):
                 await waiting.body(request(size)).__aenter__()
         async with waiting.body(request(50)) as file:
-            assert [data async for data in uploads.contents(file)] == [bytes(50)]
+            assert [data async for data in uploads.contents(file, len)] == [bytes(50)]

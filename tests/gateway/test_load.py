@@ -1,4 +1,5 @@
-from tritone_gateway.cluster.load import Lag, Occupancy, RealtimeBudget
+from tritone_common.session.realtime import RealtimeBudget
+from tritone_gateway.cluster.load import Lag, Occupancy
 
 
 def send(pace, now, seconds, speed):

@@ -7,7 +7,9 @@ from hypothesis import strategies as st
 from tritone_common.audio import AudioFormat
 from tritone_common.errors import TritoneError
 from tritone_common.events import Done, Final, Finalized, Partial, Ready, Token, Word, from_wire
-from tritone_gateway.dialects.interface import Close, End, Finalize, Start
+from tritone_common.options import Options
+from tritone_common.session.interface import Start
+from tritone_gateway.dialects.interface import Close, End, Finalize
 from tritone_gateway.dialects.native.stream import NativeDialect
 
 
@@ -19,12 +21,14 @@ def decode(*frames):
 
 def test_start_is_optional():
     commands = decode(b"ab", {"type": "finalize", "id": 7}, {"type": "end"})
-    assert commands == [Start(), b"ab", Finalize(7), End()]
+    assert commands == [Start(partials_overtake=True), b"ab", Finalize(7), End()]
 
 
-def test_start_is_split_between_decoder_gateway_and_node():
+def test_start_describes_the_audio_and_gives_the_options():
     start = {"type": "start", "encoding": "mulaw", "idle_ms": 0, "itn": True, "language": None}
-    assert decode(start) == [Start(AudioFormat("mulaw"), {"itn": True}, idle_ms=0)]
+    assert decode(start) == [
+        Start(AudioFormat("mulaw"), Options(itn=True, idle_ms=0), partials_overtake=True)
+    ]
 
 
 @pytest.mark.parametrize(

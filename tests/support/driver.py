@@ -15,11 +15,15 @@ from tritone.engine.runtime import Runtime
 from tritone.engine.text.words import group_words, join_words
 from tritone.engine.types import Build
 from tritone.node.models.prepare import prepare_model, prepare_vad
-from tritone_common.options import Options
+from tritone_common.options import LIVE, Options, Scope
 
 DEFAULTS = Options()
 MAX_STREAMS = 8
 SMALL = Runtime(max_streams=MAX_STREAMS, max_batch_size=4)
+
+
+def parse(parameters):
+    return LIVE.changed(parameters, Scope.TRITON)
 
 
 @cache

@@ -3,18 +3,17 @@
 import json
 from functools import cache
 
-from tests.support.driver import Driver, silero
+from tests.support.driver import Driver, parse, silero
 from tritone.engine.audio.filterbank import FrameStream
 from tritone.engine.families import Family
 from tritone.engine.runtime import Runtime
 from tritone.engine.stages.detokenizer import Detokenizer
 from tritone.engine.stages.features import Features
-from tritone.engine.stages.offer import ModelOffer, Offer
 from tritone.engine.stages.recognizer import Recognizer
+from tritone.engine.stages.served import Served, ServedModel
 from tritone.engine.text.formatter import Formatter
 from tritone.engine.types import Build
 from tritone.node.models.prepare import prepare_model
-from tritone_common.options import Options
 
 
 class Loaded(Driver):
@@ -26,7 +25,7 @@ class Loaded(Driver):
         return FrameStream(self.traits.filterbank).push(samples, last=True)
 
     def read(self, samples, **options):
-        return self.alone(samples, Options.parse(options))
+        return self.alone(samples, parse(options))
 
 
 load = cache(Loaded)
@@ -38,8 +37,8 @@ class Pipeline:
     def __init__(self, loaded, max_streams=8):
         self.now = 1.0
         traits, clock = loaded.traits, lambda: self.now
-        offer = Offer(ModelOffer.of("model", traits), None, max_streams)
-        self.features = Features(traits, silero(), offer, clock)
+        served = Served(ServedModel.of("model", traits), None, max_streams)
+        self.features = Features(traits, silero(), served, clock)
         runtime = Runtime(max_streams=max_streams + 1)
         self.recognizer = Recognizer(loaded.model, traits, runtime, clock)
         self.detokenizer = Detokenizer(loaded.vocabulary, Formatter(None, True), clock)
@@ -51,3 +50,8 @@ class Pipeline:
         [reply] = self.process(chunk)
         assert reply.error is None
         return json.loads(reply.result)
+
+    def run_bulk(self):
+        """Do what the bulk thread would."""
+        while (wait := self.recognizer.scheduler.run_bulk()) is not None:
+            self.now += wait

@@ -1,9 +1,14 @@
-"""Calls a node with nothing but NVIDIA's own client."""
+"""Calls a node directly. `infer` uses nothing but NVIDIA's own client."""
 
+import contextlib
 import json
 
 import numpy as np
 import tritonclient.grpc
+
+from tritone_common.node_protocol import NodeFinal, read_event
+from tritone_common.options import Options
+from tritone_common.triton import NodeSequence, Triton
 
 
 def inputs(wav, lengths=None, api=tritonclient.grpc):
@@ -21,3 +26,22 @@ def infer(address, model, wav, lengths=None, **keywords):
         response = client.infer(model, inputs(wav, lengths), client_timeout=60, **keywords)
     transcripts = [text.decode() for text in response.as_numpy("TRANSCRIPTS")]
     return transcripts, json.loads(response.as_numpy("RESULT")[0])
+
+
+@contextlib.asynccontextmanager
+async def connected(address):
+    triton = Triton(address)
+    try:
+        yield triton
+    finally:
+        await triton.close()
+
+
+async def sequence_finals(triton, packets, **options):
+    """Send the packets as one sequence, without a gateway."""
+    sequence, (*early, last) = NodeSequence(triton), packets
+    results = [await sequence.send(start=Options(**options))]
+    results += [await sequence.send(packet) for packet in early]
+    results.append(await sequence.send(last, end=True))
+    events = [read_event(event) for result in results for event in result.events]
+    return [event for event in events if isinstance(event, NodeFinal)]

@@ -59,7 +59,9 @@ def load_clips(utterances: Iterable[Utterance]) -> Iterator[Clip]:
             path = utterance.path
             try:
                 audio = to_s16le(read_audio(path))
-            except (AudioError, OSError) as error:
+            except AudioError as error:
+                raise BenchError(f"cannot read {path}: {error.message}") from None
+            except OSError as error:
                 raise BenchError(f"cannot read {path}: {error}") from None
         stop = None if utterance.end is None else to_bytes(utterance.end)
         if not (part := audio[to_bytes(utterance.start) : stop]):

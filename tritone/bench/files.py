@@ -1,6 +1,7 @@
 """Recordings sent as fast as the server takes them, over many connections."""
 
 import asyncio
+import re
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -11,8 +12,9 @@ from tritone.bench.errors import BenchError
 from tritone.bench.manifest import Utterance
 from tritone.bench.scoring import ErrorRate, error_rate, primary_tag
 from tritone.bench.target import Call, Result, Target
-from tritone.bench.tasks import together
 from tritone_common.errors import TritoneError
+from tritone_common.tasks import together
+from tritone_common.text import HAN
 
 _PACKET_BYTES = to_bytes(30)
 _RETRY_SECONDS = 0.25
@@ -92,7 +94,7 @@ def _likeliest_language(transcripts: Sequence[Transcript]) -> str:
     if heard := Counter(each.detected for each in transcripts if each.detected):
         return heard.most_common(1)[0][0]
     written = "".join(each.utterance.text for each in transcripts)
-    han = sum("\u4e00" <= character <= "\u9fff" for character in written)
+    han = len(re.findall(f"[{HAN}]", written))
     return "zh" if han > len(written) / 4 else "en"
 
 

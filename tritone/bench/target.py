@@ -11,11 +11,9 @@ from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 
 from tritone.bench.errors import BenchError
-from tritone_client._client import _read_url
 from tritone_common.errors import TritoneError
 from tritone_common.events import Done, Final, Partial, Ready, from_wire
-
-_FILE_OPTIONS = {"partials": False, "endpoint_ms": 2000, "idle_ms": 0}
+from tritone_common.urls import read_url
 
 
 @dataclass(frozen=True)
@@ -87,7 +85,7 @@ class Tritone:
 
     @asynccontextmanager
     async def call(self, language: str | None, live: bool) -> AsyncIterator["_TritoneCall"]:
-        options = {"endpoint_ms": self._endpoint_ms} if live else _FILE_OPTIONS
+        options = {"endpoint_ms": self._endpoint_ms} if live else {"recording": True}
         async with open_socket(self._url, self._api_key) as socket:
             await socket.send(json.dumps({"type": "start", "language": language, **options}))
             ready = None
@@ -125,6 +123,6 @@ class _TritoneCall:
 
 def _stream_url(server: str) -> str:
     with suppress(ValueError):
-        if (parts := _read_url(server)).scheme in ("ws", "wss"):
+        if (parts := read_url(server)).scheme in ("ws", "wss"):
             return parts.geturl()
     raise BenchError("--server must be a gateway's address, such as http://127.0.0.1:6006")

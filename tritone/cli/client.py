@@ -11,7 +11,6 @@ from tritone.cli.flags import combine, option
 from tritone.cli.hotwords import read_hotwords
 from tritone.cli.node import model_options, private_server
 from tritone_client import Client
-from tritone_client._options import Options
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
@@ -43,7 +42,7 @@ server_options = combine(
 )
 
 
-def take_options(flags: dict[str, Any]) -> Options:
+def take_options(flags: dict[str, Any]) -> dict[str, Any]:
     """Take the values of `recognition_options` out of `flags`."""
     hotwords = dict.fromkeys(flags.pop("hotwords"), 1.0)
     if path := flags.pop("hotwords_file"):
@@ -51,7 +50,7 @@ def take_options(flags: dict[str, Any]) -> Options:
             hotwords |= read_hotwords(path.read_bytes())
         except (OSError, ValueError) as error:
             raise click.ClickException(f"{path}: {error}") from None
-    options: Options = {
+    options: dict[str, Any] = {
         "language": flags.pop("language"),
         "hotwords": hotwords or None,
         "itn": flags.pop("itn"),

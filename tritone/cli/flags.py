@@ -40,7 +40,7 @@ def without_flags() -> dict[str, str]:
 
 def _language(context: click.Context, flag: click.Parameter, text: str | None) -> str | None:
     try:
-        return text and (language_tag(text) or "auto")
+        return language_tag(text or "")
     except ValueError as error:
         raise click.BadParameter(str(error)) from None
 

@@ -5,13 +5,12 @@ import signal
 import sys
 from collections.abc import Coroutine, Sequence
 from dataclasses import fields
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from tritone.cli.flags import combine, option
+from tritone.cli.flags import combine, language_option, option
 from tritone.cli.sherpa import sherpa_options, take_sherpa_preferences
 from tritone_gateway.settings import Settings, StartError
 
@@ -88,15 +87,17 @@ gateway_options = combine(
 )
 
 
-def open_gateway(flags: dict[str, Any], triton: Sequence[str]) -> "Gateway":
+def open_gateway(
+    flags: dict[str, Any], triton: Sequence[str], language: str | None = None
+) -> "Gateway":
     """Take the values of `gateway_options` out of `flags`, and the port from the system."""
     from tritone_gateway.server import Gateway
-    from tritone_gateway.transports.compat_routes import compat_routes
 
-    routes = partial(compat_routes, sherpa=take_sherpa_preferences(flags))
-    own = {each.name: flags.pop(each.name) for each in fields(Settings) if each.name != "triton"}
+    sherpa = take_sherpa_preferences(flags)
+    given: dict[str, Any] = {"triton": tuple(triton), "sherpa": sherpa, "language": language}
+    own = {each.name: flags.pop(each.name) for each in fields(Settings) if each.name not in given}
     try:
-        return Gateway(Settings(tuple(triton), **own), routes)
+        return Gateway(Settings(**own, **given))
     except StartError as error:
         raise click.ClickException(str(error)) from None
 
@@ -128,10 +129,11 @@ def stop_on_signals() -> asyncio.Event:
     metavar="HOST:PORT",
     help="A node's gRPC address, or a DNS name for many. May be repeated.",
 )
+@language_option
 @gateway_options
-def gateway(triton: tuple[str, ...], **flags: Any) -> None:
+def gateway(triton: tuple[str, ...], language: str | None, **flags: Any) -> None:
     """Run a gateway in front of one or more nodes."""
-    server = open_gateway(flags, triton)
+    server = open_gateway(flags, triton, language)
 
     async def run() -> None:
         await server.run(stop_on_signals(), lambda: click.echo(f"Ready on {server.url}"))

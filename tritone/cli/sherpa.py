@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from tritone.cli.flags import combine, option
-from tritone_gateway.dialects.sherpa.preferences import SherpaPreferences
+from tritone_gateway.settings import SherpaPreferences
 
 sherpa_options = combine(
     option(

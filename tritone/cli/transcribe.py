@@ -13,7 +13,6 @@ import click
 from tritone.cli.captions import captions, progress, warn_of_unsupported
 from tritone.cli.client import open_client, recognition_options, server_options, take_options
 from tritone_client import Client, Done, Final, TritoneError, to_srt, to_text, to_vtt
-from tritone_client._options import RECORDING, Options
 from tritone_common.events import to_wire
 
 _STDIN = Path("-")
@@ -81,7 +80,9 @@ def transcribe(
     **flags: Any,
 ) -> None:
     """Transcribe audio or video files. A FILE of - is standard input."""
-    options = ({"idle_ms": 0} if live else RECORDING) | take_options(flags)
+    options: dict[str, Any] = ({"idle_ms": 0} if live else {"recording": True}) | take_options(
+        flags
+    )
     options["split_channels"] = split_channels
     if len(formats) > 1 or (len(files) > 1 and formats[0] in ("srt", "vtt")):
         output_dir = output_dir or Path()
@@ -103,7 +104,7 @@ def transcribe(
         raise click.exceptions.Exit(1)
 
 
-def _hear(job: _Job, client: Client, options: Options, live: bool, to_stdout: bool) -> bool:
+def _hear(job: _Job, client: Client, options: dict[str, Any], live: bool, to_stdout: bool) -> bool:
     """False if this file failed. A failure that every file would meet is raised."""
     # Unbuffered, so that audio from a pipe is sent as it comes.
     audio = io.FileIO(sys.stdin.fileno(), closefd=False) if job.path == _STDIN else job.path

@@ -45,3 +45,9 @@ class Hypothesis:
     tags: Mapping[str, str] = field(default_factory=dict)  # such as the speaker's emotion
     language_guessed: bool = False  # the audio was too brief or unclear to tell it
     switches: Sequence[Switch] = ()  # `language` is that of the tokens before the first
+
+    @property
+    def last_certain_language(self) -> str | None:
+        if not self.tokens or self.language_guessed:
+            return None
+        return self.switches[-1].language if self.switches else self.language

@@ -21,8 +21,9 @@ from tritone.engine.runtime import Runtime
 from tritone.engine.stages.detokenizer import Detokenizer, Reply
 from tritone.engine.stages.features import Chunk, Features, cut_rows
 from tritone.engine.stages.messages import Hypotheses, Segments
-from tritone.engine.stages.offer import Offer
 from tritone.engine.stages.recognizer import Recognizer
+from tritone.engine.stages.scheduler import BulkThread
+from tritone.engine.stages.served import Served
 from tritone.engine.text.formatter import Formatter
 from tritone.node import layout
 from tritone.node.models.aliases import recipe_options
@@ -66,8 +67,8 @@ class _Adapter:
 class FeaturesAdapter(_Adapter):
     def initialize(self, args: dict[str, str]) -> None:
         super().initialize(args)
-        offer = msgspec.json.decode(self.parameters["offer"], type=Offer)
-        self._stage = Features(self.traits, Silero(self.folder / layout.VAD), offer)
+        served = msgspec.json.decode(self.parameters["offer"], type=Served)
+        self._stage = Features(self.traits, Silero(self.folder / layout.VAD), served)
         self._streams = _Gauge(layout.ADMITTED_METRIC, "Streams whose end has yet to come in")
 
     def execute(self, requests: Sequence[Request]) -> list[Response]:
@@ -112,6 +113,7 @@ class RecognizerAdapter(_Adapter):
             self.family.loading.load(self.model, runtime), self.traits, runtime
         )
         self._stage.warm_up()
+        self._bulk = BulkThread(self._stage.scheduler)
         self._read = partial(_received, "SEGMENTS", msgspec.msgpack.Decoder(Segments))
 
     def execute(self, requests: Sequence[Request]) -> list[Response]:
@@ -119,7 +121,7 @@ class RecognizerAdapter(_Adapter):
         return [_pass_on("HYPOTHESES", rows) for rows in answers]
 
     def finalize(self) -> None:
-        self._stage.close()
+        self._bulk.stop()
 
 
 class DetokenizerAdapter(_Adapter):

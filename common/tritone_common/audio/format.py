@@ -1,10 +1,12 @@
 """How a caller describes its audio, and the limits on that."""
 
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import numpy.typing as npt
+
+from tritone_common.errors import TritoneError
 
 SAMPLE_RATE = 16_000
 MIN_SAMPLE_RATE = 4_000
@@ -15,16 +17,14 @@ ENCODINGS = ("s16le", "f32le", "mulaw", "alaw", "auto")
 Samples = npt.NDArray[np.float32]
 
 
-class AudioError(ValueError):
+NO_SAMPLES: Samples = np.zeros(0, np.float32)
+
+
+class AudioError(TritoneError):
     """The audio cannot be read. The message names the cause."""
 
-    def __init__(
-        self,
-        message: str,
-        code: Literal["invalid_argument", "too_large", "overloaded"] = "invalid_argument",
-    ) -> None:
-        super().__init__(message)
-        self.code = code
+    def __init__(self, message: str, code: str = "invalid_argument") -> None:
+        super().__init__(code, message)
 
 
 class Block(NamedTuple):

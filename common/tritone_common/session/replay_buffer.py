@@ -1,20 +1,10 @@
 """One channel's audio from its resume point on, for failover and the second pass."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
-from tritone_common.audio import SAMPLE_RATE, Samples
-
-MAX_REQUEST_SAMPLES = 4 * SAMPLE_RATE
+from tritone_common.audio import Samples
 
 _SAMPLE_BYTES = 4
-
-
-@dataclass(frozen=True)
-class Request:
-    samples: Samples
-    closes: str | None  # the reason for which the open segment closes after them
 
 
 class ReplayBuffer:
@@ -47,15 +37,15 @@ class ReplayBuffer:
             self._cuts_played -= 1
         self._cuts.append((self._stop, closes))
 
-    def play(self, most: int = MAX_REQUEST_SAMPLES) -> Request:
-        """The next request, which may be empty. It never runs past a cut."""
+    def play(self, most: int) -> tuple[Samples, str | None]:
+        """The next samples, if any, and the reason of the cut at which they stop, if one does."""
         first, closes = self._played, None
         stop = min(first + most, self._stop)
         if self._cuts_played < len(self._cuts) and self._cuts[self._cuts_played][0] <= stop:
             stop, closes = self._cuts[self._cuts_played]
             self._cuts_played += 1
         self._played = stop
-        return Request(self.copy(first, stop), closes)
+        return self.copy(first, stop), closes
 
     def copy(self, first: int, stop: int) -> Samples:
         begin, end = (max(0, position - self._first) * _SAMPLE_BYTES for position in (first, stop))

@@ -2,17 +2,22 @@
 
 import asyncio
 import contextlib
+import enum
 import math
-import time
 from collections.abc import Awaitable, Mapping
-from typing import Any, TypeVar
+from typing import TypeVar
 
+import msgspec
 import numpy as np
 
 from tritone_common.audio import SAMPLE_RATE, Samples
 from tritone_common.errors import TritoneError
-from tritone_common.events import Final
-from tritone_common.triton import Result, Sequence, Triton
+from tritone_common.node_protocol import NodeFinal, NodeInfo, StepResult
+from tritone_common.options import Options
+from tritone_common.session.driver import check_version
+from tritone_common.session.interface import now
+from tritone_common.session.second_pass import MOST_SEGMENTS
+from tritone_common.triton import NodeSequence, Transport, recognize
 from tritone_gateway import logs, metrics
 from tritone_gateway.cluster.load import Lag, Occupancy
 
@@ -33,21 +38,37 @@ def is_node_fault(error: TritoneError) -> bool:
     return error.retryable or error.code == "internal"
 
 
+class Health(enum.Enum):
+    """What the last probe found."""
+
+    UNKNOWN = enum.auto()
+    UP = enum.auto()
+    DRAINING = enum.auto()  # it refuses new streams, but finishes what it has
+    DOWN = enum.auto()
+
+
 class Node:
-    def __init__(self, address: str, changed: asyncio.Event) -> None:
+    """Probes one node, and learns from every call to it how busy and how healthy it is."""
+
+    def __init__(self, address: str, transport: Transport, changed: asyncio.Event) -> None:
         self.address = address
-        self.up = False  # the last probe succeeded
-        self.draining = False  # it refused the last probe, but finishes what it has
+        self.health = Health.UNKNOWN
         self.listed = True  # DNS still names it
-        self.info: Mapping[str, Any] = {"max_streams": 0}
+        self.info = NodeInfo(model="", max_streams=0)
         self.occupancy = Occupancy()
-        self.triton = Triton(address)
+        self.live_leases: set[Lease] = set()
+        self.transport = transport
+        self._bulk_readings = asyncio.Semaphore(MOST_SEGMENTS)
+        self._bulk_beside_live = asyncio.Lock()
         self._changed = changed
         self._first_pass_lag, self._second_pass_lag = Lag(), Lag()
         self._first_passed = self._second_passed = self._model_probed = -math.inf
         self._deadlines: set[asyncio.Timeout] = set()
         self._suspected = asyncio.Event()
-        self._last_trouble: str | None = None
+
+    @property
+    def up(self) -> bool:
+        return self.health is Health.UP
 
     @property
     def serving(self) -> bool:
@@ -55,7 +76,7 @@ class Node:
 
     @property
     def ready(self) -> bool:
-        return self.serving and time.monotonic() - self._succeeded < _READY_FOR_S
+        return self.serving and now() - self._succeeded < _READY_FOR_S
 
     @property
     def needs_probe(self) -> bool:
@@ -64,46 +85,46 @@ class Node:
 
     @property
     def delay(self) -> float:
-        now = time.monotonic()
-        overdue = now - self._succeeded - _READY_FOR_S if self.up else 0
-        return max(self._first_pass_lag.seconds(now), self._second_pass_lag.seconds(now), overdue)
+        overdue = now() - self._succeeded - _READY_FOR_S if self.up else 0
+        return max(
+            self._first_pass_lag.seconds(now()), self._second_pass_lag.seconds(now()), overdue
+        )
 
     @property
     def max_streams(self) -> int:
-        return int(self.info["max_streams"])
+        return self.info.max_streams
 
     @property
     def has_second_pass(self) -> bool:
-        return self.info.get("final_model") is not None
-
-    @property
-    def files_hold_up_others(self) -> bool:
-        """A streaming model has no background: a whole batch waits for its longest request."""
-        return bool(self.info.get("chunked")) and self.occupancy.streams > 1
+        return self.info.final_model is not None
 
     @property
     def _succeeded(self) -> float:
         """One pass can hang while the other goes on answering."""
         return min(self._first_passed, self._second_passed if self.has_second_pass else math.inf)
 
-    async def ask(self, request: Awaitable[Result]) -> Result:
+    async def ask(self, request: Awaitable[StepResult]) -> StepResult:
         """Await a sequence's request, and learn from the answer how the node is doing."""
         closed = self.occupancy.closed
         result = await self._call(request)
-        self._first_passed = time.monotonic()
+        self._first_passed = now()
         self._first_pass_lag.add(result.delay, self._first_passed)
         self.occupancy.report(result.streams, closed)
         return result
 
-    async def recognize(
-        self, samples: Samples, options: Mapping[str, object], live: bool
-    ) -> list[Final]:
-        began = time.monotonic()
-        request = self.triton.recognize(samples, options, urgent=live)
-        finals = await self._call(request, _STUCK_AFTER_S if live else _FILE_STUCK_AFTER_S)
-        self._second_passed = now = time.monotonic()
+    async def recognize(self, samples: Samples, options: Options, live: bool) -> list[NodeFinal]:
+        async with contextlib.AsyncExitStack() as turn:
+            if not live:
+                await turn.enter_async_context(self._bulk_readings)
+            # `offline_asr` finishes a batch before it looks at priorities, so beside live
+            # streams a file's batches hold one segment.
+            if not live and self.live_leases:
+                await turn.enter_async_context(self._bulk_beside_live)
+            began, request = now(), recognize(self.transport, samples, options, urgent=live)
+            finals = await self._call(request, _STUCK_AFTER_S if live else _FILE_STUCK_AFTER_S)
+        self._second_passed = now()
         if live:
-            self._second_pass_lag.add(now - began, now)
+            self._second_pass_lag.add(now() - began, now())
         return finals
 
     async def watch(self) -> None:
@@ -127,7 +148,7 @@ class Node:
             self._give_up_calls()
             for gauge in gauges:
                 gauge.remove(self.address)
-            await self.triton.close()
+            await self.transport.close()
 
     async def _call(self, request: Awaitable[_Answer], patience: float = _STUCK_AFTER_S) -> _Answer:
         try:
@@ -166,16 +187,18 @@ class Node:
                         await self._suspected.wait()
 
     async def _infer(self) -> None:
-        run_model = not self.up or time.monotonic() - self._model_probed > _MODEL_PROBE_INTERVAL_S
-        sequence = Sequence(self.triton, {"probe": True, "vad": not run_model})
-        self.info = (await self.ask(sequence.send(_PROBE_AUDIO, end=True))).node
+        run_model = not self.up or now() - self._model_probed > _MODEL_PROBE_INTERVAL_S
+        options = Options(vad=not run_model)
+        probe = NodeSequence(self.transport).send(_PROBE_AUDIO, start=options, end=True, probe=True)
+        info = (await self.ask(probe)).node
+        assert info is not msgspec.UNSET
+        check_version(info)
+        self.info = info
         if self.has_second_pass:
-            await self._call(
-                self.triton.recognize(_PROBE_AUDIO, {"vad": not run_model}, urgent=True)
-            )
-            self._second_passed = time.monotonic()
+            await self._call(recognize(self.transport, _PROBE_AUDIO, options, urgent=True))
+            self._second_passed = now()
         if run_model:
-            self._model_probed = time.monotonic()
+            self._model_probed = now()
 
     async def _ping(self) -> None:
         """Calls to a frozen node would wait for ever, and their streams with them."""
@@ -185,7 +208,9 @@ class Node:
                 continue
             # Two tries, because the first may have run out while this process was held up.
             patience = _FROZEN_AFTER_S / 2
-            if await self.triton.is_silent(patience) and await self.triton.is_silent(patience):
+            if await self.transport.is_silent(patience) and await self.transport.is_silent(
+                patience
+            ):
                 self._went_down("it does not answer")
                 self._give_up_calls()
 
@@ -196,37 +221,42 @@ class Node:
 
     def _came_up(self) -> None:
         if not self.up:
-            self.up, self.draining = True, False
-            logs.info("node up", node=self.address, model=self.info["model"])
+            self.health = Health.UP
+            logs.info("node up", node=self.address, model=self.info.model)
         self._changed.set()
 
     def _went_down(self, trouble: str, draining: bool = False) -> None:
-        if self.up or self._last_trouble is None:
+        if self.health in (Health.UP, Health.UNKNOWN):
             logs.warning("node down", node=self.address, reason=trouble)
-        self.up, self.draining, self._last_trouble = False, draining, trouble
+        self.health = Health.DRAINING if draining else Health.DOWN
 
 
 class Lease:
     """A sequence that holds one of a node's slots until it is released."""
 
-    def __init__(self, node: Node, options: Mapping[str, object]) -> None:
+    def __init__(self, node: Node) -> None:
         self.node = node
-        self._sequence = Sequence(node.triton, options)
-        self._request: asyncio.Task[Result] | None = None
+        self._sequence = NodeSequence(node.transport)
+        self._request: asyncio.Task[StepResult] | None = None
         node.occupancy.opened += 1
 
-    async def send(self, samples: Samples, **flags: Any) -> Result:
+    async def send(
+        self, samples: Samples, start: Options | None, flags: Mapping[str, bool]
+    ) -> StepResult:
+        if flags["background"]:
+            self.node.live_leases.discard(self)
+        elif len(samples):
+            self.node.live_leases.add(self)
         # A cancelled request would leave the sequence in an unknown state, so it runs on.
-        self._request = asyncio.create_task(self._send(samples, flags))
+        request = self._sequence.send(samples, start=start, **flags)
+        self._request = asyncio.create_task(self.node.ask(request))
         return await asyncio.shield(self._request)
 
     async def release(self) -> None:
+        self.node.live_leases.discard(self)
         try:
             if self._request:
                 await asyncio.gather(self._request, return_exceptions=True)
             await self._sequence.abandon()
         finally:
             self.node.occupancy.closed += 1
-
-    async def _send(self, samples: Samples, flags: Mapping[str, Any]) -> Result:
-        return await self.node.ask(self._sequence.send(samples, **flags))

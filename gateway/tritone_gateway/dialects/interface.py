@@ -1,48 +1,27 @@
-"""What a wire protocol must do to be served by the connection loop."""
+"""What a wire protocol must do to be served. A dialect has no socket, clock or `await`."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from tritone_common.audio import AudioFormat
-from tritone_common.errors import TritoneError
-from tritone_common.events import Event
-
-DEFAULT_IDLE_MS = 2_000
-
-_CLOSE_CODES = {
-    "invalid_argument": 1008,
-    "unauthenticated": 1008,
-    "forbidden": 1008,
-    "too_large": 1009,
-    "shutting_down": 1012,
-    "overloaded": 1013,
-}
-_HTTP_STATUSES = {
-    "invalid_argument": 400,
-    "unauthenticated": 401,
-    "forbidden": 403,
-    "too_large": 413,
-    "internal": 500,
-}
-
-
-@dataclass(frozen=True)
-class Start:
-    """Opens a stream. A connection has one at a time, and may open another after End."""
-
-    audio: AudioFormat = field(default_factory=AudioFormat)
-    options: Mapping[str, object] = field(default_factory=dict)  # the node checks these
-    idle_ms: int = DEFAULT_IDLE_MS  # a wait without audio that closes the segment; 0 is off
-    recording: bool = False  # nobody is speaking live, so all of it gives way to those who are
-    whole_file: bool = False  # no audio, or less than its header promised, is an error
-    progress: bool = False  # also report Progress
+from tritone_common.errors import TritoneError, invalid_argument, kind_of
+from tritone_common.events import to_wire
+from tritone_common.options import Options
+from tritone_common.session import interface as session
+from tritone_gateway.settings import SherpaPreferences
 
 
 @dataclass(frozen=True)
 class Finalize:
     id: str | int | None = None
+
+
+@dataclass(frozen=True)
+class Configure:
+    """Closes the open segment. The audio after it is heard with these options."""
+
+    options: Options
 
 
 @dataclass(frozen=True)
@@ -57,24 +36,18 @@ class Close:
 
     @classmethod
     def after(cls, error: TritoneError) -> "Close":
-        return cls(_CLOSE_CODES.get(error.code, 1011), error.message)
+        return cls(kind_of(error.code).close_code, error.message)
 
 
-@dataclass(frozen=True)
-class Progress:
-    """All finals before `settled` seconds have been given. It moves on through silence."""
-
-    channel: int
-    settled: float
-
-
-Report = Event | Progress | TritoneError
+Report = session.Report | TritoneError
 Reply = str | Close  # a text frame, or the end of the connection
-Command = Start | bytes | Finalize | End | Reply  # bytes are audio; a Reply goes out at once
+# Bytes are audio, and a Reply goes out at once. A connection has one stream at a time, and may
+# start another after End.
+Command = session.Start | bytes | Finalize | Configure | End | Reply
 
 
 class Dialect(Protocol):
-    """Translates for one connection. It has no socket, clock or `await`.
+    """Translates for one connection.
 
     After End, the loop takes nothing more from `decode` until that stream's Done has been
     encoded, so a dialect only ever deals with one stream.
@@ -84,22 +57,91 @@ class Dialect(Protocol):
     def name(self) -> str:
         """Labels the stream in logs and metrics."""
 
+    def greet(self) -> Iterable[Command]:
+        """What happens before the caller has said anything."""
+        return ()
+
     def decode(self, frame: bytes | str) -> Iterable[Command]:
-        """Audio, Finalize and End need an open stream. A caller's mistake raises TritoneError."""
+        """All but Start and a Reply need an open stream. A caller's mistake raises TritoneError."""
 
     def encode(self, event: Report) -> Iterable[Reply]:
         """After an error the loop closes the connection itself, if the dialect has not."""
 
 
-def http_status(error: TritoneError) -> int:
-    return _HTTP_STATUSES.get(error.code, 503)
+class FileDialect(Protocol):
+    """Answers one upload."""
+
+    name: str
+    start: session.Start
+    media_type: str
+
+    def see(self, data: bytes) -> None:
+        """Is shown the file as it is read."""
+        return
+
+    def encode(self, event: Report) -> Iterable[str]:
+        """Pieces of the body. It sees an error only if it has begun one."""
+
+
+class Fields(dict[str, str]):
+    """A query or a form. Of a repeated name, the last value counts."""
+
+    def __init__(self, pairs: Iterable[tuple[str, str]] = ()) -> None:
+        self._pairs = list(pairs)
+        super().__init__(self._pairs)
+
+    def getlist(self, name: str) -> list[str]:
+        return [value for key, value in self._pairs if key == name]
+
+
+@dataclass(frozen=True)
+class Handshake:
+    """What a dialect is told of its caller, and of the server."""
+
+    fields: Fields = field(default_factory=Fields)
+    headers: Mapping[str, str] = field(default_factory=dict)  # by their names in lower case
+    subprotocols: Sequence[str] = ()
+    models: Sequence[str] = ()  # those that give the finals first
+    sherpa: SherpaPreferences = field(default_factory=SherpaPreferences)
+    request_id: str = ""
+    created: str = ""  # in ISO 8601
+
+
+ErrorBody = Callable[[TritoneError], object]
+
+
+@dataclass(frozen=True)
+class SocketEndpoint:
+    path: str
+    open: Callable[[Handshake], Dialect]  # like the two below, it refuses by raising TritoneError
+    subprotocols: Sequence[str] = ()
+    refuses_when_full: bool = False  # with a 503 at the handshake, not with an error frame later
+    error_body: ErrorBody = to_wire
+
+
+@dataclass(frozen=True)
+class UploadEndpoint:
+    path: str
+    open: Callable[[Handshake], FileDialect]
+    is_form: bool  # the audio is a multipart form's `file`, not the body itself
+    error_body: ErrorBody = to_wire
+
+
+@dataclass(frozen=True)
+class JsonEndpoint:
+    path: str
+    answer: Callable[[Handshake], object]
+    error_body: ErrorBody = to_wire
+
+
+Endpoint = SocketEndpoint | UploadEndpoint | JsonEndpoint
 
 
 def read_object(frame: str) -> dict[str, Any]:
     try:
         message = json.loads(frame)
     except (ValueError, RecursionError):
-        raise TritoneError("invalid_argument", "a text frame must be valid JSON") from None
+        raise invalid_argument("a text frame must be valid JSON") from None
     if not isinstance(message, dict):
-        raise TritoneError("invalid_argument", "a text frame must be a JSON object")
+        raise invalid_argument("a text frame must be a JSON object")
     return message

@@ -1,18 +1,11 @@
 """Turns the settings of other protocols into those of a stream."""
 
 from collections.abc import Mapping
-from typing import Any
 
-from tritone_common.audio import AudioError, AudioFormat
-from tritone_common.errors import TritoneError
-from tritone_gateway.dialects.interface import Start
-
-_RECORDING_ENDPOINT_MS = 2_000  # longer segments read better, and nobody waits for each
-_MAX_BOOST = 10
-
-
-def invalid_argument(message: str) -> TritoneError:
-    return TritoneError("invalid_argument", message)
+from tritone_common.audio import AudioFormat
+from tritone_common.errors import invalid_argument
+from tritone_common.options import MAX_HOTWORD_BOOST, stream_options
+from tritone_common.session.interface import Start
 
 
 def parse_bool(values: Mapping[str, str], name: str) -> bool:
@@ -23,22 +16,19 @@ def parse_bool(values: Mapping[str, str], name: str) -> bool:
     return value == "true"
 
 
-def audio_format(*fields: Any, **named: Any) -> AudioFormat:
-    try:
-        return AudioFormat(*fields, **named)
-    except AudioError as error:
-        raise TritoneError(error.code, str(error)) from None
+def live(audio: AudioFormat, options: Mapping[str, object], **switches: bool) -> Start:
+    return Start(audio, stream_options(options, audio), **switches)
 
 
-def recording(audio: AudioFormat, options: Mapping[str, object]) -> Start:
-    """For audio that is all at hand. A pause in sending it cuts nothing."""
-    options = {**options, "partials": False, "endpoint_ms": _RECORDING_ENDPOINT_MS}
-    return Start(audio, options, idle_ms=0, recording=True, whole_file=audio.encoding == "auto")
+def recording(audio: AudioFormat, options: Mapping[str, object], **switches: bool) -> Start:
+    """For audio that is all at hand."""
+    is_file = audio.encoding == "auto"
+    return live(audio, {**options, "recording": True}, whole_file=is_file, **switches)
 
 
 def weighted_hotwords(weights: Mapping[str, float], usual: float) -> list[dict[str, object]]:
     """`usual` is the protocol's weight for a boost of 1. No phrase can be suppressed."""
-    boosts = {phrase: min(weight, usual * _MAX_BOOST) for phrase, weight in weights.items()}
+    boosts = {phrase: min(weight, usual * MAX_HOTWORD_BOOST) for phrase, weight in weights.items()}
     return [
         {"phrase": phrase, "boost": boost / usual} for phrase, boost in boosts.items() if boost > 0
     ]

@@ -1,30 +1,15 @@
 """Text as other protocols want it: appended piece by piece, never retracted, or all at once."""
 
-import re
-import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from difflib import SequenceMatcher
 from itertools import takewhile
 from typing import NamedTuple
 
 from tritone_common.errors import TritoneError
 from tritone_common.events import Final, Partial, Word
-from tritone_common.subtitles import CJK, UNIT
+from tritone_common.text import bare, joined, separator, units
 
 MAX_TRANSCRIPT_CHARACTERS = 1_000_000  # about 18 hours of English
-
-_UNSPACED = re.compile(f"[{CJK}\u3000-\u303f\uff00-\uffef]")
-
-
-def units(text: str) -> list[str]:
-    """Words and Chinese characters, each with its punctuation and the space before it."""
-    return UNIT.findall(text)
-
-
-def bare(word: str) -> str:
-    """Without the spaces and punctuation around it."""
-    marks = {each for each in word if unicodedata.category(each)[0] in "PZ"}
-    return word.strip("".join(marks))
 
 
 class TimedWord(NamedTuple):
@@ -52,10 +37,6 @@ def timed_words(event: Partial | Final) -> list[TimedWord]:
     return timed
 
 
-def joined(texts: Iterable[str]) -> str:
-    return "".join(map(Appender().append, texts))
-
-
 class Appender:
     """Spaces texts for a client that joins them with nothing between."""
 
@@ -63,10 +44,7 @@ class Appender:
         self._last_character = ""
 
     def spaced(self, text: str) -> str:
-        if not text or not self._last_character:
-            return text
-        unspaced = _UNSPACED.match(self._last_character) and _UNSPACED.match(text)
-        return text if unspaced else " " + text
+        return separator(self._last_character, text) + text
 
     def append(self, text: str) -> str:
         text = self.spaced(text)

@@ -3,29 +3,33 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Iterator
+from dataclasses import replace
 
-from starlette.requests import HTTPConnection
+import msgspec
 
 from tritone_common.errors import TritoneError
-from tritone_common.events import Event
+from tritone_common.events import Ready
+from tritone_common.session.interface import Report, Start
 from tritone_gateway import logs, metrics
-from tritone_gateway.cluster.routing import Cluster
-from tritone_gateway.dialects.interface import Progress, Start
+from tritone_gateway.cluster.cluster import Cluster
+from tritone_gateway.dialects.interface import Handshake
+from tritone_gateway.session.access import check_access
 from tritone_gateway.session.stream import Stream
 from tritone_gateway.settings import Settings
-from tritone_gateway.transports.access import check_access
 
 LAST_FINALS_S = 15.0  # how long a drain waits for them after its grace period
 
 
 class Service:
+    """Holds the open streams, so that it can count them and drain them."""
+
     def __init__(self, settings: Settings, cluster: Cluster) -> None:
         self.settings = settings
         self._cluster = cluster
         self._streams: set[Stream] = set()
         self._draining = False
         metrics.OPEN_STREAMS.set_function(lambda: len(self._streams))
-        metrics.BACKLOG.set_function(lambda: sum(each.live_backlog for each in self._streams))
+        metrics.BACKLOG.set_function(lambda: sum(each.pump.live_backlog for each in self._streams))
 
     @property
     def ready(self) -> bool:
@@ -35,10 +39,10 @@ class Service:
     def models(self) -> list[str]:
         """What the serving nodes run, the models that give the finals first."""
         roles = ("final_model", "model")
-        names = [node.info[role] for role in roles for node in self._cluster.serving]
+        names = [getattr(node.info, role) for role in roles for node in self._cluster.serving]
         return list(dict.fromkeys(filter(None, names)))
 
-    def check_access(self, caller: HTTPConnection) -> None:
+    def check_access(self, caller: Handshake) -> None:
         """Every route that transcribes calls this first. It raises TritoneError."""
         with _counting_refusals():
             check_access(caller, self.settings)
@@ -50,16 +54,19 @@ class Service:
             self._cluster.admit(recording)
 
     @contextlib.asynccontextmanager
-    async def open(self, start: Start, dialect: str) -> AsyncIterator[Stream]:
+    async def open(self, start: Start, dialect: str) -> AsyncIterator[tuple[Stream, Ready]]:
+        if self.settings.language and not start.options.language:
+            options = msgspec.structs.replace(start.options, language=self.settings.language)
+            start = replace(start, options=options)
         stream = Stream(start, self._cluster)
         self._streams.add(stream)
         try:
             with _counting_refusals(stream=stream.id, dialect=dialect):
                 self._check_not_draining()
-                await stream.open()
+                ready = await stream.open()
             logs.info("stream opened", stream=stream.id, dialect=dialect)
             try:
-                yield stream
+                yield stream, ready
             finally:
                 metrics.STREAMS.labels(dialect, stream.outcome).inc()
                 summary = {"outcome": stream.outcome, "audio_seconds": stream.duration}
@@ -70,12 +77,12 @@ class Service:
 
     async def transcribe(
         self, start: Start, dialect: str, audio: AsyncIterable[bytes]
-    ) -> AsyncGenerator[Event | Progress, None]:
+    ) -> AsyncGenerator[Report, None]:
         """A stream's events, from Ready to Done. Use it within `contextlib.aclosing`."""
-        async with self.open(start, dialect) as stream:
+        async with self.open(start, dialect) as (stream, ready):
             writer = asyncio.create_task(_write_all(stream, audio))
             try:
-                async for event in stream.events():
+                async for event in stream.reports(ready):
                     yield event
             finally:
                 writer.cancel()

@@ -1,6 +1,5 @@
 """Everything on the gateway's one port."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
@@ -8,12 +7,17 @@ from starlette.applications import Starlette
 from starlette.middleware import Middleware
 from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import Request
-from starlette.responses import FileResponse, PlainTextResponse, Response
+from starlette.responses import FileResponse, JSONResponse, PlainTextResponse, Response
 from starlette.routing import BaseRoute, Route
 
-from tritone_gateway.dialects.native.stream import NativeDialect
+from tritone_common.errors import TritoneError
+from tritone_gateway.dialects.interface import Endpoint, SocketEndpoint, UploadEndpoint
+from tritone_gateway.dialects.registry import ENDPOINTS
 from tritone_gateway.session.service import Service
-from tritone_gateway.transports.connection import websocket_route
+from tritone_gateway.transports.handshake import admit
+from tritone_gateway.transports.upload_route import UploadRoute, refusal
+from tritone_gateway.transports.uploads import Uploads
+from tritone_gateway.transports.websocket import websocket_route
 
 _WEB = Path(__file__).parents[1] / "web"
 _MEDIA_TYPES = {
@@ -34,7 +38,7 @@ _PAGE_HEADERS = {
 }
 
 
-def build_app(service: Service, compat_routes: Sequence[BaseRoute]) -> Starlette:
+def build_app(service: Service) -> Starlette:
     async def healthz(request: Request) -> Response:
         return PlainTextResponse("ok\n")
 
@@ -46,13 +50,13 @@ def build_app(service: Service, compat_routes: Sequence[BaseRoute]) -> Starlette
     async def metrics(request: Request) -> Response:
         return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)
 
+    uploads = Uploads()
     routes = [
-        websocket_route("/v1/stream", service, lambda handshake: NativeDialect()),
+        *(_route(endpoint, service, uploads) for endpoint in ENDPOINTS),
         Route("/healthz", healthz),
         Route("/readyz", readyz),
         Route("/metrics", metrics),
         *(_page_route(file) for file in sorted(_WEB.rglob("*")) if file.is_file()),
-        *compat_routes,
     ]
     cors = Middleware(
         CORSMiddleware,
@@ -61,6 +65,21 @@ def build_app(service: Service, compat_routes: Sequence[BaseRoute]) -> Starlette
         allow_headers=["*"],
     )
     return Starlette(routes=routes, middleware=[cors])
+
+
+def _route(endpoint: Endpoint, service: Service, uploads: Uploads) -> BaseRoute:
+    if isinstance(endpoint, SocketEndpoint):
+        return websocket_route(endpoint, service)
+    if isinstance(endpoint, UploadEndpoint):
+        return Route(endpoint.path, UploadRoute(endpoint, service, uploads), methods=["POST"])
+
+    async def answer(request: Request) -> Response:
+        try:
+            return JSONResponse(endpoint.answer(admit(request, service)))
+        except TritoneError as error:
+            return refusal(error, endpoint.error_body)
+
+    return Route(endpoint.path, answer)
 
 
 def _page_route(file: Path) -> Route:

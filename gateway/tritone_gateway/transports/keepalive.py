@@ -9,8 +9,7 @@ from typing import Any
 
 import h11
 from uvicorn.protocols.http.h11_impl import H11Protocol
-
-from tritone_gateway.transports.read_coalescing import ReadInRounds
+from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
 
 _MOST_UNSENT_BYTES = 8 << 20  # events wait for room, but pongs would pile up
 
@@ -62,7 +61,7 @@ def watchful_protocols(timeout: float) -> tuple[type[asyncio.Protocol], type[asy
         def _expects_bytes(self) -> bool:
             return self.conn.their_state in (h11.IDLE, h11.SEND_BODY) and super()._expects_bytes()
 
-    class WebSocket(Watchful, ReadInRounds):
+    class WebSocket(Watchful, WebSocketsSansIOProtocol):
         def data_received(self, data: bytes) -> None:
             super().data_received(data)
             if self._stalled and self._peer.get_write_buffer_size() > _MOST_UNSENT_BYTES:

@@ -2,43 +2,52 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Callable
-from dataclasses import dataclass
+from collections.abc import AsyncIterator
+from dataclasses import dataclass, replace
 
 from starlette.datastructures import UploadFile
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
-from tritone_common.errors import TritoneError
-from tritone_gateway.dialects.file_seam import FileDialect
-from tritone_gateway.dialects.interface import http_status
+from tritone_common.errors import TritoneError, kind_of
+from tritone_gateway.dialects.interface import ErrorBody, FileDialect, Handshake, UploadEndpoint
 from tritone_gateway.session.service import Service
-from tritone_gateway.transports.uploads import contents
+from tritone_gateway.transports.handshake import admit
+from tritone_gateway.transports.uploads import Uploads, contents
 
 Upload = tuple[FileDialect, UploadFile]
-ErrorBody = Callable[[TritoneError], object]
 
 
 @dataclass(frozen=True)
-class FileRoute:
-    """An ASGI app. `take_upload` reads the request, and may refuse it by raising TritoneError."""
+class UploadRoute:
+    """An ASGI app."""
 
+    endpoint: UploadEndpoint
     service: Service
-    take_upload: Callable[[Request], contextlib.AbstractAsyncContextManager[Upload]]
-    error_body: ErrorBody
+    uploads: Uploads
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive)
         try:
-            self.service.check_access(request)
+            handshake = admit(request, self.service)
             self.service.check_room(recording=True)
-            async with self.take_upload(request) as upload:
+            async with self._take_upload(request, handshake) as upload:
                 await self._answer_while_connected(upload, receive, send)
         except TritoneError as error:
-            await refusal(error, self.error_body)(scope, receive, send)
+            await refusal(error, self.endpoint.error_body)(scope, receive, send)
         except ClientDisconnect:
             pass
+
+    @contextlib.asynccontextmanager
+    async def _take_upload(self, request: Request, handshake: Handshake) -> AsyncIterator[Upload]:
+        if self.endpoint.is_form:
+            async with self.uploads.form(request) as (fields, file):
+                yield self.endpoint.open(replace(handshake, fields=fields)), file
+        else:
+            dialect = self.endpoint.open(handshake)  # a refusal spares the caller its upload
+            async with self.uploads.body(request) as file:
+                yield dialect, file
 
     async def _answer_while_connected(self, upload: Upload, receive: Receive, send: Send) -> None:
         answer = asyncio.create_task(self._answer(*upload, send))
@@ -54,7 +63,7 @@ class FileRoute:
 
     async def _answer(self, dialect: FileDialect, file: UploadFile, send: Send) -> None:
         """The status waits for the first piece of the body, so that a bad file gets its own."""
-        events = self.service.transcribe(dialect.start, dialect.name, contents(file))
+        events = self.service.transcribe(dialect.start, dialect.name, contents(file, dialect.see))
         async with contextlib.aclosing(events):
             pieces = (piece async for event in events for piece in dialect.encode(event))
             first = await anext(pieces)
@@ -74,4 +83,4 @@ class FileRoute:
 
 def refusal(error: TritoneError, error_body: ErrorBody) -> Response:
     headers = {"Retry-After": "1"} if error.retryable else None
-    return JSONResponse(error_body(error), http_status(error), headers)
+    return JSONResponse(error_body(error), kind_of(error.code).http_status, headers)

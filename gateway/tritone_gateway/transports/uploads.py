@@ -2,17 +2,16 @@
 
 import contextlib
 import errno
-import hashlib
-from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
 from tempfile import SpooledTemporaryFile
 from typing import BinaryIO, cast
 
-from starlette.datastructures import ImmutableMultiDict, UploadFile
+from starlette.datastructures import UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import Request
 
-from tritone_common.errors import TritoneError
-from tritone_gateway.dialects.settings import invalid_argument
+from tritone_common.errors import TritoneError, invalid_argument
+from tritone_gateway.dialects.interface import Fields
 
 MAX_UPLOAD_BYTES = 4 << 30
 MAX_WAITING_BYTES = 16 << 30  # of all uploads together
@@ -27,9 +26,7 @@ class Uploads:
         self._waiting_bytes = 0
 
     @contextlib.asynccontextmanager
-    async def form(
-        self, request: Request
-    ) -> AsyncIterator[tuple[ImmutableMultiDict[str, str], UploadFile]]:
+    async def form(self, request: Request) -> AsyncIterator[tuple[Fields, UploadFile]]:
         """The text fields of a multipart form, and its `file`, which may come before them."""
         if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
             raise invalid_argument("the body must be multipart/form-data, with the audio in `file`")
@@ -43,7 +40,7 @@ class Uploads:
                 if not isinstance(file := form.get("file"), UploadFile):
                     raise invalid_argument("the form has no file named `file`")
                 texts = [(name, text) for name, text in form.multi_items() if isinstance(text, str)]
-                yield ImmutableMultiDict(texts), file
+                yield Fields(texts), file
             finally:
                 await form.close()
 
@@ -81,17 +78,11 @@ class Uploads:
             self._waiting_bytes -= size
 
 
-async def contents(file: UploadFile) -> AsyncIterator[bytes]:
+async def contents(file: UploadFile, see: Callable[[bytes], None]) -> AsyncIterator[bytes]:
     await file.seek(0)
     while data := await file.read(_READ_BYTES):
+        see(data)
         yield data
-
-
-async def sha256(file: UploadFile) -> str:
-    digest = hashlib.sha256()
-    async for data in contents(file):
-        digest.update(data)
-    return digest.hexdigest()
 
 
 def _check_size(size: int) -> None:

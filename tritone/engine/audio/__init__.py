@@ -3,7 +3,9 @@
 import numpy as np
 import numpy.typing as npt
 
-SAMPLE_RATE = 16_000
+from tritone_common.audio.format import NO_SAMPLES as NO_SAMPLES
+from tritone_common.audio.format import SAMPLE_RATE as SAMPLE_RATE
+
 FRAME_SHIFT = 160
 FRAME_LENGTH = 400
 FRAME_RATE = SAMPLE_RATE // FRAME_SHIFT
@@ -11,8 +13,6 @@ FRAME_RATE = SAMPLE_RATE // FRAME_SHIFT
 Floats = npt.NDArray[np.float32]
 Samples = Floats  # [samples]
 Frames = Floats  # [frames, mel bins]
-
-NO_SAMPLES: Samples = np.zeros(0, np.float32)
 
 
 def to_samples(seconds: float) -> int:

@@ -34,7 +34,7 @@ class Traits:
     chunks: Chunks | None = None  # set where the model streams
     longest_segment_seconds: float = 120.0
     languages: frozenset[str] = frozenset()  # empty where the model cannot be told one
-    honours: frozenset[str] = frozenset()  # among "hotwords", "beam_size" and "itn"
+    supported_options: frozenset[str] = frozenset()  # among "hotwords", "beam_size" and "itn"
     punctuates: bool = False
     language: str | None = None  # for requests that name none, where detection cannot be trusted
     caveat: str | None = None  # completes "NAME with ...", for the user who starts the server

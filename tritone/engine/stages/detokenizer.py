@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import msgspec
 
@@ -14,14 +13,15 @@ from tritone.engine.families.interface import Vocabulary
 from tritone.engine.stages.messages import Hypotheses
 from tritone.engine.stages.streams import Streams, explain
 from tritone.engine.text.formatter import Formatter
-from tritone.engine.text.words import Word, group_words, is_unspaced, join_words, off_pauses
+from tritone.engine.text.words import Word, group_words, join_words, off_pauses
 from tritone.engine.types import Hypothesis, Token
-from tritone_common.errors import TritoneError
+from tritone_common import events
+from tritone_common.events import Partial, to_wire
+from tritone_common.node_protocol import NodeFinal, Result
 from tritone_common.options import Options
+from tritone_common.text import joined
 
 TRANSCRIPT_BYTES = 16_384
-
-Event = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,8 @@ class _Stream:
 
 
 class Detokenizer:
+    """Holds each stream's options and its transcript so far."""
+
     def __init__(
         self,
         vocabulary: Vocabulary,
@@ -70,99 +72,89 @@ class Detokenizer:
 
     def _reply(self, message: Hypotheses) -> Reply:
         envelope = message.envelope
-        if envelope.error:
-            raise TritoneError.parse(envelope.error)
-        if envelope.options:
+        if options := envelope.opening():
             self._streams.remove(envelope.stream)
-            self._streams.add(envelope.stream, _Stream(envelope.options))
+            self._streams.add(envelope.stream, _Stream(options))
         stream = self._streams.get(envelope.stream)
-        events = []
+        said = []
         for span, hypothesis in message.segments:
             event = self._event(span, hypothesis, stream.options)
             if span.reason:
-                stream.settled = _join(stream.settled, event["text"])[-TRANSCRIPT_BYTES:]
-            if span.reason or event["text"] != stream.partial:
-                events.append(event)
-            stream.partial = "" if span.reason else event["text"]
-        transcript = _join(stream.settled, stream.partial).encode()
+                stream.settled = joined([stream.settled, event.text])[-TRANSCRIPT_BYTES:]
+            if span.reason or event.text != stream.partial:
+                said.append(to_wire(event))
+            stream.partial = "" if span.reason else event.text
+        transcript = joined([stream.settled, stream.partial]).encode()
         if len(transcript) > TRANSCRIPT_BYTES:
             transcript = transcript[-TRANSCRIPT_BYTES:].decode(errors="ignore").encode()
-        status = {} if envelope.stream is None else message.status
-        return Reply(transcript, msgspec.json.encode({"events": events} | status))
+        result = Result() if envelope.stream is None else message.result
+        return Reply(transcript, msgspec.json.encode(msgspec.structs.replace(result, events=said)))
 
-    def _event(self, span: Span, hypothesis: Hypothesis, options: Options) -> Event:
-        tokens = hypothesis.tokens
-        pieces = self._vocabulary.pieces([token.id for token in tokens])
+    def _event(self, span: Span, hypothesis: Hypothesis, options: Options) -> Partial | NodeFinal:
+        pieces = self._vocabulary.pieces([token.id for token in hypothesis.tokens])
         silences = [
             (first / SAMPLE_RATE, stop / SAMPLE_RATE)
             for first, stop in pauses(span.speech, span.stop - span.first)
         ]
         words = self._formatter.format(
-            [off_pauses(word, silences) for word in group_words(tokens, pieces)],
+            [off_pauses(word, silences) for word in group_words(hypothesis.tokens, pieces)],
             options.language or hypothesis.language,
             options.itn,
             final=span.reason is not None,
         )
-        event: Event = {
-            "type": "final" if span.reason else "partial",
-            "channel": 0,
-            "segment": span.number,
-            "text": join_words(words),
-        }
-        start, end = span.speech_first / SAMPLE_RATE, span.speech_stop / SAMPLE_RATE
-        if span.reason:
-            timed = [_word(word, span) for word in words]
-            start = min([start, *(word["start"] for word in timed if word["start"] is not None)])
-            end = max([end, *(word["end"] for word in timed if word["end"] is not None)])
-            event |= {
-                "language": hypothesis.language or options.spoken_language,
-                "reason": span.reason,
-                "words": timed,
-                "samples": [span.first, span.stop],
-            }
-            if hypothesis.language_guessed and words:
-                event["language_guessed"] = True
-            if hypothesis.tags:
-                event["tags"] = hypothesis.tags
-        if span.reason or options.tokens:
-            event |= {"start": round(start, 3), "end": round(end, 3)}
+        text, (start, end) = join_words(words), _speech_seconds(span, options)
+        tokens = None
         if options.tokens:
-            event["tokens"] = [_token(*each, span) for each in zip(tokens, pieces, strict=True)]
-        return event
+            tokens = tuple(
+                _token(*each, span) for each in zip(hypothesis.tokens, pieces, strict=True)
+            )
+        if not span.reason:
+            if options.tokens:
+                return Partial(0, span.number, text, start, end, tokens)
+            return Partial(0, span.number, text)
+        timed = tuple(_word(word, span) for word in words)
+        return NodeFinal(
+            channel=0,
+            segment=span.number,
+            text=text,
+            start=min([start, *(word.start for word in timed if word.start is not None)]),
+            end=max([end, *(word.end for word in timed if word.end is not None)]),
+            language=hypothesis.language or options.spoken_language,
+            reason=span.reason,
+            words=timed,
+            tags=hypothesis.tags or None,
+            tokens=tokens,
+            samples=(span.first, span.stop),
+            language_guessed=(hypothesis.language_guessed and bool(words)) or None,
+        )
 
 
-def _word(word: Word, span: Span) -> Event:
+def _speech_seconds(span: Span, options: Options) -> tuple[float, float]:
+    first, stop = span.speech_first, span.speech_stop
+    if options.one_segment and span.speech:  # the segmenter was told to take it all for speech
+        first, stop = span.first + max(span.speech[0].first, 0), span.first + span.speech[-1].stop
+    return round(first / SAMPLE_RATE, 3), round(stop / SAMPLE_RATE, 3)
+
+
+def _word(word: Word, span: Span) -> events.Word:
     def seconds(offset: float | None) -> float | None:
         # A model may place a word in its padding, behind the audio.
         length = (span.stop - span.first) / SAMPLE_RATE
         return None if offset is None else _stream_seconds(min(offset, length), span)
 
-    return {
-        "word": word.text.strip(),
-        "start": seconds(word.start),
-        "end": seconds(word.end),
-        "confidence": None if word.confidence is None else round(word.confidence, 3),
-    }
+    confidence = None if word.confidence is None else round(word.confidence, 3)
+    return events.Word(word.text.strip(), seconds(word.start), seconds(word.end), confidence)
 
 
-def _token(token: Token, piece: bytes, span: Span) -> Event:
+def _token(token: Token, piece: bytes, span: Span) -> events.Token:
     try:
         text = piece.decode()
     except UnicodeDecodeError:
         text = "".join(f"<0x{byte:02X}>" for byte in piece)
-    return {
-        "id": token.id,
-        "piece": text,
-        "start": None if token.start is None else _stream_seconds(token.start, span),
-        "logprob": None if token.logprob is None else round(token.logprob, 4),
-    }
+    start = None if token.start is None else _stream_seconds(token.start, span)
+    logprob = None if token.logprob is None else round(token.logprob, 4)
+    return events.Token(token.id, text, start, logprob)
 
 
 def _stream_seconds(offset: float, span: Span) -> float:
     return round(span.first / SAMPLE_RATE + offset, 3)
-
-
-def _join(before: str, after: str) -> str:
-    if not before or not after or (is_unspaced(after[0]) and not before[-1].isascii()):
-        return before + after
-    return f"{before} {after}"

@@ -3,25 +3,27 @@
 import time
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from tritone.engine.audio import NO_SAMPLES, SAMPLE_RATE, Samples, to_samples
 from tritone.engine.audio.filterbank import FrameStream
-from tritone.engine.audio.segmenter import Reason, Segmenter
+from tritone.engine.audio.segmenter import LEAD_IN, Reason, Segmenter
 from tritone.engine.audio.vad import WINDOW, Silero, Vad
 from tritone.engine.families.interface import Traits
 from tritone.engine.stages.messages import Envelope, Piece, Segments
-from tritone.engine.stages.offer import Offer
-from tritone.engine.stages.streams import Key, Streams, explain
+from tritone.engine.stages.served import Served
+from tritone.engine.stages.streams import IDLE_SECONDS, Key, Streams, explain
 from tritone_common.errors import TritoneError
-from tritone_common.options import Options, take_flag
+from tritone_common.languages import AUTO
+from tritone_common.node_protocol import VERSION, NodeInfo, RequestFlags, StepResult
+from tritone_common.options import LIVE, RECORDING, Options, Scope
 
 MAX_REQUEST_SECONDS = 120
 LONGEST_SEGMENT_SECONDS = 30  # with voice activity on, so that any family can be the second pass
-RECORDING_ENDPOINT_MS = 2000  # nobody is waiting, and longer segments read better
 
 _LONGEST_LIVE_SECONDS = 110  # without voice activity; it must fit a request of the second pass
 _LOUDEST_SAMPLE = 64.0  # float audio may overshoot 1, but 16-bit values are a mistake
@@ -49,14 +51,16 @@ class _Stream:
 
 
 class Features:
+    """Admits streams, and holds each one's VAD, segmenter and filterbank until it ends."""
+
     def __init__(
         self,
         traits: Traits,
         silero: Silero,
-        offer: Offer,
+        served: Served,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        self._traits, self._silero, self._offer, self._clock = traits, silero, offer, clock
+        self._traits, self._silero, self._served, self._clock = traits, silero, served, clock
         self._streams = Streams[_Stream](clock=clock)
 
     @property
@@ -80,45 +84,56 @@ class Features:
 
     def _segment(self, chunk: Chunk) -> Segments:
         parameters = dict(chunk.parameters)
-        finalize, background, discard, probe = (
-            take_flag(parameters, name) for name in ("finalize", "background", "discard", "probe")
-        )
+        flags = RequestFlags.take(parameters)
         if chunk.start:
             self._streams.remove(chunk.stream)
             if chunk.error:
                 raise chunk.error
-            if chunk.stream is not None and not (probe and chunk.end):
+            if chunk.stream is not None and not (flags.probe and chunk.end):
                 self._check_room()
             self._streams.add(chunk.stream, self._open(chunk, parameters))
         stream = self._streams.get(chunk.stream)
         _check_audio(chunk)
-        close: Reason | None = "end" if chunk.end else "finalize" if finalize else None
-        discard = discard and chunk.end
-        pieces = [] if discard else self._pieces(stream, chunk.samples, close)
-        status: dict[str, Any] = {
-            "next_samples": self._next_samples(stream),
-            "streams": len(self._streams) - chunk.end,
-        }
-        if chunk.start:
-            status |= self._offer.greeting(stream.options)
-            status["node"]["chunked"] = self._traits.chunks is not None
+        close: Reason | None = "end" if chunk.end else "finalize" if flags.finalize else None
+        flags = msgspec.structs.replace(flags, discard=flags.discard and chunk.end)
+        pieces = [] if flags.discard else self._pieces(stream, chunk.samples, close)
+        result = StepResult(
+            resume=stream.segmenter.resume,
+            next_samples=self._next_samples(stream),
+            streams=len(self._streams) - chunk.end,
+            **(self._start_fields(stream.options) if chunk.start else {}),
+        )
         options = stream.options if chunk.start else None
         envelope = Envelope(chunk.stream, chunk.start, chunk.end, options)
-        resume = stream.segmenter.resume
-        return Segments(envelope, pieces, resume, background, discard, self._clock(), status)
+        return Segments(envelope, pieces, flags, stream.segmenter.received, self._clock(), result)
+
+    def _start_fields(self, options: Options) -> dict[str, Any]:
+        model, final = self._served.model, self._served.final_model
+        node = NodeInfo(
+            model=model.name,
+            final_model=final.name if final else None,
+            final_unsupported=final.unsupported(options) if final else [],
+            max_streams=self._served.max_streams,
+            chunked=self._traits.chunks is not None,
+            version=VERSION,
+            expiry_seconds=IDLE_SECONDS,
+            lead_in_seconds=LEAD_IN / SAMPLE_RATE,
+        )
+        settings = options.as_dict(Scope.EVERYWHERE)
+        return {"settings": settings, "unsupported": model.unsupported(options), "node": node}
 
     def _check_room(self) -> None:
-        if len(self._streams) >= self._offer.max_streams:
+        if len(self._streams) >= self._served.max_streams:
             raise TritoneError(
                 "overloaded", f"the node is at its limit of {len(self._streams)} streams"
             )
 
     def _open(self, chunk: Chunk, parameters: dict[str, object]) -> _Stream:
         is_recording = chunk.stream is None
-        defaults = {"endpoint_ms": RECORDING_ENDPOINT_MS} if is_recording else {}
-        parameters["language"] = parameters.get("language") or self._offer.language
-        options = replace(Options.parse(defaults | parameters), whole=is_recording)
-        self._offer.check(options)
+        options = (RECORDING if is_recording else LIVE).changed(parameters, Scope.TRITON)
+        language = options.language or self._served.language
+        options = msgspec.structs.replace(options, language=None if language == AUTO else language)
+        self._served.check(options)
         cuts_at_pauses = options.vad and not options.one_segment
         longest = to_samples(self._traits.longest_segment_seconds)
         if cuts_at_pauses:

@@ -4,13 +4,13 @@ A failure travels as data: a stage that answered with an error would hide that r
 the start or the end of its stream, from the stages behind it.
 """
 
-from typing import Any
-
 from msgspec import Struct
 
 from tritone.engine.audio.segmenter import Span
 from tritone.engine.types import Hypothesis
-from tritone_common.options import Options, Resume
+from tritone_common.errors import TritoneError, error_in
+from tritone_common.node_protocol import RequestFlags, StepResult
+from tritone_common.options import Options
 
 
 class Envelope(Struct, frozen=True):
@@ -22,13 +22,17 @@ class Envelope(Struct, frozen=True):
     options: Options | None = None  # at the start
     error: str | None = None
 
+    def opening(self) -> Options | None:
+        """The options, if the stream starts here. Raises what an earlier stage failed with."""
+        if self.error:
+            raise error_in(self.error) or TritoneError("internal", self.error)
+        return self.options
+
 
 class Piece(Struct, frozen=True):
     span: Span
     frames: bytes  # the segment's new frames, float32 [frames, bins]
-    closing_frames: bytes | None = (
-        None  # of a whole but open segment: the frames that would close it
-    )
+    closing_frames: bytes | None = None  # once it has its lead-out: the frames that would close it
 
 
 class Segments(Struct, frozen=True):
@@ -36,11 +40,10 @@ class Segments(Struct, frozen=True):
 
     envelope: Envelope
     pieces: list[Piece] = []
-    resume: Resume = Resume()
-    background: bool = False
-    discard: bool = False
+    flags: RequestFlags = RequestFlags()
+    received: int = 0  # the stream's samples so far
     sent_at: float = 0.0  # on the machine's monotonic clock
-    status: dict[str, Any] = {}  # for the caller
+    result: StepResult = StepResult()  # as much of the answer as this stage knows
 
 
 class Hypotheses(Struct, frozen=True):
@@ -48,4 +51,4 @@ class Hypotheses(Struct, frozen=True):
 
     envelope: Envelope
     segments: list[tuple[Span, Hypothesis]] = []
-    status: dict[str, Any] = {}
+    result: StepResult = StepResult()

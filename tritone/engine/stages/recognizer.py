@@ -1,7 +1,6 @@
-"""The second stage: advances every stream of a batch with one call to the model."""
+"""The second stage: gives each request's frames to the scheduler, and answers with what is done."""
 
 import time
-from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -14,45 +13,28 @@ from tritone.engine.audio.filterbank import FrameStream
 from tritone.engine.audio.segmenter import Span
 from tritone.engine.families.interface import Model, Step, Traits
 from tritone.engine.runtime import Runtime
-from tritone.engine.stages.background import Answers, Background, Job, run_together
-from tritone.engine.stages.messages import Hypotheses, Segments
-from tritone.engine.stages.pacing import Pace, Pacer
+from tritone.engine.stages.jobs import Job, ModelStream
+from tritone.engine.stages.messages import Hypotheses, Piece, Segments
+from tritone.engine.stages.scheduler import Lane, Priority, Scheduler
 from tritone.engine.stages.splitting import split_at_switches
 from tritone.engine.stages.streams import Key, Streams, explain
 from tritone.engine.types import Hypothesis
 from tritone_common.errors import TritoneError
 from tritone_common.options import Options, Resume
 
-_MOST_PENDING_SECONDS = 600  # beyond this a background request waits like any other
-
-
-@dataclass
-class _Work:
-    """One request's segments, and the model's answers to them."""
-
-    spans: list[Span]
-    resume: Resume
-    answers: Answers = field(default_factory=Answers)
-
 
 @dataclass
 class _Stream:
     options: Options
-    state: Any
+    lane: Lane
     resume: Resume
-    work: deque[_Work] = field(default_factory=deque)
-    open_span: Span | None = None
-    pace: Pace = field(default_factory=Pace)
+    open_piece: Piece | None = None  # the latest of the segment that is still open
     shown: list[int] = field(default_factory=list)  # the tokens of the last partial
-
-    @property
-    def pending_seconds(self) -> float:
-        """Above 0 while any work is left, so that a caller knows when it can go on unhindered."""
-        closed = (span for work in self.work for span in work.spans if span.reason)
-        return max(sum(span.stop - span.first for span in closed), len(self.work)) / SAMPLE_RATE
 
 
 class Recognizer:
+    """Holds each stream from its start to its end. Someone must run its scheduler's bulk work."""
+
     def __init__(
         self,
         model: Model[Any],
@@ -63,10 +45,8 @@ class Recognizer:
         self._model, self._traits, self._clock = model, traits, clock
         self._max_streams = runtime.max_streams
         self._streams = Streams(self._release, clock)
-        self._pacer = Pacer()
-        # A streaming model's cost is bounded by the request, and its partials come for free.
-        self._rereads = traits.chunks is None
-        self._background = Background(model, runtime.max_batch_size)
+        self._is_streaming = traits.chunks is not None
+        self.scheduler = Scheduler(model, self._is_streaming, runtime.max_batch_size, clock)
 
     def warm_up(self) -> None:
         noise = np.random.default_rng(0).normal(0, 0.01, SAMPLE_RATE).astype(np.float32)
@@ -74,11 +54,6 @@ class Recognizer:
         state = self._model.open(Options())
         self._model.advance([Step(state, frames, last=True)])
         self._model.close(state)
-
-    def close(self) -> None:
-        for stream in self._streams:
-            self._release(stream)
-        self._background.stop()
 
     def process(self, messages: Sequence[Segments]) -> list[Hypotheses]:
         """Take at most one message of each stream."""
@@ -89,110 +64,72 @@ class Recognizer:
             f"\0{index}" if message.envelope.stream is None else message.envelope.stream
             for index, message in enumerate(messages)
         ]
-        jobs: list[Job] = []
-        wanting_partials = []
         for key, message in zip(keys, messages, strict=True):
             try:
-                stream = self._stream(key, message)
-                jobs += self._schedule(stream, message)
-                if stream.options.partials and stream.open_span and not message.background:
-                    wanting_partials.append(stream)
+                self._submit(self._stream(key, message), message)
             except Exception as error:
                 self._streams.fail(key, explain(error))
-        run_together(self._model, jobs)
-        # A batch is answered as a whole, so partials would hold up its finals.
-        if self._rereads and not any(step.last for steps, _ in jobs for step in steps):
-            delay = max(began - (message.sent_at or began) for message in messages)
-            self._add_partials(wanting_partials, delay)
+        delay = max(began - (message.sent_at or began) for message in messages)
+        self.scheduler.run_live(delay, self._count_speakers)
         return [self._answer(key, each, began) for key, each in zip(keys, messages, strict=True)]
 
     def _stream(self, key: Key, message: Segments) -> _Stream:
-        envelope = message.envelope
-        if envelope.error:
-            raise TritoneError.parse(envelope.error)
-        if options := envelope.options:
+        if options := message.envelope.opening():
             self._streams.remove(key)
             if len(self._streams) >= self._max_streams:
                 raise TritoneError("overloaded", "the recognizer has no free slot")
-            self._streams.add(key, _Stream(options, self._model.open(options), options.resume))
+            lane = Lane(ModelStream(self._model, options))
+            self._streams.add(key, _Stream(options, lane, options.resume))
         return self._streams.get(key)
 
-    def _schedule(self, stream: _Stream, message: Segments) -> list[Job]:
-        """Queue the message's work, and return it if it is to be done at once."""
-        if message.discard:
-            self._cancel(stream)
-            stream.open_span = None
-            return []
-        work = _Work([piece.span for piece in message.pieces], message.resume)
-        job = self._steps(stream, message), work.answers
-        may_wait = self._rereads and message.background and not message.envelope.end
-        if may_wait and stream.work and not work.spans:  # a poll must not add to what it awaits
-            stream.work[-1].resume = message.resume
-            return []
-        if may_wait and work.spans:
-            self._background.expect_more()
-        busy = not all(earlier.answers.done() for earlier in stream.work)
-        must_queue = busy or any(span.reason for span in work.spans)
-        if may_wait and must_queue and stream.pending_seconds < _MOST_PENDING_SECONDS:
-            self._background.submit(job)
-            stream.work.append(work)
-            return []
-        for earlier in stream.work:
-            earlier.answers.result()
-        stream.work.append(work)
-        return [job]
+    def _submit(self, stream: _Stream, message: Segments) -> None:
+        lane, resume = stream.lane, message.result.resume.sample
+        if message.flags.discard:
+            self.scheduler.cancel(lane)
+            return
+        steps = [self._step(stream, piece) for piece in message.pieces]
+        job = Job(lane.stream, steps, [piece.span for piece in message.pieces], resume)
+        priority = Priority.BULK if message.flags.background else Priority.LIVE_FINAL
+        self.scheduler.submit(lane, job, priority, is_last=message.envelope.end)
+        # A streaming model's partials come with its chunks. Any other reads the segment again.
+        wants_partial = stream.options.partials and not self._is_streaming
+        if (piece := stream.open_piece) and wants_partial and priority is not Priority.BULK:
+            closing = piece.closing_frames if lane.partial.speculative else None
+            frames = None if closing is None else self._frames(closing)
+            step = Step(None, self._frames(b""), False, True, frames, piece.span.speech)
+            partial = Job(lane.stream, [step], [piece.span], resume)
+            self.scheduler.submit(lane, partial, Priority.LIVE_PARTIAL)
 
-    def _steps(self, stream: _Stream, message: Segments) -> list[Step[Any]]:
-        steps = []
-        for piece in message.pieces:
-            frames = self._frames(piece.frames)
-            last = piece.span.reason is not None
-            partial = stream.options.partials and not self._rereads and not last
-            steps.append(Step(stream.state, frames, last, partial, speech=piece.span.speech))
-            stream.open_span = None if last else piece.span
-            stream.pace.new_frames = 0 if last else stream.pace.new_frames + len(frames)
-            stream.pace.closing_frames = (
-                None if piece.closing_frames is None else self._frames(piece.closing_frames)
-            )
-        return steps
+    def _step(self, stream: _Stream, piece: Piece) -> Step[None]:
+        frames, last = self._frames(piece.frames), piece.span.reason is not None
+        stream.open_piece = None if last else piece
+        schedule = stream.lane.partial
+        schedule.new_frames = 0 if last else schedule.new_frames + len(frames)
+        schedule.speculative = piece.closing_frames is not None
+        partial = stream.options.partials and self._is_streaming and not last
+        return Step(None, frames, last, partial, speech=piece.span.speech)
 
     def _frames(self, data: bytes) -> Frames:
         return np.frombuffer(data, np.float32).reshape(-1, self._traits.filterbank.bins)
 
-    def _add_partials(self, streams: Sequence[_Stream], delay: float) -> None:
-        began = self._clock()
-        turns = self._pacer.choose([stream.pace for stream in streams], began, delay)
-        if not turns:
-            return
-        jobs: list[Job] = []
-        for stream in (streams[index] for index in turns):
-            assert stream.open_span
-            stream.work.append(_Work([stream.open_span], stream.work[-1].resume))
-            closing_frames, stream.pace.closing_frames = stream.pace.closing_frames, None
-            step = Step(
-                stream.state,
-                self._frames(b""),
-                False,
-                True,
-                closing_frames,
-                stream.open_span.speech,
-            )
-            jobs.append(([step], stream.work[-1].answers))
-        run_together(self._model, jobs)
-        speakers = sum(bool(each.open_span and each.options.partials) for each in self._streams)
-        self._pacer.charge([streams[index].pace for index in turns], began, self._clock(), speakers)
+    def _count_speakers(self) -> int:
+        return sum(bool(each.open_piece and each.options.partials) for each in self._streams)
 
     def _answer(self, key: Key, message: Segments, began: float) -> Hypotheses:
         try:
             stream = self._streams.get(key)
-            segments = _collect(stream)
-            status = {
-                "resume": stream.resume,
-                "pending": stream.pending_seconds,
-                "backlog": round(self._background.seconds_left, 3),
-                "delay": round(began - message.sent_at, 4),
-            }
-            return Hypotheses(message.envelope, segments, message.status | status)
+            segments, lane = _collect(stream), stream.lane
+            unsettled = (message.received - stream.resume.sample) / SAMPLE_RATE
+            streams = message.result.streams
+            result = msgspec.structs.replace(
+                message.result,
+                resume=stream.resume,
+                credit=self.scheduler.credit(lane, message.flags.background, unsettled, streams),
+                delay=round(began - message.sent_at, 4),
+                pending=max(lane.pending_seconds, 0.001) if lane.jobs else 0,
+                backlog=round(self.scheduler.backlog, 3) if lane.jobs else 0,
+            )
+            return Hypotheses(message.envelope, segments, result)
         except Exception as error:
             text = explain(error)
             self._streams.fail(key, text)
@@ -201,30 +138,26 @@ class Recognizer:
             if message.envelope.end:
                 self._streams.remove(key)
 
-    def _cancel(self, stream: _Stream) -> None:
-        while stream.work:
-            stream.work.pop().answers.cancel()
-
     def _release(self, stream: _Stream) -> None:
-        self._cancel(stream)
-        self._model.close(stream.state)
+        self.scheduler.cancel(stream.lane)
+        stream.lane.stream.close()
 
 
 def _collect(stream: _Stream) -> list[tuple[Span, Hypothesis]]:
     """Take the stream's finished work, and move its resume point past it."""
     segments = []
-    while stream.work and stream.work[0].answers.done():
-        work = stream.work.popleft()
+    for job in stream.lane.finished():
+        if job.error:
+            raise job.error
         # Segments are numbered here, since a change of language makes two of one.
         number, language = stream.resume.segment, stream.resume.language
-        for whole, answer in zip(work.spans, work.answers.result(), strict=True):
+        for whole, answer in zip(job.spans, job.answers, strict=True):
             for span, hypothesis in split_at_switches(whole, answer) if answer else ():
                 tokens = [token.id for token in hypothesis.tokens]
                 if span.reason or tokens != stream.shown:
                     segments.append((replace(span, number=number), hypothesis))
                 stream.shown = [] if span.reason else tokens
-                number += span.reason is not None
-                if span.reason and tokens and not hypothesis.language_guessed:
-                    language = hypothesis.language
-        stream.resume = Resume(work.resume.sample, number, language)
+                if span.reason:
+                    number, language = number + 1, hypothesis.last_certain_language or language
+        stream.resume = Resume(job.resume_sample, number, language)
     return segments

@@ -6,7 +6,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from typing import Generic, TypeVar
 
-from tritone_common.errors import TritoneError
+from tritone_common.errors import TritoneError, error_in
 
 IDLE_SECONDS = 60
 
@@ -49,7 +49,7 @@ class Streams(Generic[Stream]):
 
     def get(self, key: Key) -> Stream:
         if key in self._errors:
-            raise TritoneError.parse(self._errors[key])
+            raise error_in(self._errors[key]) or KeyError(key)
         if key not in self._live:
             raise TritoneError(
                 "expired", f"the stream was dropped after {IDLE_SECONDS} s without a request"

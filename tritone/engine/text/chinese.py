@@ -9,14 +9,14 @@ from typing import Literal
 import opencc
 
 from tritone.engine.text.words import Word
+from tritone_common.text import HAN, KANA
 
 Script = Literal["simplified", "traditional", "taiwan", "hong kong"]
 
-HAN = "〇\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U000323af"
 WIDE_MARKS = "，。？！、；：“”‘’（）《》「」『』"
 
 _HAN = re.compile(f"[{HAN}]")
-_KANA = re.compile("[\u3040-\u30ff]")
+_KANA = re.compile(f"[{KANA}]")
 _NARROW_MARK = re.compile(f"(?<=[{HAN}])[,.?!;:]$")
 _WIDENED = dict(zip(",.?!;:", "，。？！；：", strict=True))
 _REGIONS: dict[str, Script] = {"tw": "taiwan", "hk": "hong kong", "mo": "hong kong"}

@@ -10,9 +10,10 @@ import numpy as np
 
 from tritone.engine.errors import SetupError
 from tritone.engine.runtime import Runtime
-from tritone.engine.text.chinese import HAN, has_han
+from tritone.engine.text.chinese import has_han
 from tritone.engine.text.words import Word, join_words
 from tritone.engine.types import Build
+from tritone_common.text import HAN
 
 _GRAPH = "model.onnx"
 _WINDOW_STEP = 20

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tritone.engine.errors import SetupError
+from tritone_common.text import CJK_WITH_MARKS
 
 WORD_START = "▁"
 MAX_SYMBOLS = 1_000_000
@@ -14,9 +15,9 @@ MAX_SYMBOLS = 1_000_000
 _LINE = re.compile(r"[ \t]*(?:([^ \t]+)[ \t]+)?([0-9]{1,9})[ \t]*")
 _BYTE = re.compile(r"<0x([0-9A-F]{2})>")
 _MARKER = re.compile(r"<[^<>]+>|#[0-9]+")  # such as <blk>, <|zh|> and the lexicon's #0
-# Chinese and Japanese. Korean is written with spaces.
-CJK = "\u3000-\u30ff\u3400-\u9fff\uf900-\ufaff\uff00-\uff9f\U00020000-\U0003134f"
-_NEEDLESS_SPACE = re.compile(f"(?<=[{CJK}]) +(?=[{CJK}])| +(?=[,.!?:;，。！？：；、])")
+_NEEDLESS_SPACE = re.compile(
+    f"(?<=[{CJK_WITH_MARKS}]) +(?=[{CJK_WITH_MARKS}])| +(?=[,.!?:;，。！？：；、])"
+)
 
 
 def _byte_alphabet() -> str:

@@ -7,9 +7,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from tritone.engine.types import Token
+from tritone_common.text import is_unspaced
 
-# Scripts written without spaces, where each token stands as a word of its own.
-_UNSPACED_SCRIPTS = ("CJK", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANMAR", "TIBETAN")
 _LONGEST_PAUSE_IN_A_WORD = 0.35  # seconds
 
 
@@ -23,10 +22,6 @@ class Word:
 
 def join_words(words: Sequence[Word]) -> str:
     return "".join(word.text for word in words).strip()
-
-
-def is_unspaced(character: str) -> bool:
-    return unicodedata.name(character, "").startswith(_UNSPACED_SCRIPTS)
 
 
 def group_words(tokens: Sequence[Token], pieces: Sequence[bytes]) -> list[Word]:

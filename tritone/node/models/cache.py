@@ -15,6 +15,7 @@ import tritone.engine
 from tritone.engine.errors import SetupError
 
 _UNUSED_SECONDS = 30 * 86_400
+_PREPARING_CODE = ("families", "onnx_tools", "runtime")
 
 
 def cache_root() -> Path:
@@ -69,8 +70,10 @@ def _prune_other_versions() -> None:
 
 @cache
 def _version() -> str:
-    """Two checkouts can share a version number, so the engine's source counts too."""
+    """Two checkouts can share a version number, so the source that prepares models counts too."""
     digest = hashlib.sha256()
-    for path in sorted(Path(tritone.engine.__file__).parent.rglob("*.py")):
-        digest.update(path.read_bytes())
+    engine = Path(tritone.engine.__file__).parent
+    for folder in _PREPARING_CODE:
+        for path in sorted((engine / folder).rglob("*.py")):
+            digest.update(path.read_bytes())
     return f"{version('tritone')}-{digest.hexdigest()[:10]}"

@@ -12,7 +12,7 @@ from tritonclient.grpc import model_config_pb2
 
 import tritone
 from tritone.engine.errors import SetupError
-from tritone.engine.stages.offer import ModelOffer, Offer
+from tritone.engine.stages.served import Served, ServedModel
 from tritone.engine.types import Build, Precision
 from tritone.node import layout
 from tritone.node.models.aliases import Alias
@@ -105,15 +105,15 @@ def _write_ensemble(
     contents: Contents, target: Path, prefix: str, model: Prepared, place: Place
 ) -> None:
     choices, is_live = contents.choices, prefix == "asr"
-    final_offer = ModelOffer.of(contents.final.name, contents.final.traits)
-    offer = Offer(
-        ModelOffer.of(model.name, model.traits),
-        final_offer if is_live and choices.final_model else None,
+    final = ServedModel.of(contents.final.name, contents.final.traits)
+    served = Served(
+        ServedModel.of(model.name, model.traits),
+        final if is_live and choices.final_model else None,
         choices.max_streams,
         choices.language or model.traits.language,
     )
     try:
-        offer.check(Options.parse({"language": offer.language}))
+        served.check(Options(language=served.language))
     except TritoneError as refusal:
         raise SetupError(f"--{refusal.message}") from None
     for stage in ("features", "recognizer", "detokenizer"):
@@ -129,7 +129,7 @@ def _write_ensemble(
         _place_folder(model.folder, folder / "1" / layout.MODEL, place, stage == "recognizer")
         if stage == "features":
             place(contents.voice, folder / "1" / layout.VAD)
-            parameters["offer"] = msgspec.json.encode(offer, order="sorted").decode()
+            parameters["offer"] = msgspec.json.encode(served, order="sorted").decode()
         elif stage == "recognizer":
             parameters["threads"] = _place_instances(config, contents, model)
             parameters["max_streams"] = choices.max_streams if is_live else 0

@@ -1,7 +1,6 @@
 """Keeps one Triton running, and ends it without leaving anything behind."""
 
 import asyncio
-import re
 import subprocess
 import sys
 import time
@@ -9,6 +8,9 @@ import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+
+import psutil
+from prometheus_client.parser import text_string_to_metric_families
 
 from tritone.engine.errors import SetupError
 from tritone.node import layout
@@ -30,12 +32,14 @@ _RETRY_DELAYS_SECONDS = (1, 2, 5, 10)
 
 
 class Node:
+    """One Triton and its model processes, which it starts, watches, restarts and drains."""
+
     def __init__(self, launcher: Launcher, repository: Path, ports: Ports, summary: str) -> None:
         self._launcher, self._repository = launcher, repository
         self.ports, self.summary = ports, summary
         self.address = ports.local(ports.grpc_port)
         self._triton: subprocess.Popen[bytes] | None = None
-        self._stubs: list[Path] = []
+        self._stubs: list[psutil.Process] = []  # Triton starts one for each instance of a model
 
     async def start(self) -> None:
         """Return once a real inference has succeeded."""
@@ -46,7 +50,7 @@ class Node:
         while triton.poll() is None and time.monotonic() < deadline:
             with suppress(TritoneError):
                 await probe_node(self.address, _PROBE_TIMEOUT_SECONDS)
-                self._stubs = _children(triton.pid)
+                self._stubs = psutil.Process(triton.pid).children()
                 log.show_from_now()
                 return
             await asyncio.sleep(_GLANCE_SECONDS)
@@ -118,9 +122,10 @@ class Node:
         url = f"http://{self.ports.local(self.ports.metrics_port)}/metrics"
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         with suppress(OSError), direct.open(url, timeout=2) as response:
-            gauges = rf"^(?:{layout.ADMITTED_METRIC}|{layout.STREAMS_METRIC}) (\d+)"
-            if counts := re.findall(gauges, response.read().decode(), re.M):
-                return any(map(int, counts))
+            families = text_string_to_metric_families(response.read().decode())
+            names = layout.ADMITTED_METRIC, layout.STREAMS_METRIC
+            if gauges := [each for each in families if each.name in names]:
+                return any(sample.value for gauge in gauges for sample in gauge.samples)
         # No answer does not mean no streams, as long as the models still run.
         return bool(self._stubs) and all(map(_is_running, self._stubs))
 
@@ -139,22 +144,16 @@ def open_node(choices: Models, ports: Ports) -> Iterator[Node]:
             node.kill()
 
 
-def _children(pid: int) -> list[Path]:
-    """Each child's /proc/PID/stat. Triton starts a process for each instance of a model."""
-    return [path for path in Path("/proc").glob("[0-9]*/stat") if _status(path)[1:2] == [str(pid)]]
+def _is_running(process: psutil.Process) -> bool:
+    return _status(process) not in (None, psutil.STATUS_ZOMBIE)
 
 
-def _is_running(stat: Path) -> bool:
-    return _status(stat)[:1] not in ([], ["Z"])
+def _is_stopped(process: psutil.Process) -> bool:
+    return _status(process) == psutil.STATUS_STOPPED
 
 
-def _is_stopped(stat: Path) -> bool:
-    return _status(stat)[:1] == ["T"]
-
-
-def _status(stat: Path) -> list[str]:
-    """The state, the parent's id and so on; nothing for a process that is gone."""
+def _status(process: psutil.Process) -> str | None:
     try:
-        return stat.read_text().rpartition(")")[2].split()
-    except OSError:
-        return []
+        return process.status()
+    except psutil.NoSuchProcess:
+        return None

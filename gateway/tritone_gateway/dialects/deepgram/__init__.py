@@ -1,1 +1,29 @@
 """Deepgram's API."""
+
+from tritone_common.errors import invalid_argument
+from tritone_gateway.dialects.deepgram.live import DeepgramLive
+from tritone_gateway.dialects.deepgram.query import Query
+from tritone_gateway.dialects.deepgram.recording import DeepgramRecording
+from tritone_gateway.dialects.deepgram.results import Call, error_body
+from tritone_gateway.dialects.interface import Endpoint, Handshake, SocketEndpoint, UploadEndpoint
+
+
+def _call(handshake: Handshake) -> Call:
+    return Call(handshake.request_id, handshake.created, next(iter(handshake.models), ""))
+
+
+def _live(handshake: Handshake) -> DeepgramLive:
+    return DeepgramLive(Query.parse(handshake.fields), _call(handshake))
+
+
+def _recording(handshake: Handshake) -> DeepgramRecording:
+    query = Query.parse(handshake.fields)
+    if handshake.headers.get("content-type", "").startswith("application/json"):
+        raise invalid_argument("this server fetches no URL; send the audio itself as the body")
+    return DeepgramRecording(query, _call(handshake))
+
+
+ENDPOINTS: list[Endpoint] = [
+    SocketEndpoint("/v1/listen", _live, refuses_when_full=True, error_body=error_body),
+    UploadEndpoint("/v1/listen", _recording, is_form=False, error_body=error_body),
+]

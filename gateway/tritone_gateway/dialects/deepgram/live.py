@@ -6,8 +6,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from tritone_common.errors import TritoneError
+from tritone_common.errors import TritoneError, invalid_argument
 from tritone_common.events import Done, Final, Finalized, Partial
+from tritone_common.session.interface import Progress, Start
 from tritone_gateway.dialects.deepgram.query import LEAST_UTTERANCE_END_MS, Query
 from tritone_gateway.dialects.deepgram.results import (
     Call,
@@ -19,18 +20,15 @@ from tritone_gateway.dialects.deepgram.results import (
 from tritone_gateway.dialects.interface import (
     Close,
     Command,
+    Dialect,
     End,
     Finalize,
-    Progress,
     Reply,
     Report,
-    Start,
     read_object,
 )
-from tritone_gateway.dialects.settings import invalid_argument
+from tritone_gateway.dialects.settings import live
 from tritone_gateway.dialects.text import timed_words
-
-_PROGRESS_LAG_S = 0.4  # a node holds on to this much silence, as the lead-in of what may follow
 
 
 @dataclass
@@ -43,7 +41,7 @@ class _Channel:
     finalized: bool = False
 
 
-class DeepgramLive:
+class DeepgramLive(Dialect):
     name = "deepgram"
 
     def __init__(self, query: Query, call: Call) -> None:
@@ -84,14 +82,14 @@ class DeepgramLive:
         partials = query.interim_results or query.vad_events
         # Only partials with tokens have times.
         options = {"partials": partials, "tokens": partials, "endpoint_ms": query.endpoint_ms}
-        return Start(query.audio, query.options | options, progress=True)
+        return live(query.audio, query.options | options, progress=True)
 
     def _messages(self, event: Report) -> Iterator[Message]:
         match event:
             case Partial() | Final():
                 yield from self._hear(event)
             case Progress(index, settled):
-                yield from self._pass_silence(index, settled + _PROGRESS_LAG_S)
+                yield from self._pass_silence(index, settled)
             case Finalized():  # Pipecat waits for an answer even if nothing was said
                 for index, channel in self._channels.items():
                     if not channel.finalized:

@@ -3,19 +3,14 @@
 import re
 from dataclasses import dataclass
 
-from starlette.datastructures import QueryParams
-
 from tritone_common.audio import AudioFormat
-from tritone_gateway.dialects.settings import (
-    audio_format,
-    invalid_argument,
-    parse_bool,
-    weighted_hotwords,
-)
+from tritone_common.errors import invalid_argument
+from tritone_common.options import MAX_ENDPOINT_MS
+from tritone_gateway.dialects.interface import Fields
+from tritone_gateway.dialects.settings import parse_bool, weighted_hotwords
 
 # LiveKit asks for 25, which would cut between words. docs/compatibility.md has what that costs.
 LEAST_ENDPOINT_MS = 500
-MOST_ENDPOINT_MS = 30_000
 LEAST_UTTERANCE_END_MS = 1_000  # as at Deepgram
 
 _RAW_ENCODINGS = {"linear16": "s16le", "linear32": "f32le", "mulaw": "mulaw", "alaw": "alaw"}
@@ -33,7 +28,7 @@ class Query:
     utterance_end_ms: int | None
 
     @classmethod
-    def parse(cls, query: QueryParams) -> "Query":
+    def parse(cls, query: Fields) -> "Query":
         language = query.get("language")
         detects = language == "multi" or query.get("detect_language", "false").lower() != "false"
         options: dict[str, object] = {
@@ -52,26 +47,26 @@ class Query:
         )
 
 
-def _audio(query: QueryParams) -> AudioFormat:
+def _audio(query: Fields) -> AudioFormat:
     name, split = query.get("encoding", "").lower(), parse_bool(query, "multichannel")
     if name in _CONTAINERS:
-        return audio_format("auto", split_channels=split)
+        return AudioFormat("auto", split_channels=split)
     if name not in _RAW_ENCODINGS:
         raise invalid_argument(
             f"encoding must be {', '.join(_RAW_ENCODINGS)}, or left out for a container"
         )
     rate = _number(query, "sample_rate", 8_000 if name.endswith("law") else 16_000)
-    return audio_format(_RAW_ENCODINGS[name], rate, _number(query, "channels", 1), split)
+    return AudioFormat(_RAW_ENCODINGS[name], rate, _number(query, "channels", 1), split)
 
 
-def _endpoint_ms(query: QueryParams) -> int | None:
+def _endpoint_ms(query: Fields) -> int | None:
     value = query.get("endpointing", "true").lower()
     if value in ("true", "false"):
         return LEAST_ENDPOINT_MS if value == "true" else None
-    return min(max(_number(query, "endpointing", 0), LEAST_ENDPOINT_MS), MOST_ENDPOINT_MS)
+    return min(max(_number(query, "endpointing", 0), LEAST_ENDPOINT_MS), MAX_ENDPOINT_MS)
 
 
-def _number(query: QueryParams, name: str, default: int) -> int:
+def _number(query: Fields, name: str, default: int) -> int:
     value = query.get(name, str(default))
     if not re.fullmatch("[0-9]{1,12}", value):
         raise invalid_argument(f"{name} must be a whole number, not {value[:20]!r}")

@@ -1,28 +1,32 @@
 """Deepgram's protocol for a recording: a POST to `/v1/listen`."""
 
+import hashlib
 import json
 from collections.abc import Iterator
-from dataclasses import replace
 
 from tritone_common.events import Done, Final
+from tritone_common.session.interface import Progress
 from tritone_gateway.dialects.deepgram.query import Query
 from tritone_gateway.dialects.deepgram.results import Call, Message, alternative, summary
-from tritone_gateway.dialects.interface import Progress, Report
+from tritone_gateway.dialects.interface import FileDialect, Report
 from tritone_gateway.dialects.settings import recording
 from tritone_gateway.dialects.text import Transcript
 
 
-class DeepgramRecording:
+class DeepgramRecording(FileDialect):
     name = "deepgram-file"
     media_type = "application/json"
 
-    def __init__(self, query: Query, call: Call, sha256: str) -> None:
+    def __init__(self, query: Query, call: Call) -> None:
         # Progress shows the channels on which nobody speaks.
-        self.start = replace(recording(query.audio, query.options), progress=True)
+        self.start = recording(query.audio, query.options, progress=True)
         self._call = call
-        self._sha256 = sha256
+        self._digest = hashlib.sha256()
         self._transcript = Transcript()
         self._channels = 1
+
+    def see(self, data: bytes) -> None:
+        self._digest.update(data)
 
     def encode(self, event: Report) -> Iterator[str]:
         match event:
@@ -34,7 +38,10 @@ class DeepgramRecording:
                 metadata = summary(self._call, duration, self._channels)
                 results = {"channels": list(map(self._channel, range(self._channels)))}
                 yield json.dumps(
-                    {"metadata": metadata | {"sha256": self._sha256}, "results": results}
+                    {
+                        "metadata": metadata | {"sha256": self._digest.hexdigest()},
+                        "results": results,
+                    }
                 )
 
     def _channel(self, index: int) -> Message:

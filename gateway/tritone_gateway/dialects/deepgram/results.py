@@ -7,7 +7,8 @@ from typing import Any
 
 from tritone_common.errors import TritoneError
 from tritone_common.events import Final, Partial
-from tritone_gateway.dialects.text import bare, joined, timed_words
+from tritone_common.text import bare, joined
+from tritone_gateway.dialects.text import timed_words
 
 Message = dict[str, Any]
 

@@ -5,16 +5,13 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from tritone_common.errors import TritoneError
+from tritone_common.audio.format import AudioFormat
+from tritone_common.errors import TritoneError, invalid_argument
 from tritone_common.events import Done, Final, Partial
+from tritone_common.session.interface import Start
 from tritone_gateway.dialects.funasr.stamps import page_can_read, stamps
-from tritone_gateway.dialects.interface import Command, End, Reply, Report, Start, read_object
-from tritone_gateway.dialects.settings import (
-    audio_format,
-    invalid_argument,
-    recording,
-    weighted_hotwords,
-)
+from tritone_gateway.dialects.interface import Command, Dialect, End, Reply, Report, read_object
+from tritone_gateway.dialects.settings import live, recording, weighted_hotwords
 from tritone_gateway.dialects.text import Appender, StableText, Transcript
 
 SUBPROTOCOL = "binary"
@@ -37,7 +34,7 @@ _DEFAULTS: dict[str, Any] = {
 }
 
 
-class FunAsr:
+class FunAsr(Dialect):
     name = "funasr"
 
     def __init__(self, offers_subprotocol: bool) -> None:
@@ -156,7 +153,7 @@ def _start(settings: Mapping[str, Any]) -> Start:
     if not isinstance(container, str):
         raise invalid_argument('wav_format must be "pcm" or the name of a file format')
     is_raw = container.lower() in ("pcm", "")
-    audio = audio_format("s16le", settings["audio_fs"]) if is_raw else audio_format("auto")
+    audio = AudioFormat("s16le", settings["audio_fs"]) if is_raw else AudioFormat("auto")
     itn = settings["svs_itn"] if settings["itn"] is None else settings["itn"]
     options = {
         "language": settings["svs_lang"],
@@ -165,7 +162,7 @@ def _start(settings: Mapping[str, Any]) -> Start:
     }
     if settings["mode"] == "offline":
         return recording(audio, options)
-    return Start(audio, options | {"endpoint_ms": _ENDPOINT_MS}, whole_file=not is_raw)
+    return live(audio, options | {"endpoint_ms": _ENDPOINT_MS}, whole_file=not is_raw)
 
 
 def _hotwords(value: object) -> list[Any]:

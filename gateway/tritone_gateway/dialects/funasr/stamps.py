@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from tritone_common.events import Final
-from tritone_gateway.dialects.text import bare, units
+from tritone_common.text import bare, units
 
 _Unit = tuple[str, list[int]]
 

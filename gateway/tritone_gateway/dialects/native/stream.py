@@ -2,35 +2,29 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import fields
 from typing import Any
 
-from tritone_common.audio import AudioFormat
+from tritone_common.errors import invalid_argument
 from tritone_common.events import Done, to_wire
+from tritone_common.node_protocol import NodeEvent, for_clients
+from tritone_common.options import take_audio_format
+from tritone_common.session.interface import Progress, Start
 from tritone_gateway.dialects.interface import (
-    DEFAULT_IDLE_MS,
     Close,
     Command,
+    Dialect,
     End,
     Finalize,
-    Progress,
     Reply,
     Report,
-    Start,
     read_object,
 )
-from tritone_gateway.dialects.settings import audio_format, invalid_argument
+from tritone_gateway.dialects.settings import live
 
-MAX_IDLE_MS = 600_000
 MAX_ID_CHARACTERS = 256
 
-_AUDIO_OPTIONS = frozenset(each.name for each in fields(AudioFormat))
-_NODE_OPTIONS = frozenset(
-    {"language", "hotwords", "beam_size", "partials", "itn", "endpoint_ms", "vad", "tokens"}
-)
 
-
-class NativeDialect:
+class NativeDialect(Dialect):
     name = "native"
 
     def __init__(self) -> None:
@@ -41,12 +35,14 @@ class NativeDialect:
         if self._started and isinstance(command, Start):
             raise invalid_argument("start must be the first frame")
         if not self._started and not isinstance(command, Start):
-            yield Start()
+            yield _start({})
         self._started = True
         yield command
 
     def encode(self, event: Report) -> Iterator[Reply]:
-        if not isinstance(event, Progress):
+        if isinstance(event, NodeEvent):
+            yield json.dumps(for_clients(event))
+        elif not isinstance(event, Progress):
             yield json.dumps(to_wire(event))
         if isinstance(event, Done):
             yield Close()
@@ -64,15 +60,7 @@ def _command(message: dict[str, Any]) -> Start | Finalize | End:
 
 
 def _start(message: dict[str, Any]) -> Start:
-    for name in message:
-        if name not in _AUDIO_OPTIONS and name not in _NODE_OPTIONS and name != "idle_ms":
-            raise invalid_argument(f"unknown option {name[:40]!r}")
-    given = {name: value for name, value in message.items() if value is not None}
-    idle_ms = given.get("idle_ms", DEFAULT_IDLE_MS)
-    if type(idle_ms) is not int or not 0 <= idle_ms <= MAX_IDLE_MS:
-        raise invalid_argument(f"idle_ms must be a whole number from 0 to {MAX_IDLE_MS}")
-    audio = audio_format(**{name: given[name] for name in given.keys() & _AUDIO_OPTIONS})
-    return Start(audio, {name: given[name] for name in given.keys() & _NODE_OPTIONS}, idle_ms)
+    return live(take_audio_format(message), message, partials_overtake=True)
 
 
 def _finalize(id: object) -> Finalize:

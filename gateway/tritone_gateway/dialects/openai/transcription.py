@@ -8,15 +8,15 @@ from collections.abc import Iterator, Sequence
 from statistics import fmean
 from typing import Any
 
-from starlette.datastructures import ImmutableMultiDict
-
-from tritone_common.errors import TritoneError
+from tritone_common.audio.format import AudioFormat
+from tritone_common.errors import TritoneError, invalid_argument, kind_of
 from tritone_common.events import Done, Final, Token
 from tritone_common.languages import LANGUAGE_NAMES
 from tritone_common.subtitles import to_cues, to_srt, to_vtt
-from tritone_gateway.dialects.interface import Report, http_status
-from tritone_gateway.dialects.settings import audio_format, invalid_argument, parse_bool, recording
-from tritone_gateway.dialects.text import Appender, Transcript, bare, joined, timed_words
+from tritone_common.text import bare, joined
+from tritone_gateway.dialects.interface import Fields, FileDialect, Report
+from tritone_gateway.dialects.settings import parse_bool, recording
+from tritone_gateway.dialects.text import Appender, Transcript, timed_words
 
 _MEDIA_TYPES = {
     "json": "application/json",
@@ -26,10 +26,8 @@ _MEDIA_TYPES = {
     "vtt": "text/vtt",
 }
 
-Fields = ImmutableMultiDict[str, str]
 
-
-class OpenAiTranscription:
+class OpenAiTranscription(FileDialect):
     name = "openai"
 
     def __init__(self, fields: Fields) -> None:
@@ -47,7 +45,7 @@ class OpenAiTranscription:
             "hotwords": _listed(fields, "keywords"),
             "tokens": self._with_logprobs or self._format == "verbose_json",
         }
-        self.start = recording(audio_format("auto"), options)
+        self.start = recording(AudioFormat("auto"), options)
         self.media_type = "text/event-stream" if self._streams else _MEDIA_TYPES[self._format]
         self._transcript = Transcript()
         self._deltas = Appender()
@@ -108,7 +106,7 @@ class OpenAiTranscription:
 
 
 def error_body(error: TritoneError) -> dict[str, Any]:
-    kind = "invalid_request_error" if http_status(error) < 500 else "server_error"
+    kind = "invalid_request_error" if kind_of(error.code).http_status < 500 else "server_error"
     code = "invalid_api_key" if error.code == "unauthenticated" else error.code
     return {"error": {"message": error.message, "type": kind, "param": None, "code": code}}
 

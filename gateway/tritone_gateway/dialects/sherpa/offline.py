@@ -5,17 +5,19 @@ import struct
 from collections.abc import Iterator
 
 from tritone_common.audio import AudioFormat
+from tritone_common.errors import invalid_argument
 from tritone_common.events import Done, Final
-from tritone_gateway.dialects.interface import Close, Command, End, Reply, Report, Start
-from tritone_gateway.dialects.settings import audio_format, invalid_argument, recording
-from tritone_gateway.dialects.sherpa.preferences import SherpaPreferences
+from tritone_common.session.interface import Start
+from tritone_gateway.dialects.interface import Close, Command, Dialect, End, Reply, Report
+from tritone_gateway.dialects.settings import recording
 from tritone_gateway.dialects.text import Transcript
+from tritone_gateway.settings import SherpaPreferences
 
 ONNX_HEADER = struct.Struct("<ii")  # the sample rate, then the audio's length in bytes
 K2_HEADER = struct.Struct("<i")  # the length alone
 
 
-class SherpaOffline:
+class SherpaOffline(Dialect):
     name = "sherpa-offline"
 
     def __init__(self, header: struct.Struct, preferences: SherpaPreferences) -> None:
@@ -64,7 +66,7 @@ class SherpaOffline:
         *_, rate, length = self._preferences.sample_rate, *self._header.unpack_from(frame)
         if length < 0 or length % 4:
             raise invalid_argument(f"{length} bytes is not a whole number of float32 samples")
-        return audio_format("f32le", rate), length
+        return AudioFormat("f32le", rate), length
 
     def _start(self, audio: AudioFormat) -> Start:
         return recording(audio, {"language": self._preferences.language, "tokens": self._as_json})

@@ -6,13 +6,14 @@ from collections.abc import Iterator
 from tritone_common.audio import AudioFormat
 from tritone_common.errors import TritoneError
 from tritone_common.events import Done, Final, Partial
-from tritone_gateway.dialects.interface import Close, Command, End, Reply, Report, Start
-from tritone_gateway.dialects.sherpa.preferences import SherpaPreferences
+from tritone_gateway.dialects.interface import Close, Command, Dialect, End, Reply, Report
+from tritone_gateway.dialects.settings import live
+from tritone_gateway.settings import SherpaPreferences
 
 _ENDPOINT_MS = 1_200  # as in sherpa's servers
 
 
-class SherpaStreaming:
+class SherpaStreaming(Dialect):
     name = "sherpa-streaming"
 
     def __init__(self, preferences: SherpaPreferences) -> None:
@@ -26,7 +27,7 @@ class SherpaStreaming:
             self._started = True
             options = {"language": self._preferences.language, "endpoint_ms": _ENDPOINT_MS}
             audio = AudioFormat("f32le", self._preferences.sample_rate)
-            yield Start(audio, options | {"tokens": True})
+            yield live(audio, options | {"tokens": True})
         if isinstance(frame, bytes):
             yield frame
         elif frame == "Done":

@@ -9,7 +9,7 @@ import { clock } from "./text.js";
 import { Transcript } from "./transcript.js";
 
 const MAX_RECORDING_HOURS = 4; // its audio is kept for playback, at 115 MB an hour
-const FILE_OPTIONS = { encoding: "auto", partials: false, endpoint_ms: 2000, idle_ms: 0 };
+const FILE_OPTIONS = { encoding: "auto", recording: true };
 const CHECK_SERVER_MS = 5000;
 const FOLLOW_PX = 60; // a reader this near the end is following it
 const SERVER_STATES = {

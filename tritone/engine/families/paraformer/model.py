@@ -22,8 +22,13 @@ _PEAK = 1 - 1e-4
 _PEAKS_PER_ROW = 3
 _LONGEST_TOKEN_SECONDS = 0.6  # the rest of the time until the next token is a pause
 _FATAL_ONLY = 4
-# The exported graph trips over its own empty tensors if a segment has no token.
-_NO_TOKENS = re.compile(r"shape: ?\{(\d+,)*0[,}]|Invalid input shape|ConstantOfShape node")
+# The exported graph trips over its own empty tensors if a segment has no token. The decoder's
+# convolutions then get nothing but their padding, which is a row or so shorter than their kernel.
+_NO_TOKENS = re.compile(
+    r"shape: ?\{(\d+,)*0[,}]"
+    r"|Conv node.*Invalid input shape: \{(1,)?[12]?\d\}"
+    r"|ConstantOfShape node.*(must be >= 0|[Nn]egative)"
+)
 
 
 class Paraformer(WholeSegments[None]):

@@ -13,7 +13,7 @@ def traits(folder: Path) -> Traits:
     metadata = read_metadata(folder)
     # It punctuates only together with `itn`, so a punctuation model still has work to do.
     return Traits(
-        filterbank(metadata), languages=languages_of(metadata), honours=frozenset({"itn"})
+        filterbank(metadata), languages=languages_of(metadata), supported_options=frozenset({"itn"})
     )
 
 

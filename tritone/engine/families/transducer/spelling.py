@@ -10,14 +10,17 @@ from pathlib import Path
 from sentencepiece import SentencePieceProcessor
 
 from tritone.engine.decoding.context_graph import ContextGraph
-from tritone.engine.text.symbols import BYTE_ALPHABET, CJK, WORD_START, Symbols
+from tritone.engine.text.symbols import BYTE_ALPHABET, WORD_START, Symbols
 from tritone_common.options import Hotword
+from tritone_common.text import CJK_WITH_MARKS
 
 _BONUS = 1.5  # in log-probability, for each token of a hotword
 _REMEMBERED_UNITS = 20_000  # callers tend to bring the same list with every stream
 _UNKNOWN_COST = 100
-_UNIT = re.compile(f"[{CJK}]|[^{CJK} ]+")  # a word, or a character of an unspaced script
-_SPACED_CHARACTER = re.compile(f"{WORD_START}[{CJK}]")
+_UNIT = re.compile(
+    f"[{CJK_WITH_MARKS}]|[^{CJK_WITH_MARKS} ]+"
+)  # a word, or a character of an unspaced script
+_SPACED_CHARACTER = re.compile(f"{WORD_START}[{CJK_WITH_MARKS}]")
 
 
 class Speller:

@@ -8,7 +8,7 @@ from tritone.engine.families.interface import Chunks, Traits
 from tritone.engine.families.transducer import layout
 from tritone.engine.text.symbols import Symbols
 
-_HONOURS = frozenset({"hotwords", "beam_size"})
+_SUPPORTED_OPTIONS = frozenset({"hotwords", "beam_size"})
 _EMISSION_DELAY_FRAMES = 20  # a streaming model may name a token this long after its sound
 
 
@@ -24,9 +24,17 @@ def traits(folder: Path) -> Traits:
         padding=padding * FRAME_SHIFT,
     )
     if not model.window:
-        return Traits(filterbank, longest_segment_seconds=model.longest_seconds, honours=_HONOURS)
+        return Traits(
+            filterbank,
+            longest_segment_seconds=model.longest_seconds,
+            supported_options=_SUPPORTED_OPTIONS,
+        )
     first = model.window * FRAME_SHIFT + FRAME_LENGTH - filterbank.lead
-    return Traits(filterbank, chunks=Chunks(first, model.shift * FRAME_SHIFT), honours=_HONOURS)
+    return Traits(
+        filterbank,
+        chunks=Chunks(first, model.shift * FRAME_SHIFT),
+        supported_options=_SUPPORTED_OPTIONS,
+    )
 
 
 def vocabulary(folder: Path) -> Symbols:

@@ -8,8 +8,8 @@ from tokenizers import CompiledTokenizer, Tokenizer
 
 from tritone.engine.decoding.context_graph import ContextGraph
 from tritone.engine.families.whisper.spec import TOKENIZER
-from tritone.engine.text.words import is_unspaced
 from tritone_common.options import Hotword
+from tritone_common.text import is_unspaced
 
 BONUS = 3.0  # added to the log-probability of each of a hotword's tokens
 

@@ -45,7 +45,7 @@ class Whisper(WholeSegments[StreamContext]):
             beam_size=options.beam_size or (_HOTWORD_BEAM_SIZE if options.hotwords else 1),
             hotwords=self._speller.graph(options.hotwords) if options.hotwords else None,
             trusts_vad=options.vad,
-            is_recording=options.whole,
+            is_recording=options.recording,
         )
 
     def read(self, segments: Sequence[Segment[StreamContext]]) -> list[Hypothesis]:

@@ -4,17 +4,24 @@ import struct
 from collections.abc import Iterable
 
 from tritone_common.audio.format import MAX_SAMPLE_RATE, MIN_SAMPLE_RATE
-from tritone_gateway.dialects.funasr.runtime import FunAsr
-from tritone_gateway.dialects.interface import Command, Dialect, Reply, Report
-from tritone_gateway.dialects.settings import invalid_argument
+from tritone_common.errors import invalid_argument
+from tritone_gateway.dialects.funasr.runtime import SUBPROTOCOL, FunAsr
+from tritone_gateway.dialects.interface import (
+    Command,
+    Dialect,
+    Handshake,
+    Reply,
+    Report,
+    SocketEndpoint,
+)
 from tritone_gateway.dialects.sherpa.offline import K2_HEADER, ONNX_HEADER, SherpaOffline
-from tritone_gateway.dialects.sherpa.preferences import SherpaPreferences
 from tritone_gateway.dialects.sherpa.streaming import SherpaStreaming
+from tritone_gateway.settings import SherpaPreferences
 
 _LEAST_SAMPLE = 1 << 29  # as float32 this is 1e-19: smaller numbers are counts, not audio
 
 
-class RootDialect:
+class RootDialect(Dialect):
     def __init__(self, offers_funasr_subprotocol: bool, preferences: SherpaPreferences) -> None:
         self._preferences = preferences
         self._chosen: Dialect | None = FunAsr(True) if offers_funasr_subprotocol else None
@@ -64,3 +71,10 @@ def _header_of(frame: bytes) -> struct.Struct | None:
 
 def _is_count(word: int) -> bool:
     return 0 < word < _LEAST_SAMPLE
+
+
+def _open(handshake: Handshake) -> RootDialect:
+    return RootDialect(SUBPROTOCOL in handshake.subprotocols, handshake.sherpa)
+
+
+ENDPOINTS = [SocketEndpoint("/", _open, [SUBPROTOCOL], refuses_when_full=True)]

@@ -7,8 +7,9 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from typing import Any
 
 from tritone_common.errors import TritoneError
+from tritone_common.triton import Transport, Triton
 from tritone_gateway import logs
-from tritone_gateway.cluster.node import Lease, Node
+from tritone_gateway.cluster.node import Health, Lease, Node
 from tritone_gateway.settings import Settings, StartError
 
 _RESOLVE_INTERVAL_S = 3.0
@@ -37,7 +38,15 @@ def split_address(address: str) -> tuple[str, int]:
 
 
 class Cluster:
-    def __init__(self, settings: Settings, resolver: Resolver = resolve) -> None:
+    """Follows the names in `--triton`, and watches a `Node` for each address behind them."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        resolver: Resolver = resolve,
+        connect: Callable[[str], Transport] = Triton,
+    ) -> None:
+        self._connect = connect
         self._settings = settings
         self._resolve = resolver
         self._names = [split_address(address) for address in settings.triton]
@@ -106,9 +115,10 @@ class Cluster:
 
     def _second_readers(self) -> list[Node]:
         """A node that is leaving still owes finals to the streams that could not move."""
-        nodes = [node for node in self._nodes.values() if node.has_second_pass]
+        nodes = list(self._nodes.values())
+        nodes = [node for node in nodes if node.has_second_pass] or nodes
         serving = [node for node in nodes if node.serving]
-        return serving or [node for node in nodes if node.up or node.draining]
+        return serving or [node for node in nodes if node.health in (Health.UP, Health.DRAINING)]
 
     def _with_room(self, recording: bool = False) -> list[Node]:
         kept = _SHARE_KEPT_FOR_LIVE if recording else 0
@@ -133,7 +143,7 @@ class Cluster:
                 logs.warning("name not found", name=name[0], reason=str(error))
         listed = set().union(*self._resolved.values())
         for address in listed - self._nodes.keys():
-            self._nodes[address] = Node(address, self._changed)
+            self._nodes[address] = Node(address, self._connect(address), self._changed)
             _start(self._watch(self._nodes[address]), self._watchers)
         for address, node in self._nodes.items():
             node.listed = address in listed

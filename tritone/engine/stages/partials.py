@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tritone.engine.audio import Frames
-
 _NEW_FRAMES = 25  # the least that is worth another reading
 _SHARE = 0.5  # of the recognizer's time; the rest stays free for finals
 _LONGEST_TURN_SECONDS = 0.2  # how long partials may keep a final waiting
@@ -12,35 +10,38 @@ _BACKLOG_SECONDS = 0.3
 
 
 @dataclass
-class Pace:
+class PartialSchedule:
     """One stream's claim to a partial."""
 
     new_frames: int = 0
     not_before: float = 0.0
-    closing_frames: Frames | None = None  # set when the partial will probably be the final too
+    speculative: bool = False  # the partial will probably be the final too
 
 
-class Pacer:
+class PartialBudget:
+    """Shares a part of the recognizer's time equally among the streams that are speaking."""
+
     def __init__(self) -> None:
         self._seconds_each = 0.0
 
-    def choose(self, paces: Sequence[Pace], now: float, delay: float) -> list[int]:
+    def choose(self, claims: Sequence[PartialSchedule], now: float, delay: float) -> list[int]:
         """The indices of those whose turn it is. `delay` is how long the batch had to wait."""
         if delay > _BACKLOG_SECONDS:
             return []
-        rehearsals = [index for index, pace in enumerate(paces) if pace.closing_frames is not None]
-        due = rehearsals or [
+        due = [index for index, claim in enumerate(claims) if claim.speculative] or [
             index
-            for index, pace in enumerate(paces)
-            if pace.new_frames >= _NEW_FRAMES and pace.not_before <= now
+            for index, claim in enumerate(claims)
+            if claim.new_frames >= _NEW_FRAMES and claim.not_before <= now
         ]
-        due.sort(key=lambda index: paces[index].not_before)
+        due.sort(key=lambda index: claims[index].not_before)
         room = int(_LONGEST_TURN_SECONDS / self._seconds_each) if self._seconds_each else 1
         return due[: max(room, 1)]
 
-    def charge(self, paces: Sequence[Pace], began: float, ended: float, speakers: int) -> None:
+    def charge(
+        self, claims: Sequence[PartialSchedule], began: float, ended: float, speakers: int
+    ) -> None:
         """Make each wait so long that all the speakers' partials together keep to their share."""
-        self._seconds_each = (ended - began) / len(paces)
-        for pace in paces:
-            pace.new_frames = 0
-            pace.not_before = began + self._seconds_each * speakers / _SHARE
+        self._seconds_each = (ended - began) / len(claims)
+        for claim in claims:
+            claim.new_frames, claim.speculative = 0, False
+            claim.not_before = began + self._seconds_each * speakers / _SHARE

@@ -4,16 +4,15 @@ import hmac
 import ipaddress
 from urllib.parse import urlsplit
 
-from starlette.requests import HTTPConnection
-
 from tritone_common.errors import TritoneError
+from tritone_gateway.dialects.interface import Handshake
 from tritone_gateway.settings import Settings
 
 # A browser cannot set a header on a WebSocket, so it offers one of these and then the key.
 KEY_SCHEMES = ("bearer", "token")
 
 
-def check_access(caller: HTTPConnection, settings: Settings) -> None:
+def check_access(caller: Handshake, settings: Settings) -> None:
     origin = caller.headers.get("origin")
     if origin is not None and not _is_allowed(origin, caller.headers.get("host", ""), settings):
         raise TritoneError("forbidden", "pages of this origin are not allowed; see --allow-origin")
@@ -44,12 +43,12 @@ def _is_allowed(origin: str, host: str, settings: Settings) -> bool:
     return not unguarded or is_loopback(page.hostname) or _ip_address(page.hostname) is not None
 
 
-def _offered_keys(caller: HTTPConnection) -> list[str]:
-    keys = caller.query_params.getlist("api_key")[:1]
+def _offered_keys(caller: Handshake) -> list[str]:
+    keys = caller.fields.getlist("api_key")[:1]
     scheme, _, key = caller.headers.get("authorization", "").partition(" ")
     if scheme.lower() in KEY_SCHEMES:
         keys.append(key.strip())
-    protocols = caller.scope.get("subprotocols", [])
+    protocols = caller.subprotocols
     for scheme in KEY_SCHEMES:
         if scheme in protocols[:-1]:
             keys.append(protocols[protocols.index(scheme) + 1])

@@ -1,0 +1,126 @@
+"""What a node and its callers tell each other, besides the audio and the options.
+
+A node serves the gateways of every earlier release, so a field is only ever added here, with a
+default. `VERSION` rises when callers come to need something that earlier nodes lack.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from tritone_common.audio.format import SAMPLE_RATE
+from tritone_common.errors import invalid_argument
+from tritone_common.events import Final, Partial, to_wire
+from tritone_common.options import Resume
+
+VERSION = 2
+
+STREAMING, OFFLINE = "streaming_asr", "offline_asr"
+MAX_REQUEST_SAMPLES = 4 * SAMPLE_RATE  # that a credit allows
+
+
+class RequestFlags(Struct, frozen=True):
+    """The parameters that belong to one request, and not to its stream."""
+
+    finalize: bool = False  # close the open segment after this audio
+    background: bool = False  # the audio is ahead of the clock, and its finals may come later
+    discard: bool = False  # with END: drop whatever has not been answered
+    probe: bool = False  # with START and END: admit it even if the node is full
+
+    @classmethod
+    def take(cls, parameters: dict[str, object]) -> "RequestFlags":
+        """Remove them from a request's parameters."""
+        given = {name: parameters.pop(name) for name in cls.__struct_fields__ if name in parameters}
+        try:
+            return msgspec.convert(given, cls, strict=False)
+        except msgspec.ValidationError:
+            raise invalid_argument(f"{' and '.join(given)} must be true or false") from None
+
+
+class NodeInfo(Struct, frozen=True, kw_only=True):
+    """What a node says of itself at the start of each sequence."""
+
+    model: str
+    final_model: str | None = None
+    final_unsupported: list[str] = []  # of this sequence's options
+    max_streams: int
+    chunked: bool = False  # only gateways of version 1 read it
+    version: int = 1
+    expiry_seconds: float = 0  # a sequence without a request for this long is dropped
+    lead_in_seconds: float = 0  # of a segment, before its speech
+
+
+class Credit(Struct, frozen=True):
+    """What the scheduler asks of a caller's next request."""
+
+    samples: int = MAX_REQUEST_SAMPLES  # the most that it may hold
+    poll_after: float | None = None  # set while finals are owed: ask again this many seconds on
+
+
+class Result(Struct, frozen=True, kw_only=True):
+    """The RESULT tensor of a whole recording."""
+
+    events: list[dict[str, Any]] = []
+
+
+class StepResult(Result, frozen=True, kw_only=True):
+    """The RESULT tensor of one request of a sequence."""
+
+    resume: Resume = Resume()  # no audio before it is needed again
+    next_samples: int = 1  # how much more audio must come before anything new can be said
+    credit: Credit = Credit()
+    delay: float = 0  # seconds that the request waited for the recognizer
+    streams: int = 0  # open on the node
+    # Only gateways of version 1 read these: the seconds of audio that are owed finals, and the
+    # seconds of work that the node has in hand.
+    pending: float = 0
+    backlog: float = 0
+    # At the start only.
+    settings: dict[str, Any] | msgspec.UnsetType = msgspec.UNSET
+    unsupported: list[str] | msgspec.UnsetType = msgspec.UNSET
+    node: NodeInfo | msgspec.UnsetType = msgspec.UNSET
+
+
+@dataclass(frozen=True)
+class NodePartial(Partial):
+    source: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
+
+
+@dataclass(frozen=True)
+class NodeFinal(Final):
+    samples: tuple[int, int] = (0, 0)  # the segment's first, and the one after its last
+    language_guessed: bool | None = None  # the segment alone was too brief or unclear to tell
+    source: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
+
+
+@dataclass(frozen=True)
+class OtherEvent:
+    """Of a type that a later node added."""
+
+    channel: int
+    source: Mapping[str, Any]
+
+
+NodeEvent = NodePartial | NodeFinal | OtherEvent
+
+_NOT_FOR_CLIENTS = ("samples", "language_guessed")
+
+
+def read_event(source: Mapping[str, Any]) -> NodeEvent:
+    """It keeps its JSON, so that fields which a later node added are not lost on the way."""
+    kind = {"partial": NodePartial, "final": NodeFinal}.get(source["type"])
+    if kind is None:
+        return OtherEvent(0, source)
+    return msgspec.convert({**source, "source": source}, kind)
+
+
+def for_clients(event: NodeEvent) -> dict[str, Any]:
+    """The node's JSON, with the place that the session has given the event."""
+    message = dict(event.source or to_wire(event))  # type: ignore[arg-type]
+    for name in _NOT_FOR_CLIENTS:
+        message.pop(name, None)
+    placed = (name for name in ("channel", "segment", "reason") if hasattr(event, name))
+    return message | {name: getattr(event, name) for name in placed}

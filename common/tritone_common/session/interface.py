@@ -1,0 +1,78 @@
+"""What a session is asked for, what it says, and what it needs of the nodes."""
+
+import asyncio
+from collections.abc import Awaitable, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from tritone_common.audio.format import NO_SAMPLES, AudioFormat, Samples
+from tritone_common.events import Event
+from tritone_common.node_protocol import NodeFinal, OtherEvent, StepResult
+from tritone_common.options import LIVE, Options
+
+
+@dataclass(frozen=True)
+class Start:
+    """Opens a stream."""
+
+    audio: AudioFormat = field(default_factory=AudioFormat)
+    options: Options = LIVE
+    whole_file: bool = False  # no audio, or less than its header promised, is an error
+    progress: bool = False  # also report Progress
+    # A partial may come before the final of an earlier segment, while the second pass reads that.
+    partials_overtake: bool = False
+
+
+@dataclass(frozen=True)
+class Progress:
+    """All finals of speech that began before `settled` seconds have been given."""
+
+    channel: int
+    settled: float
+
+
+Report = Event | OtherEvent | Progress
+
+
+@dataclass(frozen=True)
+class Request:
+    """One request of a sequence."""
+
+    samples: Samples = field(default_factory=lambda: NO_SAMPLES)
+    start: Options | None = None  # it starts the sequence, or starts it afresh
+    finalize: bool = False
+    background: bool = False
+    wait: float = 0  # seconds, before it is sent
+
+    @property
+    def flags(self) -> dict[str, bool]:
+        return {"finalize": self.finalize, "background": self.background}
+
+
+class SequenceLink(Protocol):
+    """Carries one channel's requests to a node. Failures raise TritoneError."""
+
+    async def send(self, request: Request) -> StepResult: ...
+
+    def recover(self, error: Exception, failures: int) -> None:
+        """Be ready to start the channel again on some node, or raise."""
+
+    def release(self) -> Awaitable[None] | None:
+        """Begin to free the node's slot."""
+
+
+class Nodes(Protocol):
+    """The gateway's cluster, or the client's one node."""
+
+    runs_second_pass: bool  # with a node's final model, if it has one
+
+    def link(self) -> SequenceLink: ...
+
+    async def recognize(
+        self, samples: Samples, options: Options, live: bool
+    ) -> Sequence[NodeFinal]: ...
+
+
+def now() -> float:
+    """The event loop's clock, which a test may replace."""
+    return asyncio.get_running_loop().time()

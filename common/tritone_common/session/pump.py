@@ -1,0 +1,198 @@
+"""Moves a stream's audio from its decoder to one sequence for each channel."""
+
+import asyncio
+import contextlib
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from tritone_common.audio import SAMPLE_RATE, Decoder, Piece
+from tritone_common.audio.format import NO_SAMPLES
+from tritone_common.errors import TritoneError
+from tritone_common.events import Finalized
+from tritone_common.node_protocol import MAX_REQUEST_SAMPLES, StepResult
+from tritone_common.options import Options
+from tritone_common.session.driver import FirstPassFinal, SequenceDriver
+from tritone_common.session.interface import Nodes, Report, SequenceLink, Start, now
+from tritone_common.session.realtime import RealtimeBudget
+from tritone_common.tasks import together
+
+_GATHER_S = 1.0  # the longest that audio waits for more
+_FINALIZE_COST_S = 0.25  # counted as audio, so that a flood of them gives way to live streams
+_IDLE_CHECK_S = 0.05
+
+
+class CaughtUp:
+    """No channel is owed a final for the audio so far."""
+
+
+Item = Report | FirstPassFinal | CaughtUp
+# The second argument is when the live audio behind the item had all come. It is None for audio
+# that is ahead of the clock.
+Emit = Callable[[Item, float | None], Awaitable[None]]
+
+
+@dataclass(frozen=True)
+class _Cut:
+    """A point in the audio at which the open segment closes."""
+
+    reason: str
+    made: float
+    answer: Finalized | None = None
+    options: Options | None = None  # for the audio after it
+
+
+class Pump:
+    """Keeps one request in flight for each channel. What arrives meanwhile waits for the next."""
+
+    def __init__(self, start: Start, nodes: Nodes, emit: Emit) -> None:
+        self._audio, self._options, self._nodes, self._emit = (
+            start.audio,
+            start.options,
+            nodes,
+            emit,
+        )
+        self._decoder = Decoder(start.audio, whole_file=start.whole_file)
+        self._channels: list[tuple[SequenceDriver, SequenceLink]] = []
+        self._budget = RealtimeBudget(now())
+        self._quiet_since: float | None = None  # set while the caller could send, and has sent
+        self._asked = now()
+        self._due: float | None = None
+        self.samples = 0  # of one channel
+        self.on_audio: Callable[[float], None] = lambda seconds: None
+
+    @property
+    def live_backlog(self) -> float:
+        return 0.0 if self._in_background else self._decoder.buffered / SAMPLE_RATE
+
+    @property
+    def _in_background(self) -> bool:
+        return self._options.recording or self._budget.ahead
+
+    async def open(self) -> StepResult:
+        """Take a slot for every channel that is known, and return the first one's result."""
+        is_declared = self._audio.split_channels and self._audio.encoding != "auto"
+        await self._open_channels(self._audio.channels if is_declared else 1)
+        return self._channels[0][0].result
+
+    async def write(self, audio: bytes) -> None:
+        self._quiet_since = None  # the time for which we keep the caller waiting is not idle
+        await self._decoder.write(audio)
+        self._quiet_since = now()
+
+    async def cut(
+        self, reason: str, answer: Finalized | None = None, options: Options | None = None
+    ) -> None:
+        self._quiet_since = None
+        await self._decoder.flush(_Cut(reason, now(), answer, options))
+
+    def end(self) -> None:
+        self._decoder.end()
+
+    async def run(self) -> TritoneError | None:
+        """Until the audio has ended. If bad audio ended it, return that error."""
+        fault = None
+        while True:
+            drivers = [driver for driver, _ in self._channels]
+            wanted = min(MAX_REQUEST_SAMPLES, *(each.result.next_samples for each in drivers))
+            polls = [each.poll_after for each in drivers if each.poll_after is not None]
+            await self._gather(wanted, min([_GATHER_S, *polls]))
+            waited = max(0, self._decoder.buffered - wanted) / SAMPLE_RATE
+            try:
+                piece = self._decoder.take(MAX_REQUEST_SAMPLES)
+            except TritoneError as error:  # what was said before it is not lost
+                fault, piece = error, Piece(np.zeros((1, 0), np.float32), None, True)
+            is_overdue = now() - self._asked > drivers[0].node.expiry_seconds / 3
+            if piece.samples.size or piece.tag or piece.last or polls or is_overdue:
+                await self._hear(piece, waited)
+            if piece.last:
+                break
+        for driver in drivers:
+            if final := driver.unfinished(round(self.samples / SAMPLE_RATE, 3)):
+                await self._emit(final, None)
+        return fault
+
+    def release(self) -> list[Awaitable[None]]:
+        self._decoder.close()
+        return list(filter(None, (link.release() for _, link in self._channels)))
+
+    async def _gather(self, wanted: int, seconds: float) -> None:
+        """Wait for enough audio, or for as long as anything else can wait."""
+        idle = self._options.idle_ms / 1000
+        check = min(_IDLE_CHECK_S, idle / 2)
+        if idle:
+            is_quiet = self._quiet_since is not None
+            seconds = min(seconds, idle - check - self._quiet_for() if is_quiet else max(idle, 0.1))
+        if await self._arrives(wanted, seconds) or not idle:
+            return
+        # If this process was held up, the caller's audio may be waiting in the socket. So a
+        # stream is idle only after a short wait that has ended on time.
+        while self._quiet_for() >= idle - check:
+            began = now()
+            if await self._arrives(wanted, check):
+                return
+            if now() - began < check + _IDLE_CHECK_S and self._quiet_for() >= idle - check:
+                await self.cut("idle")
+
+    async def _arrives(self, wanted: int, seconds: float) -> bool:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self._decoder.wait(wanted)
+                return True
+        return False
+
+    def _quiet_for(self) -> float:
+        return 0.0 if self._quiet_since is None else now() - self._quiet_since
+
+    async def _hear(self, piece: Piece, waited: float) -> None:
+        cut = piece.tag if isinstance(piece.tag, _Cut) else None
+        count = piece.samples.shape[1]
+        self._asked = now()
+        self._budget.spend(count / SAMPLE_RATE + (_FINALIZE_COST_S if cut else 0), self._asked)
+        background = self._in_background
+        self._due = None if background else min(self._asked - waited, cut.made if cut else now())
+        closes = cut.reason if cut else "end" if piece.last else None
+
+        await self._open_channels(len(piece.samples))
+        for index, (driver, _) in enumerate(self._channels):
+            samples = piece.samples[index] if index < len(piece.samples) else NO_SAMPLES
+            driver.add(samples, closes, background)
+        await self._drive_all()
+        self.samples += count
+        self.on_audio(piece.samples.size / SAMPLE_RATE)
+        if len(self._channels) > 1 and all(each.poll_after is None for each, _ in self._channels):
+            await self._emit(CaughtUp(), self._due)
+        if cut and cut.options:
+            self._options = cut.options
+            for driver, _ in self._channels:
+                driver.restart(cut.options)
+            await self._drive_all()
+        if cut and cut.answer:
+            await self._emit(cut.answer, self._due)
+
+    async def _open_channels(self, count: int) -> None:
+        while len(self._channels) < count:
+            driver = SequenceDriver(
+                len(self._channels), self._options, self._nodes.runs_second_pass
+            )
+            self._channels.append((driver, self._nodes.link()))
+            await self._drive(*self._channels[-1])
+
+    async def _drive_all(self) -> None:
+        await together(*(self._drive(driver, link) for driver, link in self._channels))
+
+    async def _drive(self, driver: SequenceDriver, link: SequenceLink) -> None:
+        failures = 0
+        while request := driver.next_request():
+            if request.wait:
+                await asyncio.sleep(request.wait)
+            try:
+                events = driver.accept(await link.send(request))
+            except TritoneError as error:
+                failures += 1
+                link.recover(error, failures)
+                driver.restart()
+            else:
+                for event in events:
+                    await self._emit(event, self._due)

@@ -1,0 +1,187 @@
+"""Reads segments again through `offline_asr`, and releases a stream's events in their order.
+
+With a final model, every segment is read again. Without one, only a segment whose language was
+guessed is, if the rest of the recording or another channel speaks a different one.
+"""
+
+import asyncio
+import contextlib
+from collections import Counter, deque
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, replace
+
+import msgspec
+
+from tritone_common.errors import TritoneError
+from tritone_common.events import Final, Finalized, Partial
+from tritone_common.node_protocol import NodeFinal
+from tritone_common.options import Resume
+from tritone_common.session.driver import FirstPassFinal
+from tritone_common.session.interface import Nodes, Report
+from tritone_common.session.pump import CaughtUp, Item
+
+MOST_SEGMENTS = 16  # under way at once; each holds its audio
+_MOST_ITEMS = 256
+
+
+@dataclass(eq=False)
+class _Entry:
+    item: Item | None  # None marks the end of the stream
+    due: float | None
+    reading: asyncio.Task[Sequence[NodeFinal]] | None = None
+
+    async def finals(self) -> Sequence[NodeFinal]:
+        if self.reading:
+            return await self.reading
+        final = self.item.final if isinstance(self.item, FirstPassFinal) else self.item
+        return [final] if isinstance(final, NodeFinal) else []
+
+
+class SecondPass:
+    """The pump calls `put` and `end`, while `run` releases. Segments are read side by side."""
+
+    def __init__(
+        self,
+        nodes: Nodes,
+        emit: Callable[[Report, float | None], Awaitable[None]],
+        partials_overtake: bool,
+        is_split: bool,
+    ) -> None:
+        self._nodes, self._emit = nodes, emit
+        self._partials_overtake, self._is_split = partials_overtake, is_split
+        self._queue: deque[_Entry] = deque()
+        self._changed = asyncio.Condition()
+        self._owed: Counter[int] = Counter()  # finals in the queue, by channel
+        self._added: Counter[int] = Counter()  # segments that a second reading has cut in two
+        self._newest_partial: dict[int, Partial] = {}
+        self._languages: dict[int, str | None] = {}  # what each channel last spoke for certain
+        self._first_certain: NodeFinal | None = None
+
+    async def put(self, item: Item, due: float | None) -> None:
+        """Waits while the queue is full."""
+        passes = not self._queue and not isinstance(item, FirstPassFinal)
+        if isinstance(item, Partial):
+            self._newest_partial[item.channel] = item
+            passes = not self._owed[item.channel] or (self._partials_overtake and due is not None)
+        if passes:
+            await self._release(item, due)
+            return
+        async with self._changed:
+            await self._changed.wait_for(lambda: not self._is_full)
+        entry = _Entry(item, due)
+        if isinstance(item, FirstPassFinal) and not item.stands:
+            entry.reading = asyncio.create_task(self._read(item, None, live=due is not None))
+        if (channel := _channel_of_final(item)) is not None:
+            self._owed[channel] += 1
+        await self._append(entry)
+
+    async def end(self) -> None:
+        await self._append(_Entry(None, None))
+
+    async def run(self) -> None:
+        """Until all that came before `end` has been released."""
+        try:
+            while (entry := await self._entry(0)) and entry.item is not None:
+                if isinstance(entry.item, FirstPassFinal):
+                    await self._release_readings(entry.item, entry)
+                else:
+                    await self._release(entry.item, entry.due)
+                if (channel := _channel_of_final(entry.item)) is not None:
+                    self._owed[channel] -= 1
+                async with self._changed:
+                    self._queue.popleft()
+                    self._changed.notify_all()
+        finally:
+            for reading in filter(None, (each.reading for each in self._queue)):
+                if not reading.cancel() and not reading.cancelled():
+                    reading.exception()  # or asyncio would log it as never retrieved
+
+    @property
+    def _is_full(self) -> bool:
+        segments = sum(isinstance(each.item, FirstPassFinal) for each in self._queue)
+        return segments >= MOST_SEGMENTS or len(self._queue) >= _MOST_ITEMS
+
+    async def _append(self, entry: _Entry) -> None:
+        async with self._changed:
+            self._queue.append(entry)
+            self._changed.notify_all()
+
+    async def _entry(self, index: int) -> _Entry | None:
+        """Wait for it. None if it cannot come before the first has been released."""
+        async with self._changed:
+            await self._changed.wait_for(lambda: index < len(self._queue) or self._is_full)
+        return self._queue[index] if index < len(self._queue) else None
+
+    async def _release(self, item: Item, due: float | None) -> None:
+        if isinstance(item, CaughtUp | FirstPassFinal):
+            return
+        if isinstance(item, Partial) and item is not self._newest_partial[item.channel]:
+            return
+        if isinstance(item, NodeFinal) and _is_certain(item):
+            self._languages[item.channel] = item.language
+            self._first_certain = _earlier(self._first_certain, item)
+        if isinstance(item, Partial | Final) and (added := self._added[item.channel]):
+            item = replace(item, segment=item.segment + added)
+        await self._emit(item, due)
+
+    async def _release_readings(self, first_pass: FirstPassFinal, entry: _Entry) -> None:
+        place, readings = first_pass.final, await entry.finals()
+        expected = await self._expected_language(first_pass, readings)
+        if expected and readings and readings[0].text and readings[0].language != expected:
+            with contextlib.suppress(TritoneError):  # the reading at hand is better than none
+                readings = await self._read(first_pass, expected, live=entry.due is not None)
+        nothing = NodeFinal(place.channel, place.segment, "", place.start, place.end)
+        *earlier, last = [each for each in readings if each.text] or readings[-1:] or [nothing]
+        for reading in earlier:
+            await self._release(_in_place(reading, place, "length"), entry.due)
+            self._added[place.channel] += 1
+        await self._release(_in_place(last, place, place.reason), entry.due)
+
+    async def _expected_language(
+        self, first_pass: FirstPassFinal, readings: Sequence[NodeFinal]
+    ) -> str | None:
+        """What the node should have been told to expect, if it did not know."""
+        final, is_recording = first_pass.final, first_pass.options.recording
+        if final.channel in self._languages:
+            return None if first_pass.stands else self._languages[final.channel]
+        if not any(each.language_guessed for each in readings):
+            return None
+        # Another channel's earlier finals may still be on their way, and a recording's later ones.
+        witness, index = self._first_certain, 1
+        while (is_recording or self._is_split) and not (witness and is_recording):
+            entry = await self._entry(index)
+            if not entry or entry.item is None or isinstance(entry.item, Finalized):
+                break
+            if isinstance(entry.item, CaughtUp) and not is_recording:
+                break
+            for later in filter(_is_certain, await entry.finals()):
+                witness = _earlier(witness, later)
+            index += 1
+        if witness and (is_recording or witness.samples[1] <= final.samples[1]):
+            return witness.language
+        return None
+
+    async def _read(
+        self, first_pass: FirstPassFinal, expected: str | None, live: bool
+    ) -> Sequence[NodeFinal]:
+        # The resume point puts the words on the stream's clock.
+        resume = Resume(first_pass.final.samples[0], 0, expected)
+        options = msgspec.structs.replace(first_pass.options, one_segment=True, resume=resume)
+        return await self._nodes.recognize(first_pass.samples, options, live)
+
+
+def _channel_of_final(item: Item) -> int | None:
+    final = item.final if isinstance(item, FirstPassFinal) else item
+    return final.channel if isinstance(final, Final) else None
+
+
+def _is_certain(final: NodeFinal) -> bool:
+    return bool(final.text and final.language and not final.language_guessed)
+
+
+def _earlier(one: NodeFinal | None, other: NodeFinal) -> NodeFinal:
+    return one if one and one.samples <= other.samples else other
+
+
+def _in_place(reading: NodeFinal, place: NodeFinal, reason: str) -> NodeFinal:
+    return replace(reading, channel=place.channel, segment=place.segment, reason=reason)

@@ -1,0 +1,119 @@
+"""Bytes in, events out, whatever carries the bytes and whichever nodes do the work."""
+
+import asyncio
+import secrets
+from collections.abc import AsyncIterator
+from dataclasses import asdict
+
+import msgspec
+
+from tritone_common.audio import SAMPLE_RATE
+from tritone_common.errors import TritoneError
+from tritone_common.events import Done, Finalized, Ready
+from tritone_common.options import Options, Scope
+from tritone_common.session.interface import Nodes, Progress, Report, Start
+from tritone_common.session.pump import Pump
+from tritone_common.session.second_pass import SecondPass
+from tritone_common.tasks import together
+
+_MOST_WAITING_EVENTS = 8
+
+
+class Session:
+    """One task writes to it and another reads `events`. Only `open` and `events` raise."""
+
+    def __init__(self, start: Start, nodes: Nodes, id: str | None = None) -> None:
+        self.id = id or new_id()
+        self._start, self._nodes = start, nodes
+        self._second_pass = SecondPass(
+            nodes, self._emit, start.partials_overtake, start.audio.split_channels
+        )
+        self.pump = Pump(start, nodes, self._second_pass.put)
+        self._outbox: asyncio.Queue[tuple[Report | Exception, float | None]] = asyncio.Queue(
+            _MOST_WAITING_EVENTS
+        )
+        self._work: asyncio.Task[None] | None = None
+        self._ended = False
+        self._ending_error: TritoneError | None = None
+
+    @property
+    def duration(self) -> float:
+        return round(self.pump.samples / SAMPLE_RATE, 3)
+
+    async def open(self) -> Ready:
+        start, result = self._start, await self.pump.open()
+        assert result.node is not msgspec.UNSET
+        settings = asdict(start.audio) | start.options.as_dict(Scope.STREAM)
+        unsupported = result.unsupported or []
+        if result.node.final_model and self._nodes.runs_second_pass:
+            unsupported = result.node.final_unsupported
+        elif result.node.final_model:
+            unsupported = [*unsupported, "final_model"]
+        self._work = asyncio.create_task(self._run())
+        return Ready(self.id, settings | (result.settings or {}), tuple(unsupported))
+
+    async def write(self, audio: bytes) -> None:
+        """Waits while the backlog is full. Audio after the end is dropped."""
+        if audio and not self._ended:
+            await self.pump.write(audio)
+
+    async def finalize(self, id: str | int | None = None) -> None:
+        if not self._ended:
+            await self.pump.cut("finalize", Finalized(id))
+
+    async def configure(self, options: Options) -> None:
+        """Close the open segment, and hear the audio after it with these options."""
+        if not self._ended:
+            await self.pump.cut("finalize", options=options)
+
+    def end(self, error: TritoneError | None = None) -> None:
+        """No more audio. The remaining finals follow, and then Done or else `error`."""
+        if not self._ended:
+            self._ended, self._ending_error = True, error
+            self.pump.end()
+
+    def fail(self, error: TritoneError) -> None:
+        """End at once, without the finals that are still to come."""
+        self.close()
+        while not self._outbox.empty():
+            self._outbox.get_nowait()
+        self._outbox.put_nowait((error, None))
+
+    async def events(self) -> AsyncIterator[tuple[Report, float | None]]:
+        """Up to Done, unless an error is raised. Each has the time at which it became due."""
+        while True:
+            event, due = await self._outbox.get()
+            if isinstance(event, Exception):
+                raise event
+            yield event, due
+            if isinstance(event, Done):
+                return
+
+    def close(self) -> asyncio.Future[list[None]]:
+        """Stop all work. The result may be awaited, until the nodes' slots are free."""
+        self._ended = True
+        if self._work and self._work is not asyncio.current_task():
+            self._work.cancel()
+        return asyncio.gather(*self.pump.release())
+
+    async def _run(self) -> None:
+        try:
+            await together(self._feed(), self._second_pass.run())
+            # Only now, since a draining node stays for the second pass while its slots are held.
+            await asyncio.shield(self.close())
+            await self._outbox.put((self._ending_error or Done(self.duration), None))
+        except Exception as error:
+            await self._outbox.put((error, None))
+
+    async def _feed(self) -> None:
+        fault = await self.pump.run()
+        self._ending_error = self._ending_error or fault
+        await self._second_pass.end()
+
+    async def _emit(self, event: Report, due: float | None) -> None:
+        if self._start.progress or not isinstance(event, Progress):
+            await self._outbox.put((event, due))
+
+
+def new_id() -> str:
+    return secrets.token_hex(8)

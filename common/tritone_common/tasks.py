@@ -1,0 +1,18 @@
+"""Runs coroutines side by side."""
+
+import asyncio
+from collections.abc import Coroutine
+from typing import Any
+
+
+async def together(*jobs: Coroutine[Any, Any, object]) -> None:
+    """If one fails, the others are cancelled and its own exception is raised."""
+    if len(jobs) == 1:  # a task for every request of a mono stream would be felt
+        await jobs[0]
+        return
+    try:
+        async with asyncio.TaskGroup() as tasks:
+            for job in jobs:
+                tasks.create_task(job)
+    except ExceptionGroup as failures:
+        raise failures.exceptions[0] from None

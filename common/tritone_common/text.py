@@ -1,0 +1,44 @@
+"""How scripts are spaced, and what counts as a word in them."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+
+# Each of these goes inside a character class.
+HAN = "〇\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U000323af"
+KANA = "\u3040-\u30ff\uff66-\uff9f"
+CJK = HAN + KANA  # Korean is written with spaces
+CJK_WITH_MARKS = CJK + "\u3000-\u303f\uff00-\uff65"
+_OTHER_UNSPACED = "\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff"  # Thai, Lao, Tibetan, Burmese, Khmer
+
+_UNSPACED = re.compile(f"[{CJK}{_OTHER_UNSPACED}]")
+_NO_SPACE_BETWEEN = re.compile(f"[{CJK_WITH_MARKS}]{{2}}")
+_UNIT = re.compile(rf"\s*[^\w\s]*(?:[{CJK}][^\w\s]*|[^\s{CJK}]+)")
+
+
+def is_unspaced(character: str) -> bool:
+    """Whether its script has no spaces between words."""
+    return _UNSPACED.match(character) is not None
+
+
+def separator(before: str, after: str) -> str:
+    """What goes between the texts of two segments."""
+    return " " if before and after and not _NO_SPACE_BETWEEN.match(before[-1] + after[0]) else ""
+
+
+def joined(texts: Iterable[str]) -> str:
+    parts = [""]
+    for text in filter(None, texts):
+        parts.append(separator(parts[-1], text) + text)
+    return "".join(parts)
+
+
+def units(text: str) -> list[str]:
+    """Words and Chinese characters, each with its punctuation and the space before it."""
+    return _UNIT.findall(text)
+
+
+def bare(word: str) -> str:
+    """Without the spaces and punctuation around it."""
+    marks = {each for each in word if unicodedata.category(each)[0] in "PZ"}
+    return word.strip("".join(marks))

@@ -1,0 +1,124 @@
+"""The one loop that serves a connection, in any dialect and over any transport."""
+
+import asyncio
+import contextlib
+from collections.abc import Iterable
+from typing import Protocol
+
+from tritone_common.errors import TritoneError
+from tritone_common.session.interface import Start
+from tritone_gateway import logs
+from tritone_gateway.dialects.interface import (
+    Close,
+    Command,
+    Configure,
+    Dialect,
+    End,
+    Finalize,
+    Reply,
+)
+from tritone_gateway.session.service import Service
+from tritone_gateway.session.stream import Stream
+
+
+class Closed(Exception):
+    """One side has closed the connection."""
+
+
+class Frames(Protocol):
+    """A transport. Both methods raise Closed once the caller has gone."""
+
+    async def receive(self) -> bytes | str: ...
+
+    async def send(self, reply: Reply) -> None: ...
+
+
+class Connection:
+    """One task reads the caller's frames while another relays the open stream's events."""
+
+    def __init__(self, frames: Frames, dialect: Dialect, service: Service) -> None:
+        self._frames = frames
+        self._dialect = dialect
+        self._service = service
+        self._tasks = asyncio.TaskGroup()
+        self._stream: Stream | None = None
+        self._ending: asyncio.Task[None] | None = None  # relays a stream that takes no more audio
+        self._relay: asyncio.Task[None] | None = None
+
+    async def run(self) -> None:
+        try:
+            async with self._tasks:
+                await self._read()
+        except* Closed:
+            pass
+        except* Exception:
+            logs.exception("connection failed", dialect=self._dialect.name)
+            with contextlib.suppress(Closed):
+                await self._frames.send(Close.after(TritoneError("internal", "the gateway failed")))
+
+    async def _read(self) -> None:
+        try:
+            for command in self._dialect.greet():
+                await self._obey(command)
+            while True:
+                frame = await self._frames.receive()
+                if self._ending:
+                    await self._until_ended()
+                for command in self._dialect.decode(frame):
+                    await self._obey(command)
+        except TritoneError as error:
+            if self._stream:
+                self._stream.end(error)  # what was said before the mistake is not lost
+                while True:
+                    with contextlib.suppress(TritoneError):
+                        await self._frames.receive()
+            await self._until_ended()
+            await self._fail(error)
+
+    async def _obey(self, command: Command) -> None:
+        if self._ending:
+            await self._until_ended()
+        if isinstance(command, bytes | Finalize | Configure | End):
+            assert self._stream, "a dialect must give Start first"
+            if isinstance(command, bytes):
+                await self._stream.write(command)
+            elif isinstance(command, Finalize):
+                await self._stream.finalize(command.id)
+            elif isinstance(command, Configure):
+                await self._stream.configure(command.options)
+            else:
+                self._stream.end()
+                self._stream, self._ending = None, self._relay
+        elif isinstance(command, Start):
+            assert not self._stream, "a dialect must give End before another Start"
+            opened: asyncio.Future[Stream] = asyncio.get_running_loop().create_future()
+            self._relay = self._tasks.create_task(self._transcribe(command, opened))
+            self._stream = await opened
+        else:
+            await self._send([command])
+
+    async def _until_ended(self) -> None:
+        if self._ending:
+            await self._ending
+            self._ending = None
+
+    async def _transcribe(self, start: Start, opened: asyncio.Future[Stream]) -> None:
+        async with contextlib.AsyncExitStack() as stack:
+            try:
+                stream, ready = await stack.enter_async_context(
+                    self._service.open(start, self._dialect.name)
+                )
+                opened.set_result(stream)
+                async for event in stream.reports(ready):
+                    await self._send(self._dialect.encode(event))
+            except TritoneError as error:
+                await self._fail(error)
+
+    async def _fail(self, error: TritoneError) -> None:
+        await self._send([*self._dialect.encode(error), Close.after(error)])
+
+    async def _send(self, replies: Iterable[Reply]) -> None:
+        for reply in replies:
+            await self._frames.send(reply)
+            if isinstance(reply, Close):
+                raise Closed

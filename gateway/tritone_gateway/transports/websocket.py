@@ -1,0 +1,70 @@
+"""Carries a connection over Starlette's WebSocket."""
+
+import asyncio
+
+from starlette.responses import JSONResponse
+from starlette.routing import WebSocketRoute
+from starlette.websockets import WebSocket, WebSocketDisconnect
+
+from tritone_common.errors import TritoneError, kind_of
+from tritone_common.session.interface import now
+from tritone_gateway.dialects.interface import Close, Reply, SocketEndpoint
+from tritone_gateway.session.access import KEY_SCHEMES
+from tritone_gateway.session.connection import Closed, Connection
+from tritone_gateway.session.service import Service
+from tritone_gateway.transports.handshake import admit
+
+MAX_AUDIO_FRAME_BYTES = 16 << 20
+MAX_TEXT_FRAME_CHARACTERS = 1 << 20
+
+_BURST_FRAMES, _BURST_S = 100, 0.01  # a flood of tiny frames must leave time for other callers
+_MAX_REASON_BYTES = 123  # what a close frame holds
+
+
+def websocket_route(endpoint: SocketEndpoint, service: Service) -> WebSocketRoute:
+    async def serve(socket: WebSocket) -> None:
+        try:
+            dialect = endpoint.open(admit(socket, service))
+            if endpoint.refuses_when_full:
+                service.check_room()
+        except TritoneError as error:
+            refusal = JSONResponse(endpoint.error_body(error), kind_of(error.code).http_status)
+            await socket.send_denial_response(refusal)
+            return
+        offered, known = socket.scope["subprotocols"], (*endpoint.subprotocols, *KEY_SCHEMES)
+        await socket.accept(next((each for each in known if each in offered), None))
+        await Connection(WebSocketFrames(socket), dialect, service).run()
+
+    return WebSocketRoute(endpoint.path, serve)
+
+
+class WebSocketFrames:
+    def __init__(self, socket: WebSocket) -> None:
+        self._socket = socket
+        self._frames, self._next_burst = 0, 0.0
+
+    async def receive(self) -> bytes | str:
+        self._frames += 1
+        if self._frames % _BURST_FRAMES == 0:
+            await asyncio.sleep(self._next_burst - now())
+            self._next_burst = now() + _BURST_S
+        message = await self._socket.receive()
+        if (audio := message.get("bytes")) is not None:
+            if len(audio) > MAX_AUDIO_FRAME_BYTES:
+                raise TritoneError("too_large", "a binary frame may hold at most 16 MiB")
+            return bytes(audio)
+        if (text := message.get("text")) is None:
+            raise Closed
+        if len(text) > MAX_TEXT_FRAME_CHARACTERS:
+            raise TritoneError("too_large", "a text frame may hold at most 1 MiB")
+        return str(text)
+
+    async def send(self, reply: Reply) -> None:
+        try:
+            if isinstance(reply, Close):
+                reason = reply.reason.encode(errors="replace")[:_MAX_REASON_BYTES]
+                await self._socket.close(reply.code, reason.decode(errors="ignore"))
+            else:
+                await self._socket.send_text(reply)
+        except (RuntimeError, WebSocketDisconnect):  # the first if uvicorn has closed it
+            raise Closed from None

@@ -1,0 +1,79 @@
+"""The connection loop, with a toy dialect and no Starlette."""
+
+import asyncio
+from unittest.mock import AsyncMock
+
+from tests.support.fake_node import FakeNode, service_of, spoken, start
+from tests.support.virtual_time import in_virtual_time
+from tritone_common.events import Done, Final
+from tritone_common.options import Options
+from tritone_common.session.interface import now
+from tritone_gateway.dialects.interface import Close, Configure, Dialect, End
+from tritone_gateway.session.connection import Connection
+from tritone_gateway.transports.websocket import WebSocketFrames
+
+
+class Toy(Dialect):
+    """It speaks first. A text frame is a language, or else "bye"."""
+
+    name = "toy"
+
+    def greet(self):
+        return ["hello", start()]
+
+    def decode(self, frame):
+        if isinstance(frame, bytes):
+            return [frame]
+        return [End() if frame == "bye" else Configure(Options(language=frame))]
+
+    def encode(self, event):
+        if isinstance(event, Final):
+            yield f"{event.segment} {event.text} {event.start}"
+        if isinstance(event, Done):
+            yield Close()
+
+
+class Script:
+    def __init__(self, *frames):
+        self.frames, self.sent = list(frames), []
+
+    async def receive(self):
+        return self.frames.pop(0) if self.frames else await asyncio.Future()
+
+    async def send(self, reply):
+        self.sent.append(reply)
+
+
+@in_virtual_time
+async def test_a_dialect_may_speak_first_and_change_the_options_between_segments():
+    caller = Script(spoken(1).tobytes(), "de", spoken(2).tobytes(), "bye")
+    async with service_of(node := FakeNode()) as service:
+        node.requests.clear()
+        await Connection(caller, Toy(), service).run()
+    assert caller.sent == ["hello", "0 w1 0.0", "1 w2 0.5", Close()]
+    starts = [each for _, _, each in node.requests if "sequence_start" in each]
+    assert [each["language"] for each in starts] == [None, "de"]
+
+
+@in_virtual_time
+async def test_a_dialects_own_fault_is_logged_and_not_taken_for_a_closed_socket(caplog):
+    class Faulty(Toy):
+        def encode(self, event):
+            raise NotImplementedError("a dialect's fault")
+            yield
+
+    caller = Script()
+    async with service_of(node := FakeNode()) as service:
+        await Connection(caller, Faulty(), service).run()
+    assert caller.sent[-1] == Close(1011, "the gateway failed")
+    assert "a dialect's fault" in caplog.text
+    assert not node.sequences
+
+
+@in_virtual_time
+async def test_a_flood_of_tiny_frames_leaves_the_loop_to_others():
+    socket = AsyncMock(**{"receive.return_value": {"bytes": b"0"}})
+    frames = WebSocketFrames(socket)
+    for _ in range(2_000):
+        await frames.receive()
+    assert now() > 0.15

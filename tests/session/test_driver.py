@@ -1,0 +1,88 @@
+"""The sequence driver, given results by hand."""
+
+import numpy as np
+import pytest
+
+from tritone_common.errors import TritoneError
+from tritone_common.node_protocol import VERSION, Credit, NodeInfo, StepResult
+from tritone_common.options import Options, Resume
+from tritone_common.session.driver import FirstPassFinal, SequenceDriver
+from tritone_common.session.interface import Progress
+
+AUDIO = np.arange(1000, dtype=np.float32)
+
+
+def greeting(**fields):
+    return StepResult(node=NodeInfo(model="m", max_streams=1, **{"version": VERSION} | fields))
+
+
+def started(**fields):
+    driver = SequenceDriver(0, Options(), runs_second_pass=True)
+    assert driver.next_request().start == Options()
+    driver.accept(greeting(**fields))
+    return driver
+
+
+def final(segment, **fields):
+    place = {"channel": 0, "segment": segment, "start": 0, "end": 1, "samples": [100, 300]}
+    return {"type": "final", "text": "a", **place, **fields}
+
+
+def test_it_sends_no_more_than_its_credit_and_waits_when_it_has_none():
+    driver = started()
+    driver.accept(StepResult(credit=Credit(400)))
+    driver.add(AUDIO, None, background=True)
+    assert len(driver.next_request().samples) == 400
+    driver.accept(StepResult(credit=Credit(0, poll_after=0.3)))
+    poll = driver.next_request()
+    assert (len(poll.samples), poll.wait, poll.background) == (0, 0.3, True)
+    driver.accept(StepResult())
+    assert np.array_equal(driver.next_request().samples, AUDIO[400:])
+    driver.accept(StepResult())
+    assert driver.next_request() is None
+
+
+def test_after_a_cut_it_asks_until_no_final_is_owed():
+    driver = started()
+    driver.add(AUDIO, "idle", background=True)
+    assert driver.next_request().finalize
+    driver.accept(StepResult(credit=Credit(poll_after=0.1)))
+    assert driver.next_request().wait == 0.1
+    [event] = driver.accept(StepResult(events=[final(0, reason="finalize")]))
+    assert (event.reason, driver.next_request()) == ("idle", None)
+
+
+def test_a_restart_replays_from_the_resume_point_and_repeats_no_final():
+    driver, point = started(), Resume(300, 0, "de")
+    driver.add(AUDIO, None, background=False)
+    driver.next_request()
+    said, progress = driver.accept(StepResult(events=[final(0)], resume=point))
+    assert (said.segment, progress) == (0, Progress(0, 300 / 16_000))
+    driver.restart()
+    assert driver.next_request().start.resume == point
+    driver.accept(StepResult(node=greeting().node, resume=point))
+    assert np.array_equal(driver.next_request().samples, AUDIO[300:])
+    events = driver.accept(StepResult(events=[final(0), final(1)], resume=point))
+    assert [event.segment for event in events] == [1]
+
+
+def test_a_partial_that_a_replay_does_not_hear_again_gets_an_empty_final():
+    driver = started()
+    driver.accept(StepResult(events=[{"type": "partial", "channel": 0, "segment": 0, "text": "a"}]))
+    assert (driver.unfinished(2.0).segment, driver.unfinished(2.0).text) == (0, "")
+    driver.accept(StepResult(events=[final(0)]))
+    assert driver.unfinished(2.0) is None
+
+
+def test_with_a_final_model_a_final_comes_with_its_audio():
+    driver = started(final_model="large")
+    driver.add(AUDIO, None, background=False)
+    driver.next_request()
+    first_pass, _ = driver.accept(StepResult(events=[final(0)], resume=Resume(300, 1)))
+    assert isinstance(first_pass, FirstPassFinal)
+    assert np.array_equal(first_pass.samples, AUDIO[100:300])
+
+
+def test_an_older_node_is_refused_with_the_way_forward():
+    with pytest.raises(TritoneError, match="upgrade the nodes first"):
+        started(version=1)

@@ -1,0 +1,84 @@
+"""A stream from its bytes to its events, on a fake node and in virtual time."""
+
+import asyncio
+
+import numpy as np
+import pytest
+
+from tests.support.fake_node import (
+    FakeNode,
+    at_its_pace,
+    at_once,
+    events_of,
+    service_of,
+    spoken,
+    start,
+    texts,
+)
+from tests.support.virtual_time import in_virtual_time
+from tritone_common.audio import AudioFormat
+from tritone_common.errors import TritoneError
+from tritone_common.events import Final
+from tritone_common.node_protocol import STREAMING, NodeEvent, for_clients
+from tritone_common.session.interface import now
+
+
+@in_virtual_time
+async def test_split_channels_are_reserved_before_ready():
+    node = FakeNode(max_streams=2)
+    async with service_of(node) as service:
+        with pytest.raises(TritoneError, match="overloaded"):
+            async with service.open(start(AudioFormat(channels=3, split_channels=True)), "test"):
+                pytest.fail("it was admitted")
+        await asyncio.sleep(1)
+        assert not node.sequences
+        async with service.open(start(AudioFormat(channels=2, split_channels=True)), "test"):
+            assert len(node.sequences) == 2
+
+
+@in_virtual_time
+async def test_a_stream_that_began_with_a_burst_is_live_again_soon():
+    async def audio():
+        yield spoken(1, 0, seconds=5).tobytes()
+        async for packet in at_its_pace(spoken(2, seconds=20)):
+            yield packet
+
+    async with service_of(node := FakeNode()) as service:
+        assert texts(await events_of(service, start(), audio())) == ["w1", "w2"]
+    in_background = ["background" in each for each in node.parameters(STREAMING)]
+    assert any(in_background[:5])
+    assert not any(in_background[-50:])
+
+
+@in_virtual_time
+async def test_a_quiet_caller_gets_its_final_on_time_and_keeps_its_sequence():
+    async with service_of(node := FakeNode()) as service:
+        async with service.open(start(idle_ms=300), "test") as (stream, _):
+            await stream.write(spoken(1).tobytes())
+            began = now()
+            final = await anext(e async for e, _ in stream.events() if isinstance(e, Final))
+            assert (final.reason, now() - began) == ("idle", pytest.approx(0.3, abs=0.02))
+            node.requests.clear()
+            await asyncio.sleep(node.info.expiry_seconds - 1)
+            assert any("probe" not in parameters for _, _, parameters in node.requests)
+
+
+@in_virtual_time
+async def test_a_later_nodes_fields_and_events_reach_the_client():
+    node = FakeNode()
+    node.events = lambda event, *_: [{"type": "cough", "time": 1}, event | {"speaker": 3}]
+    async with service_of(node) as service:
+        events = await events_of(service, start(), at_once(spoken(1, 0)))
+    cough, final = (for_clients(each) for each in events if isinstance(each, NodeEvent))
+    assert cough == {"type": "cough", "time": 1, "channel": 0}
+    assert (final["speaker"], "samples" in final) == (3, False)
+
+
+@in_virtual_time
+async def test_the_words_before_bad_audio_come_before_its_error():
+    heard, audio = [], np.append(spoken(1), spoken(np.nan, seconds=1))
+    async with service_of(FakeNode()) as service:
+        with pytest.raises(TritoneError, match="NaN"):
+            async for event in service.transcribe(start(), "test", at_its_pace(audio)):
+                heard.append(event)
+    assert texts(heard) == ["w1"]

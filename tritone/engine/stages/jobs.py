@@ -1,0 +1,91 @@
+"""Runs several streams' work in one call to the model. A failure ends only its own stream."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from tritone.engine.audio import Frames
+from tritone.engine.audio.segmenter import Span
+from tritone.engine.families.interface import Model, Step
+from tritone.engine.types import Hypothesis
+from tritone_common.options import Options, Resume
+
+
+class ModelStream:
+    """One stream's state in the model, and what it takes to build that state again."""
+
+    def __init__(self, model: Model[Any], options: Options) -> None:
+        self._model, self._options = model, options
+        self.state = model.open(options)
+        self._open_frames: list[Frames] = []
+        self._language = options.resume.language
+
+    def note(self, step: Step[Any], answer: Hypothesis | None) -> None:
+        if step.last:
+            self._open_frames = []
+            self._language = (answer and answer.last_certain_language) or self._language
+        elif len(step.frames):
+            self._open_frames.append(step.frames)
+
+    def rebuild(self) -> None:
+        """A call that raised may have stopped anywhere. Segments start afresh, so this is exact."""
+        self.close()
+        resume = Resume(language=self._language)
+        self.state = self._model.open(msgspec.structs.replace(self._options, resume=resume))
+        if self._open_frames:
+            self._model.advance([Step(self.state, np.concatenate(self._open_frames), last=False)])
+
+    def close(self) -> None:
+        self._model.close(self.state)
+
+
+@dataclass(eq=False)
+class Job:
+    """One request's steps. It is run once, perhaps on another thread."""
+
+    stream: ModelStream
+    steps: Sequence[Step[None]]
+    spans: Sequence[Span]  # one for each step
+    resume_sample: int  # no audio before it is needed once the job is done
+    answers: list[Hypothesis | None] = field(default_factory=list)
+    error: Exception | None = None
+    done: bool = False
+
+    @property
+    def closed_spans(self) -> list[Span]:
+        return [span for span in self.spans if span.reason]
+
+
+def run_together(model: Model[Any], jobs: Sequence[Job]) -> None:
+    try:
+        _advance(model, jobs)
+    except Exception as error:
+        streams = dict.fromkeys(job.stream for job in jobs if job.steps)
+        for stream in streams:
+            own = [job for job in jobs if job.stream is stream]
+            failure = error if len(streams) == 1 else _try_alone(model, stream, own)
+            for job in own:
+                job.error = failure
+    for job in jobs:
+        job.done = True
+
+
+def _try_alone(model: Model[Any], stream: ModelStream, jobs: Sequence[Job]) -> Exception | None:
+    try:
+        stream.rebuild()
+        _advance(model, jobs)
+    except Exception as error:
+        return error
+    return None
+
+
+def _advance(model: Model[Any], jobs: Sequence[Job]) -> None:
+    steps = [replace(step, state=job.stream.state) for job in jobs for step in job.steps]
+    answers = iter(model.advance(steps) if steps else ())
+    for job in jobs:
+        job.answers = [next(answers) for _ in job.steps]
+        for step, answer in zip(job.steps, job.answers, strict=True):
+            job.stream.note(step, answer)
