@@ -1,4 +1,5 @@
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 .PHONY: run install test test-quick lint perf perf-analyzer
 
@@ -9,11 +10,11 @@ run: install
 install: .venv/installed
 
 test: .venv/installed-dev
-	$(BIN)/pytest
+	$(PYTEST)
 
 # The tests that start no server and load no trained model.
 test-quick: .venv/installed-dev
-	$(BIN)/pytest --ignore tests/e2e -m "not models"
+	$(PYTEST) --ignore tests/e2e -m "not models"
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

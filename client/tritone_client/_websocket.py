@@ -15,6 +15,7 @@ from websockets.http11 import Response
 
 from tritone_common.errors import TritoneError
 from tritone_common.events import Done, Event, Ready, from_wire
+from tritone_common.options import LIVE, RECORDING
 
 _FRAME_BYTES = 1 << 18
 _MAX_EVENT_BYTES = 16 << 20
@@ -59,7 +60,7 @@ class WebSocketLink:
         timeout: float,
     ) -> None:
         self._url = url
-        self._start = json.dumps({"type": "start", **start})
+        self._start = dict(start)
         self._headers = {"Authorization": f"Bearer {api_key}"} if api_key else {}
         self._tls = tls
         self._timeout = timeout
@@ -67,9 +68,22 @@ class WebSocketLink:
         self._server = urlsplit(url).netloc.rpartition("@")[2]  # for messages: no password
 
     async def open(self) -> Ready:
+        try:
+            return await self._open()
+        except TritoneError as error:
+            if error.message != "unknown option 'recording'":
+                raise
+        # The first release's gateway has to be told what the option stands for.
+        await self.close()
+        if self._start.pop("recording"):
+            defaults = RECORDING.as_parameters(LIVE) | {"idle_ms": RECORDING.idle_ms}
+            self._start = defaults | self._start
+        return await self._open()
+
+    async def _open(self) -> Ready:
         self._socket = await self._connect()
         self._socket.watch(self._timeout)
-        await self._write(self._start)
+        await self._write(json.dumps({"type": "start", **self._start}))
         ready = await self._read()
         if not isinstance(ready, Ready):
             raise self._stranger()

@@ -134,6 +134,11 @@ class Options(Struct, frozen=True, kw_only=True):
     def as_dict(self, scope: Scope) -> dict[str, Any]:
         return {name: msgspec.to_builtins(getattr(self, name)) for name in names(scope)}
 
+    def as_parameters(self, defaults: "Options") -> dict[str, Any]:
+        """Only what differs, so that a node need not know the options that nobody asks for."""
+        usual = defaults.as_dict(Scope.TRITON)
+        return {name: v for name, v in self.as_dict(Scope.TRITON).items() if v != usual[name]}
+
     def unsupported(self, supported: Collection[str]) -> list[str]:
         """The options that were asked for, and that a model with only these cannot honour."""
         return [

@@ -24,7 +24,7 @@ from tritone_common.node_protocol import (
     StepResult,
     read_event,
 )
-from tritone_common.options import Options, Scope
+from tritone_common.options import LIVE, RECORDING, Options
 
 _CHANNEL_OPTIONS = [
     ("grpc.max_receive_message_length", 64 << 20),
@@ -109,7 +109,7 @@ async def recognize(
     timeout: float | None = None,
 ) -> list[NodeFinal]:
     """Send at most 120 s to `offline_asr`. Urgent requests go before the others."""
-    parameters = options.as_dict(Scope.TRITON) | ({"priority": 1} if urgent else {})
+    parameters = options.as_parameters(RECORDING) | ({"priority": 1} if urgent else {})
     result = await transport.infer(OFFLINE, samples, parameters, timeout)
     events = map(read_event, msgspec.json.decode(result, type=Result).events)
     return [event for event in events if isinstance(event, NodeFinal)]
@@ -133,7 +133,7 @@ class NodeSequence:
     ) -> StepResult:
         """`flags` are those of `RequestFlags`. After a failure, call `abandon`."""
         switches = {"sequence_start": bool(start), "sequence_end": end, **flags}
-        parameters = start.as_dict(Scope.TRITON) if start else {}
+        parameters = start.as_parameters(LIVE) if start else {}
         parameters.update({name: True for name in switches if switches[name]}, sequence_id=self._id)
         self._is_open = True
         result = await self._transport.infer(STREAMING, samples, parameters, self._timeout)

@@ -81,7 +81,7 @@ spec:
         - name: shared-memory # Triton's stages pass audio through it
           emptyDir: {medium: Memory, sizeLimit: 2Gi}
 ---
-# It needs an adapter for custom metrics (see docs/deployment.md), or else stays at the minimum.
+# It needs an adapter for custom metrics (see docs/guides/deployment.md), or else stays at the minimum.
 apiVersion: autoscaling/v2
 kind: HorizontalPodAutoscaler
 metadata:

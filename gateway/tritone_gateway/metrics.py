@@ -1,4 +1,4 @@
-"""The gateway's Prometheus metrics. docs/operations.md lists them."""
+"""The gateway's Prometheus metrics. docs/guides/operations.md lists them."""
 
 from prometheus_client import Counter, Gauge, Histogram
 

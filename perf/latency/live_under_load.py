@@ -4,7 +4,7 @@
 
 SPEECH is a folder of FLAC files. The same live streams run twice, the second time beside one
 hour of speech sent as fast as it is taken. Latency is from the end of speech to its final, so
-it includes the 0.5 s of silence that makes an endpoint.
+it includes the 0.6 s of silence that makes an endpoint.
 """
 
 import argparse

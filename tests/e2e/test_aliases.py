@@ -75,6 +75,6 @@ def test_a_bad_alias_is_explained(flag):
 
 def test_extra_inputs_become_options():
     ids = {"LANGUAGE": np.int32([[0], [3]]), "TEXT_NORM": np.int32([[15], [14]])}
-    assert recipe_options(ids, 0) == {"language": None, "itn": False}
+    assert recipe_options(ids, 0) == {"language": "auto", "itn": False}
     assert recipe_options(ids, 1) == {"language": "zh", "itn": True}
     assert recipe_options({"TEXT_PREFIX": PREFIX}, 0) == {"language": "en"}

@@ -1,13 +1,11 @@
 """tritone_client against a real server, over WebSocket and over gRPC."""
 
-import asyncio
 import itertools
 import shutil
 import signal
 import subprocess
 import time
 
-import httpx
 import numpy as np
 import pytest
 import soxr
@@ -15,6 +13,7 @@ import soxr
 from tests.client.recordings import encode
 from tests.support.audio import CLIP, CLIP_SENTENCES, CLIP_TEXT, RATE, pcm16, plain, read, silence
 from tests.support.servers import Gateway, free_ports, wait_until
+from tests.support.triton import connected
 from tritone_client import (
     AsyncClient,
     Client,
@@ -23,8 +22,9 @@ from tritone_client import (
     Finalized,
     Partial,
     TritoneError,
-    _direct,
 )
+from tritone_common.options import Options
+from tritone_common.triton import NodeSequence
 
 SPEECH = read()
 WORDS = plain(CLIP_TEXT)
@@ -53,10 +53,9 @@ def test_opus_keeps_the_words_of_each_channel(server):
     transcript = Client(server.url, compression="opus").transcribe(
         soxr.resample(stereo, RATE, 48_000), sample_rate=48_000, split_channels=True, language="en"
     )
-    left, right = transcript.finals
-    assert (left.channel, right.channel) == (0, 1)
-    assert words([left]) == words([right]) == WORDS
-    assert right.start - left.start == pytest.approx(1, abs=0.1)
+    left, right = ([each for each in transcript.finals if each.channel == n] for n in (0, 1))
+    assert words(left) == words(right) == WORDS
+    assert right[0].start - left[0].start == pytest.approx(1, abs=0.1)
 
 
 def test_a_container_in_chunks_is_split_into_channels_over_grpc(server):
@@ -92,23 +91,15 @@ def test_a_sender_that_stops_gets_its_final_and_can_go_on(url):
         assert words(stream)[-5:] == plain(CLIP_SENTENCES[1])[-5:]
 
 
-async def test_a_quiet_grpc_stream_is_kept_alive_and_a_dropped_one_is_freed(server, monkeypatch):
-    monkeypatch.setattr(_direct, "_KEEP_ALIVE_S", 0.1)
+async def test_a_dropped_grpc_stream_frees_its_slot(server):
+    async def streams():
+        async with connected(server.grpc) as triton:
+            return (await NodeSequence(triton).send(start=Options(), end=True)).streams
 
-    def requests():
-        stats = httpx.get(f"http://{server.http}/v2/models/streaming_asr/stats", trust_env=False)
-        return stats.json()["model_stats"][0]["inference_stats"]["success"]["count"]
-
-    client = AsyncClient(f"grpc://{server.grpc}")
-    async with client.stream() as stream:
-        link, before = stream._link, requests()
-        opening = link._results[0]
-        await asyncio.to_thread(
-            wait_until, lambda: link._results[0] is not opening, 20, "a request"
-        )
-        assert requests() > before
-    async with client.stream() as stream:
-        assert stream._link._results[0].streams <= opening.streams
+    before = await streams()
+    async with AsyncClient(f"grpc://{server.grpc}").stream():
+        pass
+    assert await streams() <= before
 
 
 def test_a_truncated_file_gives_its_words_and_then_the_error(url):

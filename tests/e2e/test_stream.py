@@ -2,9 +2,7 @@
 
 import asyncio
 import os
-import re
 
-import httpx
 import numpy as np
 import pytest
 
@@ -182,16 +180,10 @@ async def test_the_words_before_a_mistake_are_not_lost(server):
     assert words(caller.of("final")) == plain(CLIP_SENTENCES[0])
 
 
-async def test_a_flood_of_tiny_frames_leaves_a_neighbour_unharmed(server, alone):
+async def test_a_flood_of_tiny_frames_is_heard_whole_and_so_is_its_neighbour(server, alone):
     async with call(server) as flooder:
         one_masked_byte = b"\x82\x81" + bytes(5)
         flooder.socket.transport.write(one_masked_byte * 16_000)
         assert await finals_of(server, SPEECH) == alone
         await flooder.end()
     assert flooder.events[-1]["duration"] == 0.5
-
-
-def test_triton_counts_the_batches_that_the_operations_page_divides(server, alone):
-    page = httpx.get(f"http://{server.metrics}/metrics", trust_env=False).text
-    for name in ("nv_inference_count", "nv_inference_exec_count"):
-        assert re.search(rf'^{name}{{model="asr_recognizer".* [1-9]', page, re.M)

@@ -307,7 +307,7 @@ def test_errors_are_shown_plainly(page, server):
     expect(transcribe(page, "notes.txt", b"not audio " * 99)).to_contain_text("not audio in a")
     page.get_by_label("Hotwords").fill("x" * 101)
     page.click("#record")
-    expect(ended(page, 2)).to_contain_text("Hotwords must each be text of at most 100 characters.")
+    expect(ended(page, 2)).to_contain_text("each of at most 100 characters")
     assert_all_is_freed(page, server)
 
     page.context.clear_permissions()

@@ -16,6 +16,8 @@ from tritone.engine.families import FAMILIES, FAMILY_FILE
 from tritone.engine.families.interface import Step
 from tritone_common.options import Options
 
+pytestmark = pytest.mark.models
+
 SAMPLES = {
     TINY: "whisper",
     MODELS / "zipformer": "transducer",

@@ -28,6 +28,8 @@ from tritone.engine.types import Build
 from tritone.node.models.prepare import prepare_model, prepare_punctuation
 from tritone_common.options import Options
 
+pytestmark = pytest.mark.models
+
 CLIP = read()
 CLIPS = [CLIP, *(CLIP[3_000 : 30_000 + 160 * frames] for frames in range(0, 63, 7))]
 NAMES = ["paraformer", "paraformer-timestamps", "paraformer-online", "sensevoice"]

@@ -16,6 +16,8 @@ from tritone.engine.stages.streams import IDLE_SECONDS
 from tritone.engine.types import Hypothesis, Token
 from tritone_common.options import Options
 
+pytestmark = pytest.mark.models
+
 CLIP = read()
 NOTHING = silence(0)
 

@@ -16,6 +16,8 @@ from tritone.engine.families.transducer.spelling import Speller
 from tritone.engine.text.symbols import BYTE_ALPHABET, read_symbols
 from tritone_common.options import Options
 
+pytestmark = pytest.mark.models
+
 KINDS = ["zipformer", "zipformer-offline"]
 # With random weights, two beams tie at full volume and the processor's rounding picks the winner.
 VOICE = 0.8 * read()

@@ -20,6 +20,8 @@ from tritone.engine.runtime.slot_pool import SlotPool
 from tritone.engine.types import Build
 from tritone.node.models.prepare import prepare_model
 
+pytestmark = pytest.mark.models
+
 STREAMING = MODELS / "zipformer"
 ENCODER = "encoder-random.onnx"
 TRANSDUCER = Family("transducer")

@@ -22,6 +22,8 @@ from tritone.engine.types import Build
 from tritone.node.models.prepare import prepare_model
 from tritone_common.options import Options
 
+pytestmark = pytest.mark.models
+
 CLIP = read()
 
 

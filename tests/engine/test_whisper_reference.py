@@ -13,6 +13,8 @@ from tritone.engine.families.whisper.encoder import log_mel
 from tritone.engine.types import Build
 from tritone_common.options import Options
 
+pytestmark = pytest.mark.models
+
 MODEL = "openai/whisper-base"
 PYTHON = os.environ.get("TRITONE_TEST_TORCH_PYTHON")
 

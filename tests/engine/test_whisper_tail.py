@@ -21,6 +21,8 @@ from tritone.engine.families.whisper import tail
 from tritone.engine.families.whisper.spec import Spec
 from tritone.engine.types import Build
 
+pytestmark = pytest.mark.models
+
 
 @pytest.fixture
 def checkpoint(tmp_path):

@@ -52,7 +52,7 @@ async def test_a_dialect_may_speak_first_and_change_the_options_between_segments
         await Connection(caller, Toy(), service).run()
     assert caller.sent == ["hello", "0 w1 0.0", "1 w2 0.5", Close()]
     starts = [each for _, _, each in node.requests if "sequence_start" in each]
-    assert [each["language"] for each in starts] == [None, "de"]
+    assert [each.get("language") for each in starts] == [None, "de"]
 
 
 @in_virtual_time

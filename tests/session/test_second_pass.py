@@ -21,7 +21,7 @@ from tritone_common.audio import AudioFormat
 from tritone_common.errors import TritoneError
 from tritone_common.events import Final, Finalized, Partial
 from tritone_common.node_protocol import OFFLINE
-from tritone_common.options import Hotword, Scope
+from tritone_common.options import RECORDING, Hotword, Scope
 from tritone_common.session.interface import now
 from tritone_common.session.second_pass import MOST_SEGMENTS
 
@@ -71,7 +71,9 @@ async def test_every_option_reaches_it():
     async with service_of(node := FakeNode("large")) as service:
         await events_of(service, opening, at_once(spoken(1)))
     [parameters] = node.parameters(OFFLINE)
-    assert parameters.items() >= opening.options.as_dict(Scope.EVERYWHERE).items()
+    del parameters["priority"]
+    heard = RECORDING.changed(parameters, Scope.TRITON)
+    assert heard.as_dict(Scope.EVERYWHERE) == opening.options.as_dict(Scope.EVERYWHERE)
 
 
 @in_virtual_time
@@ -106,12 +108,12 @@ async def test_a_reading_that_fails_everywhere_is_an_error_and_not_the_first_pas
 
 @in_virtual_time
 async def test_one_that_hangs_shows_although_the_first_pass_goes_on_answering():
-    async with service_of(node := FakeNode("large")) as service:
-        async with service.open(start(), "test") as (stream, _):
-            node.reading_seconds = lambda samples: 1000
-            async for packet in at_its_pace(spoken(0, seconds=7)):
-                await stream.write(packet)
-            assert not service.ready
+    node = FakeNode("large")
+    async with service_of(node) as service, service.open(start(), "test") as (stream, _):
+        node.reading_seconds = lambda samples: 1000
+        async for packet in at_its_pace(spoken(0, seconds=7)):
+            await stream.write(packet)
+        assert not service.ready
 
 
 def mishears_w1(event, samples, parameters):

@@ -52,15 +52,15 @@ async def test_a_stream_that_began_with_a_burst_is_live_again_soon():
 
 @in_virtual_time
 async def test_a_quiet_caller_gets_its_final_on_time_and_keeps_its_sequence():
-    async with service_of(node := FakeNode()) as service:
-        async with service.open(start(idle_ms=300), "test") as (stream, _):
-            await stream.write(spoken(1).tobytes())
-            began = now()
-            final = await anext(e async for e, _ in stream.events() if isinstance(e, Final))
-            assert (final.reason, now() - began) == ("idle", pytest.approx(0.3, abs=0.02))
-            node.requests.clear()
-            await asyncio.sleep(node.info.expiry_seconds - 1)
-            assert any("probe" not in parameters for _, _, parameters in node.requests)
+    node = FakeNode()
+    async with service_of(node) as service, service.open(start(idle_ms=300), "test") as (stream, _):
+        await stream.write(spoken(1).tobytes())
+        began = now()
+        final = await anext(e async for e, _ in stream.events() if isinstance(e, Final))
+        assert (final.reason, now() - began) == ("idle", pytest.approx(0.3, abs=0.02))
+        node.requests.clear()
+        await asyncio.sleep(node.info.expiry_seconds - 1)
+        assert any("probe" not in parameters for _, _, parameters in node.requests)
 
 
 @in_virtual_time

@@ -22,15 +22,15 @@ def captions(stream: Stream, err: bool = False) -> Iterator[Show]:
     console = Console(stderr=err)
     if isinstance(console.file, io.TextIOWrapper):
         console.file.reconfigure(errors="replace")  # the locale may lack the speaker's script
-    partials: dict[int, str] = {}
+    partials: dict[tuple[int, int], str] = {}  # a final may come after the next segment's partials
 
     def show(event: Event) -> None:
         if not isinstance(event, Partial | Final):
             return
         label = channel_label(event.channel) if stream.ready.settings["split_channels"] else ""
-        partials[event.channel] = line = label + one_line(event.text)
+        partials[event.channel, event.segment] = line = label + one_line(event.text)
         if isinstance(event, Final):
-            del partials[event.channel]
+            del partials[event.channel, event.segment]
         live.update(Text("\n".join(partials.values()), style="dim"), refresh=True)
         if isinstance(event, Final) and event.text:
             console.print(Text(line), soft_wrap=True)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import click
+import cloup
 
 from tritone_common.languages import language_tag
 
@@ -15,7 +16,7 @@ def option(flag: str, *names: str, **settings: Any) -> Callable[[Command], Comma
     """A click option that also reads a variable: TRITONE_MAX_STREAMS for --max-streams."""
     variable = "TRITONE_" + flag.split("/")[0].removeprefix("--").replace("-", "_").upper()
     defaults: dict[str, Any] = {"envvar": variable, "show_envvar": True, "show_default": True}
-    return click.option(flag, *names, **(defaults | settings))
+    return cloup.option(flag, *names, **(defaults | settings))
 
 
 def combine(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+import cloup
 
 from tritone.cli.flags import combine, language_option, option
 from tritone.cli.sherpa import sherpa_options, take_sherpa_preferences
@@ -29,7 +30,8 @@ def _items(context: click.Context, flag: click.Parameter, values: Sequence[str])
     return items
 
 
-gateway_options = combine(
+_access = cloup.option_group(
+    "Address and access",
     option("--host", default=Settings.host, help="The address that the gateway listens on."),
     option(
         "--port", type=click.IntRange(0, 65535), default=Settings.port, help="The gateway's port."
@@ -52,6 +54,9 @@ gateway_options = combine(
     ),
     option("--tls-cert", type=_FILE, help="Serve TLS with this PEM certificate chain."),
     option("--tls-key", type=_FILE, help="Its private key, if that is in another file."),
+)
+_operation = cloup.option_group(
+    "Overload, failover and shutdown",
     option(
         "--max-delay",
         default=Settings.max_delay,
@@ -77,14 +82,14 @@ gateway_options = combine(
         help="How long open streams may run on after SIGTERM.",
         **_SECONDS,
     ),
-    option(
-        "--log-level",
-        type=click.Choice(["info", "warning", "error"]),
-        default=Settings.log_level,
-        help="The least that the gateway logs.",
-    ),
-    sherpa_options,
 )
+_log_level = option(
+    "--log-level",
+    type=click.Choice(["info", "warning", "error"]),
+    default=Settings.log_level,
+    help="The least that the gateway logs.",
+)
+gateway_options = combine(_access, _operation, sherpa_options, _log_level)
 
 
 def open_gateway(
@@ -120,7 +125,7 @@ def stop_on_signals() -> asyncio.Event:
     return stop
 
 
-@click.command()
+@cloup.command()
 @option(
     "--triton",
     multiple=True,

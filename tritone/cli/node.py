@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+import cloup
 
 from tritone.cli.flags import combine, language_option, option, without_flags
 from tritone.cli.gateway import run_loop, stop_on_signals
@@ -23,7 +24,8 @@ if TYPE_CHECKING:
 
 _PORT = click.IntRange(0, 65535)
 
-model_options = combine(
+_models = cloup.option_group(
+    "Models",
     option("--model", default=Models.model, help="A Hugging Face id, or a folder."),
     option("--final-model", help="A second model, for the finals and for files."),
     option("--punctuation-model", help="Punctuation for models that have none of their own."),
@@ -32,6 +34,10 @@ model_options = combine(
         type=click.Path(exists=True, dir_okay=False, path_type=Path),
         help="A copy of Silero's silero_vad_16k_sequence.onnx, instead of fetching it.",
     ),
+    option("--full-window", is_flag=True, help="Have Whisper encode 30 s for every segment."),
+)
+_hardware = cloup.option_group(
+    "Hardware and capacity",
     option(
         "--device", default=Models.device, metavar="auto|cpu|cuda[:N,...]", help="Where to run."
     ),
@@ -41,7 +47,6 @@ model_options = combine(
         default=Models.precision,
         help="auto is int8 on the CPU and fp16 on a GPU.",
     ),
-    option("--full-window", is_flag=True, help="Have Whisper encode 30 s for every segment."),
     option("--threads", type=click.IntRange(1, 256), help="Of each instance; chosen by the cores."),
     option(
         "--instances",
@@ -56,6 +61,7 @@ model_options = combine(
         help="Refuse streams beyond this many.",
     ),
 )
+model_options = combine(_models, _hardware)
 alias_option = option(
     "--alias",
     "aliases",
@@ -63,18 +69,15 @@ alias_option = option(
     metavar="NAME[=streaming|offline]",
     help="Another name for an ensemble, for other recipes' Triton clients. May be repeated.",
 )
-port_options = combine(
-    option(
-        "--http-port", type=_PORT, default=Ports.http_port, help="Triton's; 0 takes a free one."
-    ),
-    option(
-        "--grpc-port", type=_PORT, default=Ports.grpc_port, help="Triton's; 0 takes a free one."
-    ),
+port_options = cloup.option_group(
+    "Triton's ports",
+    option("--http-port", type=_PORT, default=Ports.http_port, help="0 takes a free one."),
+    option("--grpc-port", type=_PORT, default=Ports.grpc_port, help="0 takes a free one."),
     option(
         "--metrics-port",
         type=_PORT,
         default=Ports.metrics_port,
-        help="Triton's; 0 takes a free one.",
+        help="0 takes a free one.",
     ),
 )
 
@@ -158,7 +161,7 @@ def private_server(**choices: Any) -> Iterator[str]:
             server.terminate()
 
 
-@click.command()
+@cloup.command()
 @model_options
 @language_option
 @alias_option
@@ -187,7 +190,7 @@ def node(host: str, drain_seconds: float, **flags: Any) -> None:
         run_loop(run(prepared))
 
 
-@click.command()
+@cloup.command()
 @click.argument("folder", type=click.Path(path_type=Path))
 @model_options
 @language_option

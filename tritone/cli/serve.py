@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 import click
+import cloup
 
 from tritone.cli.flags import language_option, option
 from tritone.cli.gateway import gateway_options, open_gateway, run_loop, stop_on_signals
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
     from tritone_gateway.server import Gateway
 
 
-@click.command()
+@cloup.command()
 @model_options
 @language_option
 @alias_option

@@ -4,11 +4,13 @@ from dataclasses import fields
 from typing import Any
 
 import click
+import cloup
 
-from tritone.cli.flags import combine, option
+from tritone.cli.flags import option
 from tritone_gateway.settings import SherpaPreferences
 
-sherpa_options = combine(
+sherpa_options = cloup.option_group(
+    "For sherpa's clients",
     option(
         "--sherpa-sample-rate",
         type=click.IntRange(4_000, 384_000),

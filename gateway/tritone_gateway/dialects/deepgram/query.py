@@ -9,7 +9,7 @@ from tritone_common.options import MAX_ENDPOINT_MS
 from tritone_gateway.dialects.interface import Fields
 from tritone_gateway.dialects.settings import parse_bool, weighted_hotwords
 
-# LiveKit asks for 25, which would cut between words. docs/compatibility.md has what that costs.
+# LiveKit asks for 25, which would cut between words. docs/results.md has what that costs.
 LEAST_ENDPOINT_MS = 500
 LEAST_UTTERANCE_END_MS = 1_000  # as at Deepgram
 

@@ -40,7 +40,7 @@ export class Settings {
   get recognition() {
     const { language, hotwords } = this.#fields;
     const phrases = hotwords.value.split(/[\n,，、]/).map((phrase) => phrase.trim());
-    return { language: language.value || null, hotwords: phrases.filter(Boolean) };
+    return { language: language.value || "auto", hotwords: phrases.filter(Boolean) };
   }
 
   get microphone() {

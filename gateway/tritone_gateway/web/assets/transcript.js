@@ -15,6 +15,7 @@ export class Transcript {
   #name;
   #finals = [];
   #words = []; // those that have times, in order
+  #partialSegment = -1;
   #heard;
   #nextMark;
   #audio = new Audio();
@@ -55,8 +56,10 @@ export class Transcript {
 
   /** Takes the events of `/v1/stream`. */
   show(event) {
-    if (event.type === "partial") this.#showPartial(event.text);
-    else if (event.type === "final") this.#addFinal(event);
+    if (event.type === "partial") {
+      this.#partialSegment = event.segment;
+      this.#showPartial(event.text);
+    } else if (event.type === "final") this.#addFinal(event);
     else if (event.type === "ready" && event.unsupported.length) {
       this.#note(`This model ignores: ${event.unsupported.join(", ")}.`);
     }
@@ -100,7 +103,7 @@ export class Transcript {
   }
 
   #addFinal(final) {
-    this.#showPartial("");
+    if (final.segment >= this.#partialSegment) this.#showPartial("");
     const { duration } = this.#audio;
     if (duration && duration < Infinity) this.#part("progress").value = final.end / duration;
     if (!final.text) return;
