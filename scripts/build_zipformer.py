@@ -19,12 +19,13 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
+import kaldi_native_fbank as knf
 import numpy as np
+import numpy.typing as npt
 import sentencepiece
 import torch
 
-from tritone.engine.audio import SAMPLE_RATE, Frames
-from tritone.engine.audio.filterbank import kaldi_filterbank
+SAMPLE_RATE = 16_000
 
 TRAINING_ONLY = (
     "atdataset",
@@ -81,7 +82,7 @@ def write_vocabulary(folder: Path, size: int) -> None:
     (folder / "tokens.txt").write_text("".join(lines), "utf-8")
 
 
-def babble() -> Frames:
+def babble() -> npt.NDArray[np.float32]:
     """Twenty seconds of buzzing syllables and pauses, to calibrate on."""
     random = np.random.default_rng(0)
     length = SAMPLE_RATE // 5
@@ -96,8 +97,11 @@ def babble() -> Frames:
         level = random.choice([0, 0.02, 0.05, 0.1])
         hiss = random.normal(0, 10 ** random.uniform(-6, -2.5), length)
         syllables.append(level * sound / sound.std() + hiss)
-    filterbank = kaldi_filterbank(window="povey", snip_edges=False, high_freq=-400)
-    return filterbank.compute(np.concatenate(syllables).astype(np.float32))
+    options = knf.FbankOptions()
+    options.frame_opts.dither, options.mel_opts.num_bins, options.mel_opts.high_freq = 0, 80, -400
+    filterbank = knf.OnlineFbank(options)
+    filterbank.accept_waveform(SAMPLE_RATE, np.concatenate(syllables).tolist())
+    return np.array(list(map(filterbank.get_frame, range(filterbank.num_frames_ready))), np.float32)
 
 
 def reseed(model: Any) -> None:

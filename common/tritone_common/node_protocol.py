@@ -14,9 +14,10 @@ from msgspec import Struct
 from tritone_common.audio.format import SAMPLE_RATE
 from tritone_common.errors import invalid_argument
 from tritone_common.events import Final, Partial, to_wire
+from tritone_common.models import ModelInfo
 from tritone_common.options import Resume
 
-VERSION = 2
+VERSION = 3
 
 STREAMING, OFFLINE = "streaming_asr", "offline_asr"
 MAX_REQUEST_SAMPLES = 4 * SAMPLE_RATE  # that a credit allows
@@ -43,7 +44,7 @@ class RequestFlags(Struct, frozen=True):
 class NodeInfo(Struct, frozen=True, kw_only=True):
     """What a node says of itself at the start of each sequence."""
 
-    model: str
+    model: str  # of this sequence
     final_model: str | None = None
     final_unsupported: list[str] = []  # of this sequence's options
     max_streams: int
@@ -51,6 +52,7 @@ class NodeInfo(Struct, frozen=True, kw_only=True):
     version: int = 1
     expiry_seconds: float = 0  # a sequence without a request for this long is dropped
     lead_in_seconds: float = 0  # of a segment, before its speech
+    models: list[ModelInfo] = []  # all that it serves, the default first
 
 
 class Credit(Struct, frozen=True):

@@ -17,6 +17,7 @@ from tritone_common.audio.format import AudioFormat
 from tritone_common.errors import invalid_argument
 from tritone_common.languages import AUTO, language_tag
 
+MAX_NAME_CHARACTERS = 256
 MAX_HOTWORDS = 5_000
 MAX_HOTWORD_CHARACTERS = 100
 MAX_HOTWORD_BOOST = 10
@@ -71,6 +72,11 @@ def _clean_hotwords(entries: list[str | Hotword]) -> tuple[Hotword, ...]:
 
 
 class Options(Struct, frozen=True, kw_only=True):
+    # A served name. None leaves it to the server, which goes by the language.
+    model: Annotated[
+        Annotated[str, Meta(min_length=1, max_length=MAX_NAME_CHARACTERS)] | None,
+        Option("the name of a model that is served"),
+    ] = None
     # A tag such as "en" or "zh-TW". None leaves it to the server, and "auto" detects it.
     language: Annotated[
         str | None,

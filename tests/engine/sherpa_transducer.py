@@ -19,14 +19,21 @@ SEARCHES = {
 
 
 class Sherpa:
-    def __init__(self, folder, options):
+    def __init__(self, folder, options, recognizer=None):
         self.streams = "offline" not in folder.name
+        self.recognizer = recognizer or self._transducer(folder, options)
+        self.hotwords = "/".join(
+            each if isinstance(each, str) else f"{each['phrase']} :{1.5 * each['boost']}"
+            for each in options.get("hotwords", ())
+        )
+
+    def _transducer(self, folder, options):
         kind = sherpa_onnx.OnlineRecognizer if self.streams else sherpa_onnx.OfflineRecognizer
         pieces = SentencePieceProcessor(model_file=str(folder / "bpe.model"))
         with tempfile.NamedTemporaryFile("w", encoding="utf-8") as scores:
             for index in range(len(pieces)):
                 print(pieces.id_to_piece(index), pieces.get_score(index), file=scores, flush=True)
-            self.recognizer = kind.from_transducer(
+            return kind.from_transducer(
                 tokens=str(folder / "tokens.txt"),
                 encoder=str(folder / "encoder-random.onnx"),
                 decoder=str(folder / "decoder-random.onnx"),
@@ -36,15 +43,11 @@ class Sherpa:
                 modeling_unit="bpe",
                 bpe_vocab=scores.name,
             )
-        self.hotwords = "/".join(
-            each if isinstance(each, str) else f"{each['phrase']} :{1.5 * each['boost']}"
-            for each in options.get("hotwords", ())
-        )
 
     def tokens(self, audio):
         """Each token's piece and start."""
         recognizer = self.recognizer
-        stream = recognizer.create_stream(self.hotwords or None)
+        stream = recognizer.create_stream(*filter(None, [self.hotwords]))
         stream.accept_waveform(RATE, np.pad(audio, (0, PADDING if self.streams else 0)))
         if self.streams:
             stream.input_finished()

@@ -26,6 +26,9 @@ SAMPLES = {
     MODELS / "paraformer-timestamps": "paraformer",
     MODELS / "paraformer-online": "paraformer-online",
     MODELS / "sensevoice": "sensevoice",
+    MODELS / "parakeet-tdt": "fastconformer",
+    MODELS / "parakeet-ctc": "fastconformer",
+    MODELS / "nemotron-3.5": "fastconformer",
 }
 CASES = [(sample, precision) for sample in SAMPLES for precision in ("int8", "fp32")]
 CASES.remove((TINY, "fp32"))  # it would take as long as all the others

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from tritone.engine.text.formatter import Formatter, formats_numbers
 from tritone.engine.text.words import Word, join_words
 
-PLAIN = Formatter(punctuation=None, punctuates=False)
+PLAIN = Formatter()
 
 
 def spoken(text):

@@ -17,11 +17,12 @@ from tests.support.audio import CLIP_TEXT, RATE, plain, read, silence
 from tests.support.driver import DEFAULTS, Driver
 from tests.support.servers import MODELS
 from tritone.engine.errors import SetupError
-from tritone.engine.families.funasr.detect import metadata_of
 from tritone.engine.families.funasr.front_end import batches
 from tritone.engine.families.paraformer import traits as paraformer
+from tritone.engine.onnx_tools.published import metadata_of
 from tritone.engine.runtime import Runtime
 from tritone.engine.text.formatter import Formatter
+from tritone.engine.text.punctuation import Punctuator
 from tritone.engine.text.symbols import read_symbols
 from tritone.engine.text.words import Word, join_words
 from tritone.engine.types import Build
@@ -257,6 +258,6 @@ def test_a_trained_model_hears_the_clip(name):
 @pytest.mark.timeout(3_600)
 def test_the_trained_punctuation_model_finds_a_question():
     model = "csukuangfj/sherpa-onnx-punct-ct-transformer-zh-en-vocab272727-2024-04-12"
-    formatter = Formatter(prepare_punctuation(model, Build()), punctuates=False)
+    formatter = Formatter(Punctuator(prepare_punctuation(model, Build())))
     words = [Word(character) for character in "这是一个测试你好吗"]
     assert join_words(formatter.format(words, "zh", False, True)).endswith("你好吗？")

@@ -21,7 +21,7 @@ pytestmark = pytest.mark.skipif(not GPUS, reason=f"needs a GPU, and this runs on
 @pytest.mark.parametrize(("precision", "least_likeness"), [("fp32", 1.0), ("fp16", 0.9)])
 @pytest.mark.parametrize("sample", SAMPLES, ids=lambda sample: str(sample).split("/")[-1])
 def test_a_batch_on_the_gpu_gives_the_cpus_tokens(sample, precision, least_likeness):
-    cpu, gpu = Driver.of(sample), Driver.of(sample, precision)
+    cpu, gpu = Driver.of(sample), Driver.of(sample, precision, for_gpu=True)
     gpu.model = Family.of(gpu.folder).loading.load(gpu.folder, Runtime(gpu=GPUS[0], max_streams=4))
     expected = [token.id for clip in CLIPS for token in cpu.alone(clip).tokens]
     for _ in range(2):  # the second time in slots that have been used

@@ -9,6 +9,7 @@ from tests.support.driver import MODELS, prepare
 from tritone.engine.errors import SetupError
 from tritone.engine.text import punctuation
 from tritone.engine.text.formatter import Formatter
+from tritone.engine.text.punctuation import Punctuator
 from tritone.engine.text.words import Word, join_words
 from tritone.engine.types import Build
 
@@ -25,7 +26,7 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def formatter(folder):
-    return Formatter(folder, punctuates=False)
+    return Formatter(Punctuator(folder))
 
 
 def timed(texts):
@@ -95,7 +96,7 @@ def test_what_needs_no_marks_gets_none(folder, formatter):
     assert formatter.format(words, "ja", False, True) == words
     assert formatter.format(marked, "zh", False, True) == marked
     assert formatter.format([], "zh", True, True) == []
-    assert Formatter(folder, punctuates=True).format(words, "zh", False, True) == words
+    assert Formatter().format(words, "zh", False, True) == words
 
 
 def test_the_int8_graph_is_chosen_by_precision_or_for_want_of_another():
@@ -111,3 +112,13 @@ def test_the_int8_graph_is_chosen_by_precision_or_for_want_of_another():
 def test_another_kind_of_model_is_refused(source, message, tmp_path):
     with pytest.raises(SetupError, match=message):
         prepare(PUNCTUATION, MODELS / source, tmp_path)
+
+
+@pytest.mark.parametrize("final", [False, True])
+def test_a_model_that_writes_in_capitals_gets_ordinary_case(formatter, final):
+    words = [" HELLO", " I", " AM", " HERE"]
+    shouted, spoken = (timed(list(map(case, words))) for case in (str.upper, str.lower))
+    assert formatter.format(shouted, "en", False, final) == formatter.format(
+        spoken, "en", False, final
+    )
+    assert Formatter().format(shouted, "en", False, final) == shouted

@@ -44,10 +44,11 @@ class Tally:
 class Rig:
     def __init__(self, is_streaming=False):
         self.now, self.model = 0.0, Tally()
-        self.scheduler = Scheduler(self.model, is_streaming, 3, lambda: self.now)
+        self.scheduler = Scheduler(3, lambda: self.now)
+        self.is_streaming = is_streaming
 
     def lane(self):
-        return Lane(ModelStream(self.model, Options()))
+        return Lane(ModelStream(self.model, Options(), self.is_streaming))
 
     def submit(self, priority, lane=None, value=1, seconds=5, last=True):
         lane, stop = lane or self.lane(), seconds * RATE

@@ -9,7 +9,7 @@ from onnx.reference import ReferenceEvaluator
 from onnxruntime.quantization import quantize_dynamic
 
 from tests.support.audio import CLIP_TEXT, plain, read
-from tests.support.driver import MODELS, Driver, prepare
+from tests.support.driver import MODELS, Driver, parse, prepare
 from tritone.engine.errors import SetupError
 from tritone.engine.families import Family
 from tritone.engine.families.transducer.prepare import encoder, swoosh
@@ -26,6 +26,7 @@ STREAMING = MODELS / "zipformer"
 ENCODER = "encoder-random.onnx"
 TRANSDUCER = Family("transducer")
 VOICE = read()
+BOOSTED = {"phrase": "grant", "boost": 5}
 
 
 @pytest.fixture(scope="module")
@@ -158,6 +159,13 @@ def test_either_vocabulary_file_is_enough(source, missing):
     assert TRANSDUCER.description.vocabulary(prepared(source)).pieces([3]) == [b" "]
 
 
+def test_a_damaged_bpe_model_is_done_without(source, caplog):
+    (source / "bpe.model").write_text("version https://git-lfs.github.com/spec/v1")
+    driver = Driver(TRANSDUCER, prepared(source))
+    assert "bpe.model is damaged" in caplog.text
+    assert "GRANT" in driver.text(driver.alone(VOICE, parse({"hotwords": [BOOSTED]})))
+
+
 def set_metadata(**values):
     def spoil(folder):
         model = onnx.load(folder / ENCODER)
@@ -173,10 +181,9 @@ def set_metadata(**values):
     [
         (lambda folder: (folder / ENCODER).write_text("version git-lfs"), "encoder-random"),
         (lambda folder: (folder / "joiner-random.onnx").write_text(""), "joiner-random"),
-        (lambda folder: (folder / "bpe.model").write_text("?"), "bpe.model"),
         (lambda folder: (folder / "tokens.txt").write_text("<blk> 0"), "with 128 symbols"),
         (set_metadata(model_type="EncDecRNNTBPEModel"), "NeMo"),
-        (set_metadata(feature="whisper"), "Whisper's features"),
+        (set_metadata(model_type="conformer"), "streaming Conformer"),
         (set_metadata(decode_chunk_len="0"), "decode_chunk_len"),
     ],
 )
@@ -200,6 +207,7 @@ def networks(*suffixes, folder=""):
         (["encoder.int8.onnx", "decoder.onnx", "joiner.int8.onnx"], ["._encoder.onnx"]),
         ([*networks(""), "tokens.txt"], [*networks("", folder="64/"), "64/tokens.txt", "0.wav"]),
         ([*networks("", folder="exp/"), "data/bpe.model"], ["exp/pretrained.pt"]),
+        (["ctc-epoch-20.onnx", "tokens.txt"], ["ctc-epoch-20.int8.onnx"]),
         ([], ["encoder.onnx", "decoder.onnx", "tokens.txt"]),
     ],
 )

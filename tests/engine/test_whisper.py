@@ -11,8 +11,8 @@ from tests.support.audio import CLIP_TEXT, RATE, plain, read, silence, utterance
 from tests.support.driver import parse
 from tests.support.engine import load
 from tests.support.servers import TINY
+from tritone.engine.families import coverage
 from tritone.engine.families.interface import Step
-from tritone.engine.families.whisper import coverage
 from tritone.engine.families.whisper.decoder import Batch, InputToken, Prediction
 from tritone.engine.families.whisper.prepare.checkpoint import Checkpoint
 from tritone.engine.families.whisper.search import Search

@@ -73,7 +73,8 @@ async def test_every_option_reaches_it():
     [parameters] = node.parameters(OFFLINE)
     del parameters["priority"]
     heard = RECORDING.changed(parameters, Scope.TRITON)
-    assert heard.as_dict(Scope.EVERYWHERE) == opening.options.as_dict(Scope.EVERYWHERE)
+    asked = opening.options.as_dict(Scope.EVERYWHERE)
+    assert heard.as_dict(Scope.EVERYWHERE) == asked | {"model": "large"}
 
 
 @in_virtual_time

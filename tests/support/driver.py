@@ -15,6 +15,7 @@ from tritone.engine.runtime import Runtime
 from tritone.engine.text.words import group_words, join_words
 from tritone.engine.types import Build
 from tritone.node.models.prepare import prepare_model, prepare_vad
+from tritone.node.models.sources import Folder
 from tritone_common.options import LIVE, Options, Scope
 
 DEFAULTS = Options()
@@ -38,7 +39,7 @@ def speech_in(audio):
 
 def prepare(family, source, target, precision="fp32"):
     build = Build(precision)
-    names = family.detection.choose_files(sorted(path.name for path in source.iterdir()), build)
+    names = family.detection.choose_files(Folder(source).list_files(), build)
     family.preparation.prepare(
         [source / name for name in names], target, build, lambda message: None
     )
@@ -53,9 +54,9 @@ class Driver:
         self.model = family.loading.load(folder, runtime)
 
     @classmethod
-    def of(cls, model, precision="fp32"):
+    def of(cls, model, precision="fp32", for_gpu=False):
         """For a folder or a hub id, prepared as a node would."""
-        folder = prepare_model(str(model), Build(precision)).folder
+        folder = prepare_model(str(model), Build(precision, for_gpu=for_gpu)).folder
         return cls(Family.of(folder), folder)
 
     def steps(self, state, audio, cuts=(), partial=False):

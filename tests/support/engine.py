@@ -38,10 +38,10 @@ class Pipeline:
         self.now = 1.0
         traits, clock = loaded.traits, lambda: self.now
         served = Served(ServedModel.of("model", traits), None, max_streams)
-        self.features = Features(traits, silero(), served, clock)
+        self.features = Features({None: traits}, silero(), served, clock)
         runtime = Runtime(max_streams=max_streams + 1)
-        self.recognizer = Recognizer(loaded.model, traits, runtime, clock)
-        self.detokenizer = Detokenizer(loaded.vocabulary, Formatter(None, True), clock)
+        self.recognizer = Recognizer({None: (loaded.model, traits)}, runtime, clock)
+        self.detokenizer = Detokenizer({None: (loaded.vocabulary, Formatter())}, clock)
 
     def process(self, *chunks):
         return self.detokenizer.process(self.recognizer.process(self.features.process(chunks)))

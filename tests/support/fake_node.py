@@ -17,6 +17,7 @@ from tests.support.audio import RATE
 from tritone_common.audio import AudioFormat
 from tritone_common.errors import TritoneError
 from tritone_common.events import Final
+from tritone_common.models import ModelInfo, choose_model
 from tritone_common.node_protocol import OFFLINE, VERSION, NodeInfo, Result, StepResult
 from tritone_common.options import Options, Resume
 from tritone_common.session.interface import Start
@@ -45,9 +46,12 @@ class _Sequence:
 class FakeNode:
     """Set `state` to "dead", "frozen" or "draining". `requests` holds all that it was sent."""
 
-    def __init__(self, final_model=None, max_streams=8, version=VERSION):
+    def __init__(self, final_model=None, max_streams=8, version=VERSION, models=()):
+        final = final_model and ModelInfo(name=final_model, source=final_model)
+        models = list(models) or [ModelInfo(name="first", source="first", final_model=final)]
         self.info = NodeInfo(
-            model="first",
+            model=models[0].name,
+            models=models,
             final_model=final_model,
             max_streams=max_streams,
             version=version,
@@ -101,7 +105,11 @@ class FakeNode:
                 raise TritoneError("shutting_down", "the node is shutting down")
             if len(self.sequences) >= self.info.max_streams and not parameters.get("probe"):
                 raise TritoneError("overloaded", "the node is full")
-            self.sequences[key], start = _Sequence(resume, samples[:0]), {"node": self.info}
+            wanted = parameters.get("model"), parameters.get("language")
+            model = choose_model(self.info.models, *wanted).name
+            start = {"node": msgspec.structs.replace(self.info, model=model)}
+            start["settings"] = {"model": model}
+            self.sequences[key] = _Sequence(resume, samples[:0])
         if key not in self.sequences:
             raise TritoneError("expired", "the node no longer knows this stream")
         sequence = self.sequences[key]

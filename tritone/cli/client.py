@@ -33,7 +33,7 @@ server_options = combine(
         "--server",
         metavar="URL",
         help="http://HOST:6006, or grpc://HOST:8001 for a node. Without it, a private server is "
-        "started with --model and the flags after it.",
+        "started with --model and the flags after it. With it, --model names one that it serves.",
     ),
     option("--api-key", metavar="KEY", help="For a server that asks for one."),
     option("--ca-file", type=_FILE, help="Certificates to trust for https."),
@@ -56,6 +56,8 @@ def take_options(flags: dict[str, Any]) -> dict[str, Any]:
         "itn": flags.pop("itn"),
         "beam_size": flags.pop("beam_size"),
     }
+    if flags["server"] and _is_given("model"):
+        options["model"] = flags.pop("model")
     if (endpoint_ms := flags.pop("endpoint_ms")) is not None:
         options["endpoint_ms"] = endpoint_ms
     return options
@@ -70,10 +72,9 @@ def open_client(
         with private_server(**models) as url:
             yield Client(url, compression=compression)
         return
-    source_of = click.get_current_context().get_parameter_source
-    for name in models:
-        if source_of(name) == click.core.ParameterSource.COMMANDLINE:
-            flag = "--" + name.replace("_", "-")
+    for parameter in click.get_current_context().command.params:
+        if parameter.name in models and _is_given(parameter.name):
+            flag = parameter.opts[0]
             raise click.UsageError(f"{flag} is for a private server, so it cannot go with --server")
     try:
         client = Client(server, api_key=api_key, ca_file=ca_file, compression=compression)
@@ -82,3 +83,9 @@ def open_client(
     except OSError:
         raise click.UsageError(f"{ca_file} holds no certificate that can be read") from None
     yield client
+
+
+def _is_given(name: str) -> bool:
+    """On the command line. A variable may be meant for a server on the same machine."""
+    source = click.get_current_context().get_parameter_source(name)
+    return source == click.core.ParameterSource.COMMANDLINE

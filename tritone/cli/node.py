@@ -28,6 +28,13 @@ _models = cloup.option_group(
     "Models",
     option("--model", default=Models.model, help="A Hugging Face id, or a folder."),
     option("--final-model", help="A second model, for the finals and for files."),
+    option(
+        "--extra-model",
+        "extra_models",
+        multiple=True,
+        metavar="NAME=SOURCE",
+        help="A further model, which requests choose by NAME or by language. May be repeated.",
+    ),
     option("--punctuation-model", help="Punctuation for models that have none of their own."),
     option(
         "--vad-model",
@@ -51,7 +58,7 @@ _hardware = cloup.option_group(
     option(
         "--instances",
         type=click.IntRange(1, 64),
-        help="Copies of the model in each ensemble, on each GPU; chosen by the cores.",
+        help="Recognizer processes in each ensemble, on each GPU; chosen by the cores.",
     ),
     option("--max-batch-size", type=click.IntRange(1, 1024), help="32, or 64 on a GPU."),
     option(
@@ -141,6 +148,7 @@ def private_server(**choices: Any) -> Iterator[str]:
 
     command = [sys.executable, "-m", "tritone", "serve", "--log-level=error", "--drain-seconds=0"]
     command += [f"--{port}=0" for port in ("port", "http-port", "grpc-port", "metrics-port")]
+    command += [f"--extra-model={each}" for each in choices.pop("extra_models", ())]
     for name, value in choices.items():
         if value:
             command.append(f"--{name.replace('_', '-')}" + ("" if value is True else f"={value}"))

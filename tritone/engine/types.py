@@ -13,6 +13,7 @@ class Build:
 
     precision: Precision = "int8"
     full_window: bool = False  # for families that can shorten a fixed encoder window
+    for_gpu: bool = False
 
 
 class Token(NamedTuple):

@@ -6,7 +6,7 @@ The `model.py` files of stored repositories import these classes by name.
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -18,13 +18,14 @@ from tritone.engine.audio import NO_SAMPLES
 from tritone.engine.audio.vad import Silero
 from tritone.engine.families import Family
 from tritone.engine.runtime import Runtime
-from tritone.engine.stages.detokenizer import Detokenizer, Reply
+from tritone.engine.stages.detokenizer import Detokenizer, Reply, Writer
 from tritone.engine.stages.features import Chunk, Features, cut_rows
 from tritone.engine.stages.messages import Hypotheses, Segments
-from tritone.engine.stages.recognizer import Recognizer
+from tritone.engine.stages.recognizer import Loaded, Recognizer
 from tritone.engine.stages.scheduler import BulkThread
-from tritone.engine.stages.served import Served
+from tritone.engine.stages.served import ByModel, Part, Served
 from tritone.engine.text.formatter import Formatter
+from tritone.engine.text.punctuation import Punctuator
 from tritone.node import layout
 from tritone.node.models.aliases import recipe_options
 from tritone_common.errors import TritoneError
@@ -57,18 +58,21 @@ class _Adapter:
         self.parameters = {key: each["string_value"] for key, each in config["parameters"].items()}
         layout.check_format(self.parameters.get("format"))
         self.folder = Path(args["model_repository"], args["model_version"])
-        self.model = self.folder / layout.MODEL
-        self.family = Family.of(self.model)
-        self.traits = self.family.description.traits(self.model)
+        self._models: dict[str | None, Path] = {None: self.folder / layout.MODEL}
+        self._models.update((each.name, each) for each in self.folder.glob(f"{layout.EXTRA}/*/"))
         self.is_live = "sequence_batching" in config
         self.max_batch_size: int = config["max_batch_size"]
+
+    def for_each_model(self, make: Callable[[Family, Path], Part]) -> ByModel[Part]:
+        return {name: make(Family.of(folder), folder) for name, folder in self._models.items()}
 
 
 class FeaturesAdapter(_Adapter):
     def initialize(self, args: dict[str, str]) -> None:
         super().initialize(args)
         served = msgspec.json.decode(self.parameters["offer"], type=Served)
-        self._stage = Features(self.traits, Silero(self.folder / layout.VAD), served)
+        traits = self.for_each_model(lambda family, folder: family.description.traits(folder))
+        self._stage = Features(traits, Silero(self.folder / layout.VAD), served)
         self._streams = _Gauge(layout.ADMITTED_METRIC, "Streams whose end has yet to come in")
 
     def execute(self, requests: Sequence[Request]) -> list[Response]:
@@ -109,9 +113,11 @@ class RecognizerAdapter(_Adapter):
             # Recordings and probes need a slot for just one batch.
             max_streams=int(self.parameters["max_streams"]) + self.max_batch_size,
         )
-        self._stage = Recognizer(
-            self.family.loading.load(self.model, runtime), self.traits, runtime
-        )
+
+        def load(family: Family, folder: Path) -> Loaded:
+            return Loaded(family.loading.load(folder, runtime), family.description.traits(folder))
+
+        self._stage = Recognizer(self.for_each_model(load), runtime)
         self._stage.warm_up()
         self._bulk = BulkThread(self._stage.scheduler)
         self._read = partial(_received, "SEGMENTS", msgspec.msgpack.Decoder(Segments))
@@ -128,8 +134,14 @@ class DetokenizerAdapter(_Adapter):
     def initialize(self, args: dict[str, str]) -> None:
         super().initialize(args)
         punctuation = self.folder / layout.PUNCTUATION
-        formatter = Formatter(punctuation if punctuation.exists() else None, self.traits.punctuates)
-        self._stage = Detokenizer(self.family.description.vocabulary(self.model), formatter)
+        punctuator = cache(partial(Punctuator, punctuation))
+
+        def writer(family: Family, folder: Path) -> Writer:
+            adds_marks = punctuation.exists() and not family.description.traits(folder).punctuates
+            formatter = Formatter(punctuator() if adds_marks else None)
+            return Writer(family.description.vocabulary(folder), formatter)
+
+        self._stage = Detokenizer(self.for_each_model(writer))
         self._read = partial(_received, "HYPOTHESES", msgspec.msgpack.Decoder(Hypotheses))
         self._streams = _Gauge(layout.STREAMS_METRIC, "Streams whose end has yet to be answered")
 

@@ -2,10 +2,11 @@
 
 from tritone.engine.errors import SetupError
 
-FORMAT = 2
+FORMAT = 3
 
 # Inside a stage's version folder.
 MODEL = "model"
+EXTRA = "extra"  # holds a folder like MODEL for each further model, by its name
 VAD = "silero_vad.onnx"
 PUNCTUATION = "punctuation"
 

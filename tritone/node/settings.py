@@ -8,6 +8,7 @@ from pathlib import Path
 class Models:
     model: str = "openai/whisper-base"
     final_model: str | None = None
+    extra_models: tuple[str, ...] = ()  # each as NAME=SOURCE
     language: str | None = None
     punctuation_model: str | None = None
     vad_model: Path | None = None

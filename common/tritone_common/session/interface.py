@@ -21,6 +21,8 @@ class Start:
     progress: bool = False  # also report Progress
     # A partial may come before the final of an earlier segment, while the second pass reads that.
     partials_overtake: bool = False
+    # Another server's client names that server's models, so an unknown name is no error.
+    model_if_served: object = None
 
 
 @dataclass(frozen=True)

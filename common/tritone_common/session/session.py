@@ -44,13 +44,15 @@ class Session:
         start, result = self._start, await self.pump.open()
         assert result.node is not msgspec.UNSET
         settings = asdict(start.audio) | start.options.as_dict(Scope.STREAM)
+        settings |= result.settings or {}
         unsupported = result.unsupported or []
         if result.node.final_model and self._nodes.runs_second_pass:
+            settings["model"] = result.node.final_model
             unsupported = result.node.final_unsupported
         elif result.node.final_model:
             unsupported = [*unsupported, "final_model"]
         self._work = asyncio.create_task(self._run())
-        return Ready(self.id, settings | (result.settings or {}), tuple(unsupported))
+        return Ready(self.id, settings, tuple(unsupported))
 
     async def write(self, audio: bytes) -> None:
         """Waits while the backlog is full. Audio after the end is dropped."""

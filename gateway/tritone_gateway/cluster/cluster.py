@@ -1,4 +1,4 @@
-"""Finds the nodes, and places each stream on the least loaded one."""
+"""Finds the nodes, and places each stream on the least loaded one that has its model."""
 
 import asyncio
 import contextlib
@@ -7,8 +7,10 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from typing import Any
 
 from tritone_common.errors import TritoneError
+from tritone_common.models import ModelInfo, choose_model
 from tritone_common.triton import Transport, Triton
 from tritone_gateway import logs
+from tritone_gateway.cluster.choice import ModelChoice
 from tritone_gateway.cluster.node import Health, Lease, Node
 from tritone_gateway.settings import Settings, StartError
 
@@ -64,6 +66,11 @@ class Cluster:
     def serving(self) -> list[Node]:
         return [node for node in self._nodes.values() if node.serving]
 
+    @property
+    def known_models(self) -> list[ModelInfo]:
+        """Also those of the nodes that are down, which may come back."""
+        return [model for node in self._nodes.values() for model in node.info.models]
+
     @contextlib.asynccontextmanager
     async def watching(self) -> AsyncIterator[None]:
         """Keep track of the nodes. On leaving, end every sequence that was released."""
@@ -82,11 +89,16 @@ class Cluster:
             self._changed.clear()
             await self._changed.wait()
 
-    def admit(self, recording: bool = False, avoiding: frozenset[Node] = frozenset()) -> Node:
+    def admit(
+        self, choice: ModelChoice, recording: bool = False, avoiding: frozenset[Node] = frozenset()
+    ) -> Node:
         """The node for a new stream. It asks no node, so a refusal comes at once."""
         if not self.serving:
             raise no_node()
-        roomy = [node for node in self._with_room(recording) if node not in avoiding]
+        if not any(map(choice.suits, self.serving)):
+            choose_model(self.known_models, choice.name, choice.language)  # it may say why
+            raise TritoneError("unavailable", "no node with that model is ready; try again shortly")
+        roomy = [node for node in self._with_room(choice, recording) if node not in avoiding]
         if not roomy:
             raise TritoneError("overloaded", "the server is full; try again shortly")
         timely = [node for node in roomy if node.delay <= self._settings.max_delay]
@@ -94,15 +106,15 @@ class Cluster:
             raise TritoneError("overloaded", "the server is falling behind; try again shortly")
         return min(timely, key=_load)
 
-    def has_room(self) -> bool:
-        return bool(self._with_room())
+    def has_room(self, choice: ModelChoice) -> bool:
+        return bool(self._with_room(choice))
 
-    async def attempts(self, second_pass: bool = False) -> AsyncIterator[Node]:
+    async def attempts(self, choice: ModelChoice, second_pass: bool = False) -> AsyncIterator[Node]:
         """Nodes to try one after another for an admitted stream, for as long as it may wait."""
         clock = asyncio.get_running_loop().time
         deadline, tried = clock() + self._settings.failover_timeout, None
         while True:
-            able = self._second_readers() if second_pass else self._with_room()
+            able = self._second_readers(choice) if second_pass else self._with_room(choice)
             if nodes := [node for node in able if not node.needs_probe]:
                 tried = min([node for node in nodes if node is not tried] or nodes, key=_load)
                 yield tried
@@ -113,18 +125,17 @@ class Cluster:
     def release(self, lease: Lease) -> asyncio.Task[None]:
         return _start(lease.release(), self._releases)
 
-    def _second_readers(self) -> list[Node]:
+    def _second_readers(self, choice: ModelChoice) -> list[Node]:
         """A node that is leaving still owes finals to the streams that could not move."""
-        nodes = list(self._nodes.values())
-        nodes = [node for node in nodes if node.has_second_pass] or nodes
+        nodes = list(filter(choice.suits, self._nodes.values()))
         serving = [node for node in nodes if node.serving]
         return serving or [node for node in nodes if node.health in (Health.UP, Health.DRAINING)]
 
-    def _with_room(self, recording: bool = False) -> list[Node]:
+    def _with_room(self, choice: ModelChoice, recording: bool = False) -> list[Node]:
         kept = _SHARE_KEPT_FOR_LIVE if recording else 0
         return [
             node
-            for node in self.serving
+            for node in filter(choice.suits, self.serving)
             if node.occupancy.streams < node.max_streams - int(node.max_streams * kept)
         ]
 

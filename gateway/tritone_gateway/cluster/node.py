@@ -96,7 +96,7 @@ class Node:
 
     @property
     def has_second_pass(self) -> bool:
-        return self.info.final_model is not None
+        return any(model.final_model for model in self.info.models)
 
     @property
     def _succeeded(self) -> float:

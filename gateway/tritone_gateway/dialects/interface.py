@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 from tritone_common.errors import TritoneError, invalid_argument, kind_of
 from tritone_common.events import to_wire
+from tritone_common.models import ModelInfo
 from tritone_common.options import Options
 from tritone_common.session import interface as session
 from tritone_gateway.settings import SherpaPreferences
@@ -101,7 +102,7 @@ class Handshake:
     fields: Fields = field(default_factory=Fields)
     headers: Mapping[str, str] = field(default_factory=dict)  # by their names in lower case
     subprotocols: Sequence[str] = ()
-    models: Sequence[str] = ()  # those that give the finals first
+    models: Sequence[ModelInfo] = ()  # the default first
     sherpa: SherpaPreferences = field(default_factory=SherpaPreferences)
     request_id: str = ""
     created: str = ""  # in ISO 8601

@@ -2,9 +2,11 @@
 
 import struct
 from collections.abc import Iterable
+from dataclasses import replace
 
 from tritone_common.audio.format import MAX_SAMPLE_RATE, MIN_SAMPLE_RATE
 from tritone_common.errors import invalid_argument
+from tritone_common.session.interface import Start
 from tritone_gateway.dialects.funasr.runtime import SUBPROTOCOL, FunAsr
 from tritone_gateway.dialects.interface import (
     Command,
@@ -22,8 +24,14 @@ _LEAST_SAMPLE = 1 << 29  # as float32 this is 1e-19: smaller numbers are counts,
 
 
 class RootDialect(Dialect):
-    def __init__(self, offers_funasr_subprotocol: bool, preferences: SherpaPreferences) -> None:
-        self._preferences = preferences
+    def __init__(
+        self,
+        offers_funasr_subprotocol: bool,
+        preferences: SherpaPreferences,
+        model: str | None = None,
+    ) -> None:
+        """`model` comes from the URL, since sherpa's messages have no place for one."""
+        self._preferences, self._model = preferences, model
         self._chosen: Dialect | None = FunAsr(True) if offers_funasr_subprotocol else None
 
     @property
@@ -34,10 +42,15 @@ class RootDialect(Dialect):
         if not self._chosen and frame == b"":
             return ()
         self._chosen = self._chosen or self._choose(frame)
-        return self._chosen.decode(frame)
+        return map(self._with_model, self._chosen.decode(frame))
 
     def encode(self, event: Report) -> Iterable[Reply]:
         return self._chosen.encode(event) if self._chosen else ()
+
+    def _with_model(self, command: Command) -> Command:
+        if isinstance(command, Start) and command.model_if_served is None:
+            return replace(command, model_if_served=self._model)
+        return command
 
     def _choose(self, frame: bytes | str) -> Dialect:
         if isinstance(frame, bytes):
@@ -74,7 +87,8 @@ def _is_count(word: int) -> bool:
 
 
 def _open(handshake: Handshake) -> RootDialect:
-    return RootDialect(SUBPROTOCOL in handshake.subprotocols, handshake.sherpa)
+    is_funasr = SUBPROTOCOL in handshake.subprotocols
+    return RootDialect(is_funasr, handshake.sherpa, handshake.fields.get("model"))
 
 
 ENDPOINTS = [SocketEndpoint("/", _open, [SUBPROTOCOL], refuses_when_full=True)]

@@ -1,6 +1,7 @@
 """Turns the settings of other protocols into those of a stream."""
 
 from collections.abc import Mapping
+from typing import Any
 
 from tritone_common.audio import AudioFormat
 from tritone_common.errors import invalid_argument
@@ -16,14 +17,15 @@ def parse_bool(values: Mapping[str, str], name: str) -> bool:
     return value == "true"
 
 
-def live(audio: AudioFormat, options: Mapping[str, object], **switches: bool) -> Start:
-    return Start(audio, stream_options(options, audio), **switches)
+def live(audio: AudioFormat, options: Mapping[str, object], **fields: Any) -> Start:
+    """`fields` are the others of `Start`."""
+    return Start(audio, stream_options(options, audio), **fields)
 
 
-def recording(audio: AudioFormat, options: Mapping[str, object], **switches: bool) -> Start:
+def recording(audio: AudioFormat, options: Mapping[str, object], **fields: Any) -> Start:
     """For audio that is all at hand."""
     is_file = audio.encoding == "auto"
-    return live(audio, {**options, "recording": True}, whole_file=is_file, **switches)
+    return live(audio, {**options, "recording": True}, whole_file=is_file, **fields)
 
 
 def weighted_hotwords(weights: Mapping[str, float], usual: float) -> list[dict[str, object]]:

@@ -7,10 +7,13 @@ import msgspec
 
 from tritone_common.audio import Samples
 from tritone_common.errors import TritoneError
+from tritone_common.models import choose_model
 from tritone_common.node_protocol import NodeFinal, StepResult
 from tritone_common.options import Options
+from tritone_common.session.driver import check_version
 from tritone_common.session.interface import Request
 from tritone_gateway import logs, metrics
+from tritone_gateway.cluster.choice import ModelChoice
 from tritone_gateway.cluster.cluster import Cluster, no_node
 from tritone_gateway.cluster.node import Lease, Node, is_node_fault
 
@@ -22,17 +25,22 @@ class ClusterNodes:
 
     runs_second_pass = True
 
-    def __init__(self, cluster: Cluster, stream_id: str) -> None:
+    def __init__(self, cluster: Cluster, stream_id: str, options: Options) -> None:
         self._cluster, self._stream_id = cluster, stream_id
+        self._choice = ModelChoice(options.model, options.spoken_language)
 
     def link(self) -> "FailoverLink":
-        return FailoverLink(self._cluster, self._stream_id)
+        return FailoverLink(self._cluster, self._stream_id, self._choice)
 
     async def recognize(
         self, samples: Samples, options: Options, live: bool
     ) -> Sequence[NodeFinal]:
-        failures = 0
-        async for node in self._cluster.attempts(second_pass=True):
+        assert self._choice.given
+        options, failures = (
+            msgspec.structs.replace(options, model=self._choice.given.passes[0].name),
+            0,
+        )
+        async for node in self._cluster.attempts(self._choice, second_pass=True):
             try:
                 return await node.recognize(samples, options, live)
             except TritoneError as error:
@@ -46,15 +54,16 @@ class ClusterNodes:
 class FailoverLink:
     """One channel's lease on a node. A starting request that finds none takes a new one."""
 
-    def __init__(self, cluster: Cluster, stream_id: str) -> None:
-        self._cluster, self._stream_id = cluster, stream_id
+    def __init__(self, cluster: Cluster, stream_id: str, choice: ModelChoice) -> None:
+        self._cluster, self._stream_id, self._choice = cluster, stream_id, choice
         self._lease: Lease | None = None
         self._was_admitted = False
 
     async def send(self, request: Request) -> StepResult:
         if not self._lease:
             return await (self._resume(request) if self._was_admitted else self._admit(request))
-        if len(request.samples) and not self._lease.node.serving and self._cluster.has_room():
+        is_stranded = len(request.samples) and not self._lease.node.serving
+        if is_stranded and self._cluster.has_room(self._choice):
             raise TritoneError("unavailable", "its node is out of service")
         return await self._send(self._lease, request)
 
@@ -74,23 +83,26 @@ class FailoverLink:
     async def _admit(self, request: Request) -> StepResult:
         """Start on the best node that takes the stream, or raise its refusal."""
         refused: frozenset[Node] = frozenset()
+        recording = bool(request.start and request.start.recording)
         while True:
-            node = self._cluster.admit(bool(request.start and request.start.recording), refused)
+            node = self._cluster.admit(self._choice, recording, refused)
             try:
                 return await self._start_on(node, request)
             except TritoneError as error:
                 if not error.retryable:
                     raise
                 refused |= {node}
-                if error.code != "overloaded" and refused.issuperset(self._cluster.serving):
+                suitable = filter(self._choice.suits, self._cluster.serving)
+                if error.code != "overloaded" and refused.issuperset(suitable):
                     raise no_node() from None
 
     async def _resume(self, request: Request) -> StepResult:
-        async for node in self._cluster.attempts():
+        async for node in self._cluster.attempts(self._choice):
             try:
                 result = await self._start_on(node, request)
             except TritoneError as error:
-                if not is_node_fault(error):
+                # It took these options before, so a refusal means that its models have changed.
+                if not is_node_fault(error) and error.code != "invalid_argument":
                     raise
             else:
                 metrics.FAILOVERS.inc()
@@ -102,14 +114,26 @@ class FailoverLink:
         self._lease = Lease(node)
         try:
             result = await self._send(self._lease, request)
+            self._keep_model(result)
         except TritoneError:
             self.release()
             raise
         self._was_admitted = True
         return result
 
+    def _keep_model(self, result: StepResult) -> None:
+        """The node's own answer counts, since it may have been restarted since its last probe."""
+        assert result.node is not msgspec.UNSET
+        check_version(result.node)
+        model = choose_model(result.node.models, result.node.model, None)
+        self._choice.given = self._choice.given or model
+        if not model.is_same(self._choice.given):
+            raise TritoneError("unavailable", "the node now serves another model")
+
     async def _send(self, lease: Lease, request: Request) -> StepResult:
         start = request.start
+        if start and self._choice.given:
+            start = msgspec.structs.replace(start, model=self._choice.given.name)
         if start and not start.partials and lease.node.has_second_pass:
             start = msgspec.structs.replace(start, recognize=False)  # nobody would see that text
         return await lease.send(request.samples, start, request.flags)

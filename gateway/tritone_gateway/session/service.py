@@ -6,11 +6,15 @@ from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Iterat
 from dataclasses import replace
 
 import msgspec
+from more_itertools import roundrobin
 
 from tritone_common.errors import TritoneError
 from tritone_common.events import Ready
+from tritone_common.models import ModelInfo
+from tritone_common.options import Options
 from tritone_common.session.interface import Report, Start
 from tritone_gateway import logs, metrics
+from tritone_gateway.cluster.choice import ModelChoice
 from tritone_gateway.cluster.cluster import Cluster
 from tritone_gateway.dialects.interface import Handshake
 from tritone_gateway.session.access import check_access
@@ -36,11 +40,10 @@ class Service:
         return self._cluster.ready and not self._draining
 
     @property
-    def models(self) -> list[str]:
-        """What the serving nodes run, the models that give the finals first."""
-        roles = ("final_model", "model")
-        names = [getattr(node.info, role) for role in roles for node in self._cluster.serving]
-        return list(dict.fromkeys(filter(None, names)))
+    def models(self) -> list[ModelInfo]:
+        """What the serving nodes run, their defaults first."""
+        listed = roundrobin(*(node.info.models for node in self._cluster.serving))
+        return list(dict.fromkeys(listed))
 
     def check_access(self, caller: Handshake) -> None:
         """Every route that transcribes calls this first. It raises TritoneError."""
@@ -51,14 +54,11 @@ class Service:
         """Raise the refusal that `open` would, for a route that can spare its caller an upload."""
         with _counting_refusals():
             self._check_not_draining()
-            self._cluster.admit(recording)
+            self._cluster.admit(ModelChoice(), recording)
 
     @contextlib.asynccontextmanager
     async def open(self, start: Start, dialect: str) -> AsyncIterator[tuple[Stream, Ready]]:
-        if self.settings.language and not start.options.language:
-            options = msgspec.structs.replace(start.options, language=self.settings.language)
-            start = replace(start, options=options)
-        stream = Stream(start, self._cluster)
+        stream = Stream(replace(start, options=self._completed(start)), self._cluster)
         self._streams.add(stream)
         try:
             with _counting_refusals(stream=stream.id, dialect=dialect):
@@ -98,6 +98,14 @@ class Service:
         for stream in self._streams:
             stream.fail(_shutting_down())
         await self._until_no_streams(1)
+
+    def _completed(self, start: Start) -> Options:
+        names = [each.name for model in self._cluster.known_models for each in model.passes]
+        return msgspec.structs.replace(
+            start.options,
+            language=start.options.language or self.settings.language,
+            model=start.model_if_served if start.model_if_served in names else start.options.model,
+        )
 
     def _check_not_draining(self) -> None:
         if self._draining:

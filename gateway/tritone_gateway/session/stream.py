@@ -13,7 +13,7 @@ from tritone_gateway.session.failover import ClusterNodes
 
 class Stream(Session):
     def __init__(self, start: Start, cluster: Cluster) -> None:
-        super().__init__(start, ClusterNodes(cluster, id := new_id()), id)
+        super().__init__(start, ClusterNodes(cluster, id := new_id(), start.options), id)
         self.outcome = "dropped"  # or "done", or an error's code
         self.pump.on_audio = metrics.AUDIO.inc
 

@@ -15,6 +15,7 @@ import numpy.typing as npt
 from tritone.engine.audio import FRAME_LENGTH, FRAME_SHIFT, NO_SAMPLES, Floats, Frames, Samples
 
 _BLOCK = 64  # frames, which stay in the processor's cache from one step to the next
+_WHISPER_RANGE = 8  # it keeps this many powers of ten below the loudest bin
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,9 +23,11 @@ class Filterbank:
     filters: Floats  # [mel bins, FFT size / 2 + 1]
     window: npt.NDArray[np.float64]  # [FRAME_LENGTH], times the sample scale
     floor: float  # the least energy, before the natural logarithm
-    preemphasis: float = 0.0  # Kaldi's, which also removes each frame's mean
+    floor_is_added: bool = False  # to every energy
+    preemphasis: float = 0.0
+    removes_mean: bool = False  # of each frame, before the preemphasis
     lead: int = 0  # samples mirrored in front of the audio
-    mirror: Literal["reflect", "symmetric"] = "symmetric"
+    mirror: Literal["reflect", "symmetric", "constant"] = "symmetric"  # the last gives silence
     trail: int = 0  # samples mirrored behind the audio and its padding
     padding: int = 0  # zeros added when a segment ends
 
@@ -39,8 +42,15 @@ class Filterbank:
         for first in range(0, count, _BLOCK):
             block = energies[first : first + _BLOCK]
             self._energies(samples[first * FRAME_SHIFT :][: _span(len(block))], block)
-        np.log(np.maximum(energies, self.floor, out=energies), out=energies)
+        lift = np.add if self.floor_is_added else np.maximum
+        np.log(lift(energies, self.floor, out=energies), out=energies)
         return energies
+
+    def with_trail(self, samples: Samples) -> Samples:
+        if self.mirror != "constant":
+            return np.pad(samples, (0, self.trail), self.mirror)
+        decay = self.preemphasis ** np.arange(1, self.trail + 1, dtype=np.float32)
+        return np.append(samples, samples[-1] * decay)  # which the preemphasis turns into silence
 
     def _energies(self, samples: Samples, out: Frames) -> None:
         audio = samples.astype(np.float64)
@@ -49,7 +59,8 @@ class Filterbank:
         shaped = padded[:, :FRAME_LENGTH]
         if self.preemphasis:
             # The filter is linear, so it runs once over the audio, and the means follow it.
-            kept, means = 1 - self.preemphasis, frames.sum(axis=1, keepdims=True) / FRAME_LENGTH
+            kept = 1 - self.preemphasis
+            means = frames.sum(axis=1, keepdims=True) / FRAME_LENGTH * self.removes_mean
             firsts = frames[:, 0] * kept
             audio[1:] -= self.preemphasis * audio[:-1]
             np.subtract(frames, kept * means, out=shaped)
@@ -98,25 +109,51 @@ class FrameStream:
             audio = np.pad(audio, (bank.lead, 0), bank.mirror)
             self._has_lead = True
         if last and len(audio):
-            audio = np.pad(audio, (0, bank.trail), bank.mirror)
+            audio = bank.with_trail(audio)
         frames = bank.compute(audio)
         self._unframed = audio[len(frames) * FRAME_SHIFT :].copy()
         return frames
 
 
-def whisper_filterbank(bins: int) -> Filterbank:
+def _slaney_filters(bins: int, pads_to_power_of_two: bool) -> Floats:
     mel = knf.MelBanksOptions()
     mel.num_bins, mel.low_freq, mel.is_librosa = bins, 0, True
     framing = knf.FrameExtractionOptions()
-    framing.round_to_power_of_two = False
+    framing.round_to_power_of_two = pads_to_power_of_two
+    return np.array(knf.MelBanks(mel, framing).get_matrix(), np.float32)
+
+
+def nemo_filterbank(bins: int, padding: int = 0) -> Filterbank:
     return Filterbank(
-        filters=np.array(knf.MelBanks(mel, framing).get_matrix(), np.float32),
+        filters=_slaney_filters(bins, pads_to_power_of_two=True),
+        window=np.hanning(FRAME_LENGTH),
+        floor=2.0**-24,
+        floor_is_added=True,
+        preemphasis=0.97,
+        lead=FRAME_LENGTH // 2,
+        mirror="constant",
+        trail=FRAME_LENGTH // 2 - FRAME_SHIFT,  # a frame for each whole shift of the audio
+        padding=padding,
+    )
+
+
+def whisper_filterbank(bins: int) -> Filterbank:
+    return Filterbank(
+        filters=_slaney_filters(bins, pads_to_power_of_two=False),
         window=np.hanning(FRAME_LENGTH + 1)[:-1],
         floor=1e-10,
         lead=FRAME_LENGTH // 2,
         mirror="reflect",
         padding=FRAME_LENGTH,
     )
+
+
+def whisper_normalized(frames: Frames) -> Frames:
+    """Scale a stretch of frames as Whisper does, or each of a batch of them."""
+    decades = frames / np.float32(np.log(10))
+    loudest = decades.max(axis=(-2, -1), keepdims=True)
+    scaled: Frames = (np.maximum(decades, loudest - _WHISPER_RANGE) + 4) / 4
+    return scaled
 
 
 def kaldi_filterbank(
@@ -136,6 +173,7 @@ def kaldi_filterbank(
         window=shape * sample_scale,
         floor=float(np.finfo(np.float32).eps),
         preemphasis=0.97,
+        removes_mean=True,
         lead=0 if snip_edges else (FRAME_LENGTH - FRAME_SHIFT) // 2,
         trail=0 if snip_edges else FRAME_LENGTH // 2,
         padding=padding,

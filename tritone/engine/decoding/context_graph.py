@@ -53,3 +53,11 @@ class ContextGraph:
             if prefix.is_whole:
                 return prefix.earned - at_stake(match), NO_MATCH
         return at_stake(longer) - at_stake(match), longer
+
+
+def written_forms(phrase: str) -> set[str]:
+    """How a model that has capitals may write a hotword."""
+    forms = {phrase, phrase[0].upper() + phrase[1:]}
+    if phrase.isupper():  # an acronym, or a list written for a model that knows only capitals
+        forms |= {phrase.lower(), phrase.title()}
+    return forms

@@ -10,6 +10,7 @@ from tritone.engine.families.interface import Description, Detection, Loading, P
 # A name is stored in the folders that its family prepares, so it never changes.
 FAMILIES = {
     "whisper": "whisper",
+    "fastconformer": "fastconformer",
     "transducer": "transducer",
     "paraformer": "paraformer",
     "paraformer-online": "paraformer_online",

@@ -17,6 +17,7 @@ from tritone.engine.types import Build, Hypothesis
 from tritone_common.options import Options
 
 State = TypeVar("State")
+Fetch = Callable[[str], Path]  # downloads one of a model's files, unless it is at hand
 
 
 class Chunks(NamedTuple):
@@ -36,6 +37,7 @@ class Traits:
     languages: frozenset[str] = frozenset()  # empty where the model cannot be told one
     supported_options: frozenset[str] = frozenset()  # among "hotwords", "beam_size" and "itn"
     punctuates: bool = False
+    reads_ahead: bool = False  # it can use spare time on an open segment, even with no partials
     language: str | None = None  # for requests that name none, where detection cannot be trusted
     caveat: str | None = None  # completes "NAME with ...", for the user who starts the server
 
@@ -51,6 +53,7 @@ class Step(Generic[State]):
     # With `partial`: the frames that will probably close the segment, so a final can be read ahead.
     closing_frames: Frames | None = None
     speech: Sequence[Stretch] = ()  # all of the segment's so far, in samples from its start
+    spare: bool = False  # no text is wanted, but there is time to read ahead
 
 
 class Model(Protocol[State]):
@@ -82,8 +85,8 @@ class Detection(Protocol):
     def choose_files(self, names: Sequence[str], build: Build) -> list[str]:
         """Of a folder's or a hub repository's files, those to fetch; none if it cannot be ours."""
 
-    def recognises(self, files: Sequence[Path]) -> bool:
-        """Whether the chosen files, now at hand, are a model of this family."""
+    def recognises(self, chosen: Sequence[str], fetch: Fetch) -> bool:
+        """Whether the chosen files are a model of this family. It fetches as little as it can."""
 
 
 class Preparation(Protocol):

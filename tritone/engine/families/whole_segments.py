@@ -22,9 +22,7 @@ class Segment(Generic[Context]):
     context: Context  # what the family keeps for the whole stream
     frames: Frames
     final: bool
-    previous_partial: (
-        Hypothesis | None
-    )  # a partial's predecessor; a final must not depend on partials
+    previous_partial: Hypothesis | None  # never set for a final, which must not depend on it
     speech: Sequence[Stretch] = ()
 
 
@@ -33,9 +31,8 @@ class Gathered(Generic[Context]):
     context: Context
     frames: list[Frames] = field(default_factory=list)
     previous_partial: Hypothesis | None = None
-    speculative_final: Segment[Context] | None = (
-        None  # a final read ahead; `previous_partial` is its text
-    )
+    # A final that was read ahead. `previous_partial` is its text.
+    speculative_final: Segment[Context] | None = None
 
 
 class WholeSegments(ABC, Generic[Context]):
@@ -47,6 +44,10 @@ class WholeSegments(ABC, Generic[Context]):
     @abstractmethod
     def read(self, segments: Sequence[Segment[Context]]) -> list[Hypothesis]:
         """Recognise any number of segments, each at least a frame long."""
+
+    def read_ahead(self, segments: Sequence[Segment[Context]]) -> None:
+        """Do what can be done already for these open segments' finals."""
+        return
 
     def open(self, options: Options) -> Gathered[Context]:
         return Gathered(self.context(options))
@@ -70,6 +71,8 @@ class WholeSegments(ABC, Generic[Context]):
                 answers[index] = Hypothesis()
             if step.last:
                 state.frames, state.previous_partial, state.speculative_final = [], None, None
+        if ahead := [_segment(step) for step in steps if step.spare and step.state.frames]:
+            self.read_ahead(ahead)
         hypotheses = self.read(list(wanted.values())) if wanted else []
         for index, hypothesis in zip(wanted, hypotheses, strict=True):
             answers[index], step = hypothesis, steps[index]

@@ -1,7 +1,8 @@
 """Writes ONNX graphs one operator at a time."""
 
+import contextlib
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +13,14 @@ from onnx import helper, numpy_helper
 
 MICROSOFT = "com.microsoft"
 
-_OPSET = 20
+OPSET = 20
 _IR_VERSION = 10
 
 
 class Graph:
     """Tensors are known by their names. Any other operand becomes a constant."""
+
+    floats: int = onnx.TensorProto.FLOAT  # the type that it computes in
 
     def __init__(self, prefix: str = "") -> None:
         self.nodes: list[onnx.NodeProto] = []
@@ -47,7 +50,7 @@ class Graph:
 
     def model(self, outputs: Mapping[str, str]) -> onnx.ModelProto:
         """Finish the graph. `outputs` maps each output's public name to its tensor."""
-        opsets = [helper.make_opsetid("", _OPSET), helper.make_opsetid(MICROSOFT, 1)]
+        opsets = [helper.make_opsetid("", OPSET), helper.make_opsetid(MICROSOFT, 1)]
         model = onnx.ModelProto(ir_version=_IR_VERSION, opset_import=opsets)
         model.graph.name = "tritone"
         model.graph.input.extend(self._inputs)
@@ -57,8 +60,37 @@ class Graph:
         for node in model.graph.node:
             node.input[:] = [public.get(name, name) for name in node.input]
             node.output[:] = [public.get(name, name) for name in node.output]
-        model.graph.initializer.extend(self.constants)
+        while self.constants:  # moved one by one, so that the weights are never held twice
+            model.graph.initializer.append(self.constants.pop(0))
         return model
+
+    def each_run(self, bounds: str, tensors: Sequence[str], body: Callable[..., str]) -> str:
+        """Apply `body` to each run of the tensors' rows by itself, and join the results.
+
+        `bounds` holds the first row of each run, and then the number of rows.
+        """
+        count = self.op("Squeeze", self.op("Sub", self.op("Shape", bounds), [1]))
+        nothing = self.op("SequenceEmpty", dtype=self.floats)
+        outer, self.nodes, self.constants = (self.nodes, self.constants), [], []
+        turn, goes_on, done = itertools.islice(self._names, 3)
+        first, stop = (self.op("Gather", bounds, self.op("Add", turn, [n])) for n in (0, 1))
+        result = body(*(self.op("Slice", each, first, stop, [0]) for each in tensors))
+        outputs = self.op("Identity", goes_on), self.op("SequenceInsert", done, result)
+        value, sequence = helper.make_tensor_value_info, helper.make_tensor_sequence_value_info
+        inputs = [
+            value(turn, onnx.TensorProto.INT64, []),
+            value(goes_on, onnx.TensorProto.BOOL, []),
+        ]
+        graph = helper.make_graph(
+            self.nodes,
+            turn,
+            [*inputs, sequence(done, self.floats, None)],
+            [value(outputs[0], onnx.TensorProto.BOOL, []), sequence(outputs[1], self.floats, None)],
+            self.constants,
+        )
+        self.nodes, self.constants = outer
+        results = self.op("Loop", count, "", nothing, body=graph)
+        return self.op("ConcatFromSequence", results, axis=0)
 
 
 def element_type(dtype: npt.DTypeLike) -> int:
@@ -67,4 +99,5 @@ def element_type(dtype: npt.DTypeLike) -> int:
 
 def save(model: onnx.ModelProto, path: Path) -> None:
     """Keep the weights beside the graph: protobuf stops at 2 GB, and they can then be mapped."""
-    onnx.save_model(model, path, save_as_external_data=True, location=f"{path.name}.data")
+    with contextlib.chdir(path.parent):  # onnx refuses a name that the current folder has
+        onnx.save_model(model, path.name, save_as_external_data=True, location=f"{path.name}.data")

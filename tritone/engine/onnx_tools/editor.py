@@ -143,7 +143,7 @@ class GraphEditor:
             elif node is not None and node.output[0] not in seen:
                 seen.add(node.output[0])
                 stack.append((tensor, True))
-                stack += ((name, False) for name in [*_captured(node), *node.input[::-1]])
+                stack += ((name, False) for name in [*captured(node), *node.input[::-1]])
         return ordered
 
     def finish(self) -> onnx.ModelProto:
@@ -164,11 +164,11 @@ class GraphEditor:
 
         used = {self.resolve(name) for name in self.outputs}
         for node in self.nodes():
-            keep_names(_captured(node))
+            keep_names(captured(node))
             graph.node.append(node)
             graph.node[-1].ClearField("name")
             graph.node[-1].input[:] = map(self.resolve, node.input)
-            used.update(map(self.resolve, [*node.input, *_captured(node)]))
+            used.update(map(self.resolve, [*node.input, *captured(node)]))
         keep_names(list(self.outputs))
         for name in sorted(used & self._constants.keys()):
             graph.initializer.append(numpy_helper.from_array(self._constants[name], name))
@@ -177,7 +177,7 @@ class GraphEditor:
         return model
 
 
-def _captured(node: onnx.NodeProto) -> list[str]:
+def captured(node: onnx.NodeProto) -> list[str]:
     """The tensors that a node's branches or loop body may take from the graph around them."""
     graphs = [each.g for each in node.attribute if each.type == each.GRAPH]
-    return [name for g in graphs for inner in g.node for name in (*inner.input, *_captured(inner))]
+    return [name for g in graphs for inner in g.node for name in (*inner.input, *captured(inner))]

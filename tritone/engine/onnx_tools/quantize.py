@@ -5,7 +5,7 @@ would change another's text. So where callers share a batch, each row is divided
 magnitude, multiplied in integers, which is exact, and scaled back.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +14,8 @@ import onnx
 from onnx import helper, numpy_helper
 
 from tritone.engine.audio import Floats
-from tritone.engine.onnx_tools.builder import MICROSOFT, Graph
+from tritone.engine.onnx_tools.builder import MICROSOFT, OPSET, Graph
+from tritone.engine.onnx_tools.editor import captured
 
 _SIGNED_ZERO = 128
 # GELU never goes below -0.17, so most of a byte can go to the positive side.
@@ -40,7 +41,7 @@ def quantize_rows(
     graph = model.graph
     opset = next(each.version for each in model.opset_import if not each.domain)
     after_gelu = {node.output[0] for node in graph.node if node.op_type.endswith("Gelu")}
-    rewriter = _Rewriter(opset, 2 ** (weight_bits - 1) - 1, after_gelu)
+    rewriter = Int8Graph(opset, weight_bits, after_gelu)
     matrices = {
         tensor.name: tensor
         for tensor in graph.initializer
@@ -52,12 +53,13 @@ def quantize_rows(
             if wanted(weight):
                 shares_scale = alone and node.input[0] not in after_gelu
                 multiply = rewriter.multiply_whole if shares_scale else rewriter.multiply
-                multiply(node.input[0], weight, node.output[0])
+                multiply(node.input[0], weight)
+                rewriter.nodes[-1].output[0] = node.output[0]
                 continue
         rewriter.nodes.append(node)
     del graph.node[:]
     graph.node.extend(rewriter.nodes)
-    used = {name for node in graph.node for name in node.input}
+    used = {name for node in graph.node for name in (*node.input, *captured(node))}
     for index in reversed(range(len(graph.initializer))):
         if graph.initializer[index].name in matrices.keys() - used:
             del graph.initializer[index]
@@ -73,14 +75,19 @@ class _Rows(NamedTuple):
     magnitude: str  # of each row
 
 
-class _Rewriter(Graph):
-    def __init__(self, opset: int, weight_levels: int, after_gelu: set[str]) -> None:
+class Int8Graph(Graph):
+    """Writes int8 products. It quantizes a tensor once, however many weights multiply it."""
+
+    def __init__(
+        self, opset: int = OPSET, weight_bits: int = 8, after_gelu: Collection[str] = ()
+    ) -> None:
         super().__init__(prefix="int8_")
-        self._opset, self._weight_levels, self._after_gelu = opset, weight_levels, after_gelu
+        self._opset, self._after_gelu = opset, after_gelu
+        self._weight_levels = 2 ** (weight_bits - 1) - 1
         self._quantized: dict[str, _Rows] = {}
         self._whole: dict[str, list[str]] = {}
 
-    def multiply(self, rows: str, weight: Floats, output: str) -> None:
+    def multiply(self, rows: str, weight: Floats) -> str:
         if rows not in self._quantized:
             self._quantized[rows] = self._quantize(rows)
         levels, step, zero, magnitude = self._quantized[rows]
@@ -88,16 +95,16 @@ class _Rewriter(Graph):
         product = self.op(
             "MatMulIntegerToFloat", levels, columns, step, scale, zero, domain=MICROSOFT
         )
-        self.nodes.append(helper.make_node("Mul", [product, magnitude], [output]))
+        return self.op("Mul", product, magnitude)
 
-    def multiply_whole(self, rows: str, weight: Floats, output: str) -> None:
+    def multiply_whole(self, rows: str, weight: Floats) -> str:
         """In the form that ONNX Runtime fuses, together with a bias that follows."""
         if rows not in self._whole:
             self._whole[rows] = self.ops("DynamicQuantizeLinear", 3, rows)
         (levels, step, zero), (columns, scale) = self._whole[rows], self._columns(weight)
         sums = self.op("MatMulInteger", levels, columns, zero, np.zeros(len(scale), np.int8))
         floats = self.op("Cast", sums, to=onnx.TensorProto.FLOAT)
-        self.nodes.append(helper.make_node("Mul", [floats, self.op("Mul", step, scale)], [output]))
+        return self.op("Mul", floats, self.op("Mul", step, scale))
 
     def _columns(self, weight: Floats) -> tuple[npt.NDArray[np.int8], Floats]:
         scale = np.maximum(np.abs(weight).max(axis=0), 1e-12) / np.float32(self._weight_levels)

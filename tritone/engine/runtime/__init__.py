@@ -23,7 +23,7 @@ DTYPES: dict[str, npt.DTypeLike] = {
     "tensor(int64)": np.int64,
 }
 
-_ERRORS_ONLY = 3
+ERRORS_ONLY = 3
 # cuDNN's attention plans anew for each length, and the memory-efficient kernel gives wrong results
 # for values narrower than their keys, as Whisper's are.
 _PLAIN_ATTENTION = 16
@@ -45,7 +45,7 @@ class Runtime:
     def session(self, graph: Path | bytes) -> ort.InferenceSession:
         options = ort.SessionOptions()
         options.intra_op_num_threads = self.threads
-        options.log_severity_level = _ERRORS_ONLY
+        options.log_severity_level = ERRORS_ONLY
         options.enable_mem_pattern = False  # it keeps a plan for every shape it has ever seen
         options.add_session_config_entry("session.force_spinning_stop", "1")
         if not _has_vnni():  # eight-bit weights would saturate; the safe kernel is half as fast

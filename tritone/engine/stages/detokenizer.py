@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import msgspec
 
@@ -11,6 +12,7 @@ from tritone.engine.audio.segmenter import Span
 from tritone.engine.audio.stretches import pauses
 from tritone.engine.families.interface import Vocabulary
 from tritone.engine.stages.messages import Hypotheses
+from tritone.engine.stages.served import ByModel, part_for
 from tritone.engine.stages.streams import Streams, explain
 from tritone.engine.text.formatter import Formatter
 from tritone.engine.text.words import Word, group_words, join_words, off_pauses
@@ -31,6 +33,13 @@ class Reply:
     error: str | None = None
 
 
+class Writer(NamedTuple):
+    """How one model's tokens become text."""
+
+    vocabulary: Vocabulary
+    formatter: Formatter
+
+
 @dataclass
 class _Stream:
     options: Options
@@ -43,11 +52,10 @@ class Detokenizer:
 
     def __init__(
         self,
-        vocabulary: Vocabulary,
-        formatter: Formatter,
+        writers: ByModel[Writer],
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        self._vocabulary, self._formatter = vocabulary, formatter
+        self._writers = writers
         self._streams = Streams[_Stream](clock=clock)
 
     @property
@@ -91,12 +99,13 @@ class Detokenizer:
         return Reply(transcript, msgspec.json.encode(msgspec.structs.replace(result, events=said)))
 
     def _event(self, span: Span, hypothesis: Hypothesis, options: Options) -> Partial | NodeFinal:
-        pieces = self._vocabulary.pieces([token.id for token in hypothesis.tokens])
+        vocabulary, formatter = part_for(options, self._writers)
+        pieces = vocabulary.pieces([token.id for token in hypothesis.tokens])
         silences = [
             (first / SAMPLE_RATE, stop / SAMPLE_RATE)
             for first, stop in pauses(span.speech, span.stop - span.first)
         ]
-        words = self._formatter.format(
+        words = formatter.format(
             [off_pauses(word, silences) for word in group_words(hypothesis.tokens, pieces)],
             options.language or hypothesis.language,
             options.itn,

@@ -15,10 +15,9 @@ from tritone.engine.audio.segmenter import LEAD_IN, Reason, Segmenter
 from tritone.engine.audio.vad import WINDOW, Silero, Vad
 from tritone.engine.families.interface import Traits
 from tritone.engine.stages.messages import Envelope, Piece, Segments
-from tritone.engine.stages.served import Served
+from tritone.engine.stages.served import ByModel, Served, part_for
 from tritone.engine.stages.streams import IDLE_SECONDS, Key, Streams, explain
 from tritone_common.errors import TritoneError
-from tritone_common.languages import AUTO
 from tritone_common.node_protocol import VERSION, NodeInfo, RequestFlags, StepResult
 from tritone_common.options import LIVE, RECORDING, Options, Scope
 
@@ -46,6 +45,7 @@ class Chunk:
 @dataclass
 class _Stream:
     options: Options
+    traits: Traits
     segmenter: Segmenter
     frames: FrameStream
 
@@ -55,13 +55,18 @@ class Features:
 
     def __init__(
         self,
-        traits: Traits,
+        traits: ByModel[Traits],
         silero: Silero,
         served: Served,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self._traits, self._silero, self._served, self._clock = traits, silero, served, clock
         self._streams = Streams[_Stream](clock=clock)
+        self._models = [
+            msgspec.structs.replace(info, streaming=own.chunks is not None)
+            for info in served.models
+            for own in [traits.get(info.name, traits[None])]
+        ]
 
     @property
     def open_streams(self) -> int:
@@ -101,23 +106,26 @@ class Features:
             resume=stream.segmenter.resume,
             next_samples=self._next_samples(stream),
             streams=len(self._streams) - chunk.end,
-            **(self._start_fields(stream.options) if chunk.start else {}),
+            **(self._start_fields(stream) if chunk.start else {}),
         )
         options = stream.options if chunk.start else None
         envelope = Envelope(chunk.stream, chunk.start, chunk.end, options)
         return Segments(envelope, pieces, flags, stream.segmenter.received, self._clock(), result)
 
-    def _start_fields(self, options: Options) -> dict[str, Any]:
-        model, final = self._served.model, self._served.final_model
+    def _start_fields(self, stream: _Stream) -> dict[str, Any]:
+        options = stream.options
+        model = self._served.by_name[str(options.model)]
+        final = self._served.final_model if model is self._served.model else None
         node = NodeInfo(
             model=model.name,
             final_model=final.name if final else None,
             final_unsupported=final.unsupported(options) if final else [],
             max_streams=self._served.max_streams,
-            chunked=self._traits.chunks is not None,
+            chunked=stream.traits.chunks is not None,
             version=VERSION,
             expiry_seconds=IDLE_SECONDS,
             lead_in_seconds=LEAD_IN / SAMPLE_RATE,
+            models=self._models,
         )
         settings = options.as_dict(Scope.EVERYWHERE)
         return {"settings": settings, "unsupported": model.unsupported(options), "node": node}
@@ -130,12 +138,11 @@ class Features:
 
     def _open(self, chunk: Chunk, parameters: dict[str, object]) -> _Stream:
         is_recording = chunk.stream is None
-        options = (RECORDING if is_recording else LIVE).changed(parameters, Scope.TRITON)
-        language = options.language or self._served.language
-        options = msgspec.structs.replace(options, language=None if language == AUTO else language)
-        self._served.check(options)
+        given = (RECORDING if is_recording else LIVE).changed(parameters, Scope.TRITON)
+        options = self._served.settle(given)
+        traits = part_for(options, self._traits)
         cuts_at_pauses = options.vad and not options.one_segment
-        longest = to_samples(self._traits.longest_segment_seconds)
+        longest = to_samples(traits.longest_segment_seconds)
         if cuts_at_pauses:
             longest = min(longest, to_samples(LONGEST_SEGMENT_SECONDS))
         elif not is_recording:
@@ -148,7 +155,7 @@ class Features:
             longest=longest,
             resume=options.resume,
         )
-        return _Stream(options, segmenter, FrameStream(self._traits.filterbank))
+        return _Stream(options, traits, segmenter, FrameStream(traits.filterbank))
 
     def _pieces(self, stream: _Stream, samples: Samples, close: Reason | None) -> list[Piece]:
         pieces = []
@@ -162,20 +169,20 @@ class Features:
                 closing_frames = copy(stream.frames).push(NO_SAMPLES, last=True).tobytes()
             pieces.append(Piece(span, frames, closing_frames))
             if closed:
-                stream.frames = FrameStream(self._traits.filterbank)
+                stream.frames = FrameStream(stream.traits.filterbank)
         return pieces
 
     def _speculates(self, stream: _Stream) -> bool:
         """Whether a final is read ahead, while its endpoint is still being waited for."""
-        return stream.options.partials and self._traits.chunks is None
+        return stream.options.partials and stream.traits.chunks is None
 
     def _next_samples(self, stream: _Stream) -> int:
         """How much audio the caller may gather before anything new could be said."""
         heard = stream.segmenter.open_samples
         if heard is None or not stream.options.partials:
             step = _SILENCE_STEP
-        elif self._traits.chunks:
-            first, later = self._traits.chunks
+        elif stream.traits.chunks:
+            first, later = stream.traits.chunks
             step = first - heard if heard < first else later - (heard - first) % later
         else:
             step = _PARTIAL_STEP

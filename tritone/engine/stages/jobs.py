@@ -1,4 +1,4 @@
-"""Runs several streams' work in one call to the model. A failure ends only its own stream."""
+"""Runs several streams' work in one call to each model. A failure ends only its own stream."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 import numpy as np
+from more_itertools import map_reduce
 
 from tritone.engine.audio import Frames
 from tritone.engine.audio.segmenter import Span
@@ -17,8 +18,8 @@ from tritone_common.options import Options, Resume
 class ModelStream:
     """One stream's state in the model, and what it takes to build that state again."""
 
-    def __init__(self, model: Model[Any], options: Options) -> None:
-        self._model, self._options = model, options
+    def __init__(self, model: Model[Any], options: Options, is_streaming: bool) -> None:
+        self.model, self._options, self.is_streaming = model, options, is_streaming
         self.state = model.open(options)
         self._open_frames: list[Frames] = []
         self._language = options.resume.language
@@ -34,12 +35,12 @@ class ModelStream:
         """A call that raised may have stopped anywhere. Segments start afresh, so this is exact."""
         self.close()
         resume = Resume(language=self._language)
-        self.state = self._model.open(msgspec.structs.replace(self._options, resume=resume))
+        self.state = self.model.open(msgspec.structs.replace(self._options, resume=resume))
         if self._open_frames:
-            self._model.advance([Step(self.state, np.concatenate(self._open_frames), last=False)])
+            self.model.advance([Step(self.state, np.concatenate(self._open_frames), last=False)])
 
     def close(self) -> None:
-        self._model.close(self.state)
+        self.model.close(self.state)
 
 
 @dataclass(eq=False)
@@ -59,7 +60,12 @@ class Job:
         return [span for span in self.spans if span.reason]
 
 
-def run_together(model: Model[Any], jobs: Sequence[Job]) -> None:
+def run_together(jobs: Sequence[Job]) -> None:
+    for own in map_reduce(jobs, lambda job: id(job.stream.model)).values():
+        _run(own[0].stream.model, own)
+
+
+def _run(model: Model[Any], jobs: Sequence[Job]) -> None:
     try:
         _advance(model, jobs)
     except Exception as error:

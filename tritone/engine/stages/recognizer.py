@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -16,6 +16,7 @@ from tritone.engine.runtime import Runtime
 from tritone.engine.stages.jobs import Job, ModelStream
 from tritone.engine.stages.messages import Hypotheses, Piece, Segments
 from tritone.engine.stages.scheduler import Lane, Priority, Scheduler
+from tritone.engine.stages.served import ByModel, part_for
 from tritone.engine.stages.splitting import split_at_switches
 from tritone.engine.stages.streams import Key, Streams, explain
 from tritone.engine.types import Hypothesis
@@ -23,13 +24,22 @@ from tritone_common.errors import TritoneError
 from tritone_common.options import Options, Resume
 
 
+class Loaded(NamedTuple):
+    model: Model[Any]
+    traits: Traits
+
+
 @dataclass
 class _Stream:
     options: Options
+    traits: Traits
     lane: Lane
     resume: Resume
     open_piece: Piece | None = None  # the latest of the segment that is still open
     shown: list[int] = field(default_factory=list)  # the tokens of the last partial
+
+    def frames(self, data: bytes) -> Frames:
+        return np.frombuffer(data, np.float32).reshape(-1, self.traits.filterbank.bins)
 
 
 class Recognizer:
@@ -37,23 +47,22 @@ class Recognizer:
 
     def __init__(
         self,
-        model: Model[Any],
-        traits: Traits,
+        models: ByModel[Loaded],
         runtime: Runtime,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        self._model, self._traits, self._clock = model, traits, clock
+        self._models, self._clock = models, clock
         self._max_streams = runtime.max_streams
         self._streams = Streams(self._release, clock)
-        self._is_streaming = traits.chunks is not None
-        self.scheduler = Scheduler(model, self._is_streaming, runtime.max_batch_size, clock)
+        self.scheduler = Scheduler(runtime.max_batch_size, clock)
 
     def warm_up(self) -> None:
         noise = np.random.default_rng(0).normal(0, 0.01, SAMPLE_RATE).astype(np.float32)
-        frames = FrameStream(self._traits.filterbank).push(noise, last=True)
-        state = self._model.open(Options())
-        self._model.advance([Step(state, frames, last=True)])
-        self._model.close(state)
+        for model, traits in self._models.values():
+            frames = FrameStream(traits.filterbank).push(noise, last=True)
+            state = model.open(Options())
+            model.advance([Step(state, frames, last=True)])
+            model.close(state)
 
     def process(self, messages: Sequence[Segments]) -> list[Hypotheses]:
         """Take at most one message of each stream."""
@@ -78,8 +87,9 @@ class Recognizer:
             self._streams.remove(key)
             if len(self._streams) >= self._max_streams:
                 raise TritoneError("overloaded", "the recognizer has no free slot")
-            lane = Lane(ModelStream(self._model, options))
-            self._streams.add(key, _Stream(options, lane, options.resume))
+            model, traits = part_for(options, self._models)
+            lane = Lane(ModelStream(model, options, is_streaming=traits.chunks is not None))
+            self._streams.add(key, _Stream(options, traits, lane, options.resume))
         return self._streams.get(key)
 
     def _submit(self, stream: _Stream, message: Segments) -> None:
@@ -92,25 +102,29 @@ class Recognizer:
         priority = Priority.BULK if message.flags.background else Priority.LIVE_FINAL
         self.scheduler.submit(lane, job, priority, is_last=message.envelope.end)
         # A streaming model's partials come with its chunks. Any other reads the segment again.
-        wants_partial = stream.options.partials and not self._is_streaming
-        if (piece := stream.open_piece) and wants_partial and priority is not Priority.BULK:
+        wants_partial = stream.options.partials and not lane.stream.is_streaming
+        spare = stream.traits.reads_ahead and stream.options.recognize and not wants_partial
+        if (
+            (piece := stream.open_piece)
+            and (wants_partial or spare)
+            and priority is not Priority.BULK
+        ):
             closing = piece.closing_frames if lane.partial.speculative else None
-            frames = None if closing is None else self._frames(closing)
-            step = Step(None, self._frames(b""), False, True, frames, piece.span.speech)
+            frames = None if closing is None else stream.frames(closing)
+            step = Step(
+                None, stream.frames(b""), False, wants_partial, frames, piece.span.speech, spare
+            )
             partial = Job(lane.stream, [step], [piece.span], resume)
             self.scheduler.submit(lane, partial, Priority.LIVE_PARTIAL)
 
     def _step(self, stream: _Stream, piece: Piece) -> Step[None]:
-        frames, last = self._frames(piece.frames), piece.span.reason is not None
+        frames, last = stream.frames(piece.frames), piece.span.reason is not None
         stream.open_piece = None if last else piece
         schedule = stream.lane.partial
         schedule.new_frames = 0 if last else schedule.new_frames + len(frames)
         schedule.speculative = piece.closing_frames is not None
-        partial = stream.options.partials and self._is_streaming and not last
+        partial = stream.options.partials and stream.lane.stream.is_streaming and not last
         return Step(None, frames, last, partial, speech=piece.span.speech)
-
-    def _frames(self, data: bytes) -> Frames:
-        return np.frombuffer(data, np.float32).reshape(-1, self._traits.filterbank.bins)
 
     def _count_speakers(self) -> int:
         return sum(bool(each.open_piece and each.options.partials) for each in self._streams)

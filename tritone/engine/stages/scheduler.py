@@ -1,4 +1,4 @@
-"""Decides what the model works on next, and how much each caller may send.
+"""Decides what the models work on next, and how much each caller may send.
 
 | Priority | Work | Runs |
 | --- | --- | --- |
@@ -15,10 +15,8 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 from tritone.engine.audio import SAMPLE_RATE
-from tritone.engine.families.interface import Model
 from tritone.engine.stages.jobs import Job, ModelStream, run_together
 from tritone.engine.stages.partials import PartialBudget, PartialSchedule
 from tritone_common.errors import TritoneError, invalid_argument
@@ -75,10 +73,7 @@ class Scheduler:
     request too, and the credit keeps such requests brief beside other streams.
     """
 
-    def __init__(
-        self, model: Model[Any], is_streaming: bool, batch_size: int, clock: Callable[[], float]
-    ) -> None:
-        self._model, self._is_streaming = model, is_streaming
+    def __init__(self, batch_size: int, clock: Callable[[], float]) -> None:
         self._batch_size, self._clock = batch_size, clock
         self._live: list[Job] = []
         self._claims: list[tuple[Lane, Job]] = []
@@ -104,7 +99,7 @@ class Scheduler:
             return
         if priority is Priority.BULK and job.steps:
             self._last_heard = self._clock()
-        is_deferred = priority is Priority.BULK and not self._is_streaming and not is_last
+        is_deferred = priority is Priority.BULK and not lane.stream.is_streaming and not is_last
         if lane.is_busy and is_last:
             raise invalid_argument("finals are still owed: ask for them before ending the sequence")
         if lane.is_busy and not job.steps:  # a poll must not add to what it awaits
@@ -128,7 +123,7 @@ class Scheduler:
         """`delay` is how long the requests waited. `speakers` counts all that want partials."""
         jobs, claims = self._live, self._claims
         self._live, self._claims = [], []
-        run_together(self._model, jobs)
+        run_together(jobs)
         # A batch is answered as a whole, so partials would hold up its finals.
         if _closings(jobs):
             return
@@ -138,7 +133,7 @@ class Scheduler:
         if chosen := [claims[index] for index in turns]:
             for lane, job in chosen:
                 lane.jobs.append(job)
-            run_together(self._model, [job for _, job in chosen])
+            run_together([job for _, job in chosen])
             schedules = [lane.partial for lane, _ in chosen]
             self._budget.charge(schedules, began, self._clock(), speakers())
 
@@ -156,7 +151,7 @@ class Scheduler:
                 jobs.append(self._bulk.popleft())
                 self._in_hand += len(jobs[-1].closed_spans)
         self._waiting_since = began = self._clock()
-        run_together(self._model, jobs)
+        run_together(jobs)
         self._waiting_since = self._clock()
         if self._in_hand:
             self._seconds_each = (self._waiting_since - began) / self._in_hand
@@ -166,7 +161,7 @@ class Scheduler:
     def credit(self, lane: Lane, is_ahead: bool, unsettled_seconds: float, streams: int) -> Credit:
         """`unsettled_seconds` is the audio that the caller has to keep for a replay."""
         if not lane.jobs:
-            holds_up_others = self._is_streaming and is_ahead and streams > 1
+            holds_up_others = lane.stream.is_streaming and is_ahead and streams > 1
             return Credit(SAMPLE_RATE if holds_up_others else MAX_REQUEST_SAMPLES)
         backlog = self.backlog
         share = _NODE_PENDING_SECONDS / max(streams, 1) if backlog < _LONG_BACKLOG_SECONDS else 0

@@ -1,22 +1,43 @@
 """What an ensemble serves. Its JSON is stored in repositories, as the parameter `offer`."""
 
+from collections.abc import Mapping
+from functools import cached_property
+from typing import TypeVar
+
 import msgspec
 from msgspec import Struct
 
 from tritone.engine.families.interface import Traits
 from tritone.engine.text.formatter import formats_numbers
-from tritone_common.errors import invalid_argument
+from tritone_common.languages import AUTO
+from tritone_common.models import ModelInfo, choose_model
 from tritone_common.options import Options
+
+Part = TypeVar("Part")
+# What a stage has of each model: an extra model's under its name, and the default's under None.
+ByModel = Mapping[str | None, Part]
 
 
 class ServedModel(Struct, frozen=True):
     name: str
     languages: frozenset[str]
     supported_options: frozenset[str] = msgspec.field(name="honours")
+    # Since format 3.
+    source: str | None = None  # if it is not the name
+    language: str | None = None  # for requests that name none, where detection cannot be trusted
 
     @classmethod
-    def of(cls, name: str, traits: Traits) -> "ServedModel":
-        return cls(name, traits.languages, traits.supported_options)
+    def of(cls, name: str, traits: Traits, source: str | None = None) -> "ServedModel":
+        return cls(name, traits.languages, traits.supported_options, source, traits.language)
+
+    def info(self, final_model: "ServedModel | None" = None) -> ModelInfo:
+        return ModelInfo(
+            name=self.name,
+            source=self.source or self.name,
+            languages=tuple(sorted(self.languages)),
+            options=tuple(sorted(self.supported_options | {"itn"})),
+            final_model=final_model.info() if final_model else None,
+        )
 
     def unsupported(self, options: Options) -> list[str]:
         """The options that were asked for and will have no effect."""
@@ -24,17 +45,36 @@ class ServedModel(Struct, frozen=True):
         return options.unsupported(self.supported_options | set(filter(besides.get, besides)))
 
 
-class Served(Struct, frozen=True):
+class Served(Struct, frozen=True, dict=True):
     model: ServedModel
     final_model: ServedModel | None
     max_streams: int
     language: str | None = None  # of requests that name none; since format 2
+    extra_models: list[ServedModel] = []  # since format 3
 
-    def check(self, options: Options) -> None:
-        language = options.spoken_language
-        for model in filter(None, (self.model, self.final_model)):
-            if language and model.languages and language not in model.languages:
-                known = ", ".join(sorted(model.languages))
-                raise invalid_argument(
-                    f"language {language!r} is not among {model.name}'s: {known}"
-                )
+    @cached_property
+    def by_name(self) -> dict[str, ServedModel]:
+        """Those that this ensemble runs, the default first."""
+        return {each.name: each for each in (self.model, *self.extra_models)}
+
+    @cached_property
+    def models(self) -> list[ModelInfo]:
+        return [self.model.info(self.final_model), *(each.info() for each in self.extra_models)]
+
+    def settle(self, options: Options) -> Options:
+        """Fill in the model and the language, or raise `invalid_argument`."""
+        options = msgspec.structs.replace(options, language=options.language or self.language)
+        chosen = choose_model(self.models, options.model, options.spoken_language)
+        language = options.language or self.by_name[chosen.name].language
+        return msgspec.structs.replace(
+            options,
+            model=chosen.name,
+            language=None if language == AUTO else language,
+            # A gateway may expect a second pass, which only the default model has.
+            recognize=options.recognize or chosen.name != self.model.name,
+        )
+
+
+def part_for(options: Options, parts: ByModel[Part]) -> Part:
+    """That of the model which settled options name."""
+    return parts[options.model if options.model in parts else None]

@@ -1,10 +1,8 @@
 """Turns recognised words into text as it is written. Every step keeps the words' times."""
 
-from pathlib import Path
-
 from tritone.engine.text.chinese import choose_script, convert_script, space_words
 from tritone.engine.text.numbers import write_numbers
-from tritone.engine.text.punctuation import Punctuator
+from tritone.engine.text.punctuation import Punctuator, without_capitals
 from tritone.engine.text.words import Word
 
 __all__ = ["Formatter", "formats_numbers"]
@@ -16,12 +14,11 @@ def formats_numbers(language: str | None) -> bool:
 
 
 class Formatter:
-    def __init__(self, punctuation: Path | None, punctuates: bool) -> None:
-        """Take the prepared punctuation model, if any, and whether the family needs none."""
-        self._punctuator = None if punctuates or punctuation is None else Punctuator(punctuation)
+    def __init__(self, punctuator: Punctuator | None = None) -> None:
+        self._punctuator = punctuator
 
     def format(self, words: list[Word], language: str | None, itn: bool, final: bool) -> list[Word]:
-        """Format one segment. A partial gets only its spacing and script, which cost little."""
+        """Format one segment. A partial gets only its spacing, script and case."""
         spoken = _spoken(language)
         if spoken not in (None, "zh", "yue", "en"):
             return words
@@ -29,8 +26,9 @@ class Formatter:
         words = space_words(words)
         if script:  # the punctuation model and the number grammars read simplified characters
             words = convert_script(words, "simplified")
-        if final and self._punctuator:
-            words = self._punctuator.punctuate(words)
+        if self._punctuator:
+            words = without_capitals(words)
+            words = self._punctuator.punctuate(words) if final else words
         if final and itn and formats_numbers(language):
             words = write_numbers(words)
         if script and script != "simplified":

@@ -91,6 +91,14 @@ class Punctuator:
         return [self._marks[best] for best in logits[0].argmax(axis=-1)]
 
 
+def without_capitals(words: list[Word]) -> list[Word]:
+    """English Zipformers write nothing but capitals. Among Chinese, they are mostly acronyms."""
+    text = join_words(words)
+    if not text.isupper() or has_han(text):
+        return words
+    return [replace(word, text=word.text.lower()) for word in words]
+
+
 def _whole_sentences(window: list[str]) -> list[str]:
     inner = range(len(window) - 2, 0, -1)  # the model is unsure at the window's edges
     for index in inner:

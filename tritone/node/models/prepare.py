@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import resource
 import subprocess
 import sys
 import tempfile
@@ -13,14 +14,16 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import psutil
 from rich.console import Console
 from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
 from tritone.engine.audio.vad import WINDOW, Silero, Vad
 from tritone.engine.errors import SetupError
-from tritone.engine.families import FAMILIES, FAMILY_FILE, Family
+from tritone.engine.families import FAMILIES, FAMILY_FILE, Family, foreign
 from tritone.engine.families.interface import Traits
 from tritone.engine.onnx_tools import silero as silero
+from tritone.engine.onnx_tools.prepack import prepack
 from tritone.engine.text import punctuation
 from tritone.engine.types import Build
 from tritone.node.models.cache import cache_root, cached, versioned
@@ -51,29 +54,34 @@ def prepare_model(model: str, build: Build) -> Prepared:
     source = find_source(model)
 
     def prepare(target: Path) -> None:
-        names = source.list_files()
-        for name in FAMILIES:
-            family = Family(name)
-            files = source.fetch(family.detection.choose_files(names, build))
-            with _reading(source):
-                if files and family.detection.recognises(files):
-                    with _progress(f"Preparing {source.name} ({build.precision})") as report:
-                        family.preparation.prepare(files, target, build, report)
-                    (target / FAMILY_FILE).write_text(name)
-                    return
-        raise SetupError(
-            f"{model} holds no model that Tritone knows: Whisper needs config.json and "
-            "model.safetensors, the others sherpa-onnx's .onnx files and tokens.txt"
-        )
+        family, chosen = _detect(source, build)
+        files = list(map(source.fetch, chosen))
+        with _reading(source), _progress(f"Preparing {source.name} ({build.precision})") as report:
+            family.preparation.prepare(files, target, build, report)
+            if not build.for_gpu and build.precision != "fp16":
+                report("packing the weights for the processor")
+                for graph in sorted(target.glob("*.onnx")):
+                    prepack(graph)
+        (target / FAMILY_FILE).write_text(family.name)
 
     return Prepared(source.name, cached(_entry(source, build), prepare))
+
+
+def _detect(source: Source, build: Build) -> tuple[Family, list[str]]:
+    names = source.list_files()
+    foreign.refuse_nemo_export(source.name, names, source.fetch)
+    for family in map(Family, FAMILIES):
+        chosen = family.detection.choose_files(names, build)
+        if chosen and family.detection.recognises(chosen, source.fetch):
+            return family, chosen
+    raise foreign.explain(source.name, names, source.fetch)
 
 
 def prepare_punctuation(model: str, build: Build) -> Path:
     source = find_source(model)
 
     def prepare(target: Path) -> None:
-        files = source.fetch(punctuation.choose_files(source.list_files(), build))
+        files = list(map(source.fetch, punctuation.choose_files(source.list_files(), build)))
         with _reading(source), _progress(f"Preparing {source.name}") as report:
             punctuation.prepare(files, target, build, report)
 
@@ -107,9 +115,11 @@ def _fetch_silero(target: Path) -> None:
         report(_SILERO_WHEEL)
         pip = [sys.executable, "-m", "pip", "download", "--no-deps", "--only-binary=:all:"]
         pip += ["--retries=1", "--dest", downloads, _SILERO_WHEEL]
-        if subprocess.run(pip, capture_output=True, check=False).returncode:
+        finished = subprocess.run(pip, capture_output=True, text=True, check=False)
+        if finished.returncode:
+            cause = finished.stderr.strip().rpartition("\n")[2]
             raise SetupError(
-                f"pip cannot download {_SILERO_WHEEL}: check the network, "
+                f"pip cannot download {_SILERO_WHEEL} ({cause}): check the network, "
                 f"or give --vad-model a copy of its {Path(_SILERO_MEMBER).name}"
             )
         with zipfile.ZipFile(next(Path(downloads).glob("*.whl"))) as wheel:
@@ -139,16 +149,24 @@ def _reading(source: Source) -> Iterator[None]:
 
 @contextmanager
 def _progress(title: str) -> Iterator[Callable[[str], None]]:
+    def line(step: str) -> str:
+        # It is the last that the user sees if the system kills a process that is too large.
+        most = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+        free = psutil.virtual_memory().available
+        return (
+            f"{title}: {step} (memory: {most / 1e9:.1f} GB at most so far, {free / 1e9:.1f} free)"
+        )
+
     console = Console(stderr=True)
     if not console.is_terminal:
-        yield lambda step: print(f"{title}: {step}", file=sys.stderr, flush=True)
+        yield lambda step: print(line(step), file=sys.stderr, flush=True)
         return
     text = TextColumn("{task.description}", markup=False)
     with Progress(
         SpinnerColumn(), text, TimeElapsedColumn(), console=console, transient=True
     ) as bar:
         task = bar.add_task(title)
-        yield lambda step: bar.update(task, description=f"{title}: {step}")
+        yield lambda step: bar.update(task, description=line(step))
 
 
 def _first_line(error: Exception) -> str:

@@ -1,7 +1,8 @@
 """Writes a model repository that a stock `tritonserver` loads with no network."""
 
+import re
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, cast
@@ -25,11 +26,13 @@ from tritone_common.options import Options
 Config = Any  # Triton's ModelConfig message
 Place = Callable[[Path, Path], object]  # puts a file into the repository
 
+_EXTRA_MODEL = re.compile(r"([A-Za-z0-9][A-Za-z0-9._-]{0,63})=(.+)")
+
 _CPU_BATCH_SIZE = 32
 _GPU_BATCH_SIZE = 64
 _MOST_CPU_INSTANCES = 4
 _MOST_THREADS = 8
-_INSTANCES_BYTES = 1 << 30  # by default, one ensemble's copies of a model take no more
+_INSTANCES_BYTES = 2 << 30  # by default, instances times the size of the models' files
 
 # A refused sequence holds a batcher slot until its end. With none free, the next would wait.
 _SPARE_SEQUENCES = 4096
@@ -42,6 +45,7 @@ class Contents:
     choices: Models
     live: Prepared
     final: Prepared
+    extras: dict[str, Prepared]
     voice: Path
     punctuation: Path | None
     gpus: list[int]
@@ -54,9 +58,13 @@ def gather(choices: Models, runs_here: bool) -> Contents:
     precision = choices.precision.replace("auto", "fp16" if gpus else "int8")
     if gpus and precision == "int8":
         raise SetupError("--precision int8 is for the CPU: on a GPU use fp16 or fp32")
-    build = Build(cast(Precision, precision), choices.full_window)
+    build = Build(cast(Precision, precision), choices.full_window, for_gpu=bool(gpus))
+    sources = _extra_sources(choices)
     live = prepare_model(choices.model, build)
     final = prepare_model(choices.final_model, build) if choices.final_model else live
+    if taken := sources.keys() & {live.name, final.name}:
+        raise SetupError(f"--extra-model {min(taken)} is already the name of a model")
+    extras = {name: prepare_model(source, build) for name, source in sources.items()}
     punctuation = None
     if choices.punctuation_model:  # the detokenizer runs it on the CPU
         punctuation = prepare_punctuation(
@@ -64,10 +72,12 @@ def gather(choices: Models, runs_here: bool) -> Contents:
         )
     streams = live.traits.chunks is not None
     names = f"{_title(live)}, then {_title(final)}," if choices.final_model else _title(live)
+    names += "".join(f" and {_title(model)} as {name}" for name, model in extras.items())
     return Contents(
         choices,
         live,
         final,
+        extras,
         prepare_vad(choices.vad_model),
         punctuation,
         gpus,
@@ -76,15 +86,28 @@ def gather(choices: Models, runs_here: bool) -> Contents:
     )
 
 
+def _extra_sources(choices: Models) -> dict[str, str]:
+    sources: dict[str, str] = {}
+    for text in choices.extra_models:
+        if not (match := _EXTRA_MODEL.fullmatch(text)):
+            raise SetupError(
+                "--extra-model takes NAME=SOURCE, where NAME has up to 64 letters, digits, "
+                f"dots, hyphens and underscores, not {text!r}"
+            )
+        if sources.setdefault(match[1], match[2]) != match[2]:
+            raise SetupError(f"--extra-model {match[1]} is given twice")
+    return sources
+
+
 def _title(model: Prepared) -> str:
     return f"{model.name} (with {caveat})" if (caveat := model.traits.caveat) else model.name
 
 
-def write_repository(contents: Contents, target: Path, place: Place = shutil.copyfile) -> None:
+def write_repository(contents: Contents, target: Path, place: Place | None = None) -> None:
     """Write into `target`, which must be new or empty. It appears whole or not at all."""
     if target.exists() and (not target.is_dir() or any(target.iterdir())):
         raise SetupError(f"{target} already exists: give a new or empty folder")
-    made = not target.exists()
+    made, place = not target.exists(), place or _copying_once()
     try:
         shutil.copytree(
             _template(), target, dirs_exist_ok=True, ignore=shutil.ignore_patterns("__pycache__")
@@ -101,6 +124,19 @@ def write_repository(contents: Contents, target: Path, place: Place = shutil.cop
         raise
 
 
+def _copying_once() -> Place:
+    """A file's further copies are hard links, so that the ensembles share its weights in memory."""
+    copies: dict[Path, Path] = {}
+
+    def place(source: Path, target: Path) -> None:
+        try:
+            target.hardlink_to(copies[source])
+        except (KeyError, OSError):  # some file systems have no hard links
+            copies[source] = shutil.copyfile(source, target)
+
+    return place
+
+
 def _write_ensemble(
     contents: Contents, target: Path, prefix: str, model: Prepared, place: Place
 ) -> None:
@@ -110,12 +146,15 @@ def _write_ensemble(
         ServedModel.of(model.name, model.traits),
         final if is_live and choices.final_model else None,
         choices.max_streams,
-        choices.language or model.traits.language,
+        choices.language,
+        [ServedModel.of(name, each.traits, each.name) for name, each in contents.extras.items()],
     )
     try:
-        served.check(Options(language=served.language))
+        served.settle(Options())
     except TritoneError as refusal:
         raise SetupError(f"--{refusal.message}") from None
+    extras = {f"{layout.EXTRA}/{name}": each for name, each in contents.extras.items()}
+    models = {layout.MODEL: model, **extras}
     for stage in ("features", "recognizer", "detokenizer"):
         folder = target / f"{prefix}_{stage}"
         config = _read_config(folder)
@@ -126,12 +165,13 @@ def _write_ensemble(
             sequences = choices.max_streams + _SPARE_SEQUENCES
             config.sequence_batching.oldest.max_candidate_sequences = sequences
         parameters: dict[str, object] = {"format": layout.FORMAT}
-        _place_folder(model.folder, folder / "1" / layout.MODEL, place, stage == "recognizer")
+        for name, each in models.items():
+            _place_folder(each.folder, folder / "1" / name, place, stage == "recognizer")
         if stage == "features":
             place(contents.voice, folder / "1" / layout.VAD)
             parameters["offer"] = msgspec.json.encode(served, order="sorted").decode()
         elif stage == "recognizer":
-            parameters["threads"] = _place_instances(config, contents, model)
+            parameters["threads"] = _place_instances(config, contents, models.values())
             parameters["max_streams"] = choices.max_streams if is_live else 0
         elif contents.punctuation:
             _place_folder(contents.punctuation, folder / "1" / layout.PUNCTUATION, place, True)
@@ -140,16 +180,16 @@ def _write_ensemble(
         _write_config(config, folder)
 
 
-def _place_instances(config: Config, contents: Contents, model: Prepared) -> int:
+def _place_instances(config: Config, contents: Contents, models: Iterable[Prepared]) -> int:
     """Set the recognizer's instances, and return the threads of each."""
     choices, group = contents.choices, config.instance_group[0]
     if contents.gpus:
         group.kind, group.count = group.KIND_GPU, choices.instances or 1
         group.gpus.extend(contents.gpus)
         return choices.threads or 1
-    # Processes scale better than threads on products this small, but each holds the weights.
+    # Small models scale better over processes. Large ones need threads, to answer in time.
     cores = count_cores()
-    affordable = min(_MOST_CPU_INSTANCES, _INSTANCES_BYTES // model.size)
+    affordable = min(_MOST_CPU_INSTANCES, _INSTANCES_BYTES // sum(each.size for each in models))
     group.count = choices.instances or max(1, min(cores // (choices.threads or 1), affordable))
     return choices.threads or max(1, min(cores // int(group.count), _MOST_THREADS))
 
@@ -169,7 +209,7 @@ def _write_alias(alias: Alias, target: Path) -> None:
 
 
 def _place_folder(source: Path, target: Path, place: Place, with_networks: bool) -> None:
-    target.mkdir()
+    target.mkdir(parents=True)
     for path in source.iterdir():
         if with_networks or ".onnx" not in path.name:
             place(path, target / path.name)

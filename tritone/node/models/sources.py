@@ -1,7 +1,8 @@
 """Where a model's files come from: a folder, or a repository on the Hugging Face hub."""
 
 import re
-from collections.abc import Sequence
+from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 
 import huggingface_hub as hub
@@ -11,6 +12,18 @@ from tritone.engine.errors import SetupError
 
 _HUB_ID = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?:@([\w./-]+))?")
 _HUB_TIMEOUT_SECONDS = 20
+_HUB_REFUSALS = {
+    401: "check its name; a private model needs HF_TOKEN",
+    403: "accept its licence on its page, and set HF_TOKEN",
+    404: "check its name and revision; a private model needs HF_TOKEN",
+    429: "too many requests came from this address; wait, or set HF_TOKEN",
+}
+# icefall keeps its graphs in exp/, and its tokens in data/lang_bpe_500/ or the like.
+_BELOW_THE_TOP = [
+    f"{folders}/{name}"
+    for folders in ("*", "*/*")
+    for name in ("*.onnx", "tokens.txt", "bpe.model")
+]
 
 
 class Folder:
@@ -26,12 +39,15 @@ class Folder:
 
     def list_files(self) -> list[str]:
         try:
-            return sorted(path.name for path in self._path.iterdir() if path.is_file())
+            below = (each for pattern in _BELOW_THE_TOP for each in self._path.glob(pattern))
+            paths = (each for each in chain(self._path.iterdir(), below) if each.is_file())
+            names = (each.relative_to(self._path).as_posix() for each in paths)
+            return sorted(name for name in names if "/" not in name or name[0] != ".")
         except OSError as error:
             raise SetupError(f"cannot read {self._path}: {error.strerror}") from None
 
-    def fetch(self, names: Sequence[str]) -> list[Path]:
-        return [self._path / name for name in names]
+    def fetch(self, name: str) -> Path:
+        return self._path / name
 
 
 class HubRepository:
@@ -50,26 +66,33 @@ class HubRepository:
             return self._downloaded.list_files()
         return sorted(sibling.rfilename for sibling in info.siblings or [])
 
-    def fetch(self, names: Sequence[str]) -> list[Path]:
+    def fetch(self, name: str) -> Path:
         if self._downloaded:
-            return self._downloaded.fetch(names)
+            return self._downloaded.fetch(name)
         try:
-            return [Path(hub.hf_hub_download(self.name, n, revision=self._revision)) for n in names]
+            return Path(hub.hf_hub_download(self.name, name, revision=self._revision))
         except Exception as error:
             raise self._explain(error) from None
 
     def _earlier_download(self) -> Folder | None:
-        config = (
-            hub.try_to_load_from_cache(self.name, name, revision=self._revision)
-            for name in ("config.json", "tokens.txt", "model.onnx")
-        )
-        return next((Folder(Path(path).parent) for path in config if isinstance(path, str)), None)
+        with suppress(hub_errors.CacheNotFound):
+            for repository in hub.scan_cache_dir(hub.constants.HF_HUB_CACHE).repos:
+                for each in repository.revisions if repository.repo_id == self.name else ():
+                    if (self._revision or "main") in {*each.refs, each.commit_hash}:
+                        return Folder(each.snapshot_path)
+        return None
 
     def _explain(self, error: Exception) -> SetupError:
+        if isinstance(error, hub_errors.RevisionNotFoundError):
+            return SetupError(f"{self.name} has no revision {self._revision!r} on the hub")
         if isinstance(error, hub_errors.HfHubHTTPError) and error.response.status_code < 500:
+            status = error.response.status_code
+            advice = _HUB_REFUSALS.get(
+                403 if isinstance(error, hub_errors.GatedRepoError) else status, "check its name"
+            )
             return SetupError(
                 f"{self.name} is not a folder, and the Hugging Face hub does not serve it "
-                f"(HTTP {error.response.status_code}; a private model needs HF_TOKEN)"
+                f"(HTTP {status}): {advice}"
             )
         cause = str(error).partition("\n")[0] or type(error).__name__
         return SetupError(

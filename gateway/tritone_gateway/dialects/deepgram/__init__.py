@@ -9,7 +9,7 @@ from tritone_gateway.dialects.interface import Endpoint, Handshake, SocketEndpoi
 
 
 def _call(handshake: Handshake) -> Call:
-    return Call(handshake.request_id, handshake.created, next(iter(handshake.models), ""))
+    return Call(handshake.request_id, handshake.created)
 
 
 def _live(handshake: Handshake) -> DeepgramLive:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from tritone_common.errors import TritoneError, invalid_argument
-from tritone_common.events import Done, Final, Finalized, Partial
+from tritone_common.events import Done, Final, Finalized, Partial, Ready
 from tritone_common.session.interface import Progress, Start
 from tritone_gateway.dialects.deepgram.query import LEAST_UTTERANCE_END_MS, Query
 from tritone_gateway.dialects.deepgram.results import (
@@ -82,10 +82,14 @@ class DeepgramLive(Dialect):
         partials = query.interim_results or query.vad_events
         # Only partials with tokens have times.
         options = {"partials": partials, "tokens": partials, "endpoint_ms": query.endpoint_ms}
-        return live(query.audio, query.options | options, progress=True)
+        return live(
+            query.audio, query.options | options, progress=True, model_if_served=query.model
+        )
 
     def _messages(self, event: Report) -> Iterator[Message]:
         match event:
+            case Ready():
+                self._call = self._call.opened(event)
             case Partial() | Final():
                 yield from self._hear(event)
             case Progress(index, settled):

@@ -22,6 +22,7 @@ _WEIGHTED = re.compile(r"(.*):(-?[0-9]{1,6}(?:\.[0-9]*)?)")
 class Query:
     audio: AudioFormat
     options: dict[str, object]  # those that recordings have too
+    model: str | None
     interim_results: bool
     vad_events: bool
     endpoint_ms: int | None  # None if pauses do not end a turn
@@ -40,6 +41,7 @@ class Query:
         return cls(
             _audio(query),
             options,
+            query.get("model"),
             parse_bool(query, "interim_results"),
             parse_bool(query, "vad_events"),
             _endpoint_ms(query),

@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterator
 
-from tritone_common.events import Done, Final
+from tritone_common.events import Done, Final, Ready
 from tritone_common.session.interface import Progress
 from tritone_gateway.dialects.deepgram.query import Query
 from tritone_gateway.dialects.deepgram.results import Call, Message, alternative, summary
@@ -19,7 +19,9 @@ class DeepgramRecording(FileDialect):
 
     def __init__(self, query: Query, call: Call) -> None:
         # Progress shows the channels on which nobody speaks.
-        self.start = recording(query.audio, query.options, progress=True)
+        self.start = recording(
+            query.audio, query.options, progress=True, model_if_served=query.model
+        )
         self._call = call
         self._digest = hashlib.sha256()
         self._transcript = Transcript()
@@ -30,6 +32,8 @@ class DeepgramRecording(FileDialect):
 
     def encode(self, event: Report) -> Iterator[str]:
         match event:
+            case Ready():
+                self._call = self._call.opened(event)
             case Final() | Progress():
                 self._channels = max(self._channels, event.channel + 1)
                 if isinstance(event, Final):

@@ -1,12 +1,12 @@
 """What Deepgram's live and recorded replies have in common."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any
 
 from tritone_common.errors import TritoneError
-from tritone_common.events import Final, Partial
+from tritone_common.events import Final, Partial, Ready
 from tritone_common.text import bare, joined
 from tritone_gateway.dialects.text import timed_words
 
@@ -19,7 +19,10 @@ class Call:
 
     request_id: str
     created: str
-    model: str
+    model: str = ""
+
+    def opened(self, ready: Ready) -> "Call":
+        return replace(self, model=ready.settings.get("model") or self.model)
 
 
 def error_body(error: TritoneError) -> Message:

@@ -31,6 +31,7 @@ _DEFAULTS: dict[str, Any] = {
     "itn": None,
     "svs_itn": True,
     "svs_lang": None,
+    "model": None,
 }
 
 
@@ -161,8 +162,9 @@ def _start(settings: Mapping[str, Any]) -> Start:
         "itn": bool(itn) if isinstance(itn, int) else itn,
     }
     if settings["mode"] == "offline":
-        return recording(audio, options)
-    return live(audio, options | {"endpoint_ms": _ENDPOINT_MS}, whole_file=not is_raw)
+        return recording(audio, options, model_if_served=settings["model"])
+    options["endpoint_ms"] = _ENDPOINT_MS
+    return live(audio, options, whole_file=not is_raw, model_if_served=settings["model"])
 
 
 def _hotwords(value: object) -> list[Any]:

@@ -1,10 +1,10 @@
 """OpenAI's audio API."""
 
 from tritone_gateway.dialects.interface import Endpoint, JsonEndpoint, UploadEndpoint
+from tritone_gateway.dialects.openai.models import model_list
 from tritone_gateway.dialects.openai.transcription import (
     OpenAiTranscription,
     error_body,
-    model_list,
 )
 
 ENDPOINTS: list[Endpoint] = [

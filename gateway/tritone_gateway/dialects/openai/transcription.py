@@ -45,7 +45,7 @@ class OpenAiTranscription(FileDialect):
             "hotwords": _listed(fields, "keywords"),
             "tokens": self._with_logprobs or self._format == "verbose_json",
         }
-        self.start = recording(AudioFormat("auto"), options)
+        self.start = recording(AudioFormat("auto"), options, model_if_served=fields.get("model"))
         self.media_type = "text/event-stream" if self._streams else _MEDIA_TYPES[self._format]
         self._transcript = Transcript()
         self._deltas = Appender()
@@ -109,13 +109,6 @@ def error_body(error: TritoneError) -> dict[str, Any]:
     kind = "invalid_request_error" if kind_of(error.code).http_status < 500 else "server_error"
     code = "invalid_api_key" if error.code == "unauthenticated" else error.code
     return {"error": {"message": error.message, "type": kind, "param": None, "code": code}}
-
-
-def model_list(names: Sequence[str]) -> dict[str, Any]:
-    models = [
-        {"id": name, "object": "model", "created": 0, "owned_by": "tritone"} for name in names
-    ]
-    return {"object": "list", "data": models}
 
 
 def _listed(fields: Fields, name: str) -> list[str]:

@@ -9,7 +9,6 @@ import onnx
 from onnx import TensorProto, helper
 
 from tritone.engine.errors import SetupError
-from tritone.engine.families.funasr.detect import load_graph
 from tritone.engine.families.funasr.front_end import (
     METADATA,
     SYMBOLS,
@@ -19,6 +18,7 @@ from tritone.engine.families.funasr.front_end import (
 from tritone.engine.onnx_tools.builder import save
 from tritone.engine.onnx_tools.editor import GraphEditor
 from tritone.engine.onnx_tools.matmul_rewrites import plain_products, widen_convolutions
+from tritone.engine.onnx_tools.published import load_graph
 from tritone.engine.onnx_tools.quantize import quantize_rows
 from tritone.engine.text.symbols import read_symbols
 from tritone.engine.types import Build

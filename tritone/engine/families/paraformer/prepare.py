@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from tritone.engine.errors import SetupError
-from tritone.engine.families.funasr.detect import metadata_of
 from tritone.engine.families.funasr.prepare import (
     keep_best,
     read_graph,
@@ -12,6 +11,7 @@ from tritone.engine.families.funasr.prepare import (
     write_graph,
 )
 from tritone.engine.families.paraformer.traits import END, GRAPH
+from tritone.engine.onnx_tools.published import metadata_of
 from tritone.engine.text.symbols import read_symbols
 from tritone.engine.types import Build
 

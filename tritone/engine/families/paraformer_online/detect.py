@@ -1,9 +1,10 @@
 """Tells a streaming Paraformer from its files."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
-from tritone.engine.families.funasr.detect import choose_graphs, published_metadata
+from tritone.engine.families.funasr.detect import choose_graphs
+from tritone.engine.families.interface import Fetch
+from tritone.engine.onnx_tools.published import published_metadata
 from tritone.engine.types import Build
 
 
@@ -13,6 +14,6 @@ def choose_files(names: Sequence[str], build: Build) -> list[str]:
     return choose_graphs(names, ["encoder", "decoder"])
 
 
-def recognises(files: Sequence[Path]) -> bool:
-    metadata = published_metadata(files[0])
+def recognises(chosen: Sequence[str], fetch: Fetch) -> bool:
+    metadata = published_metadata(fetch(chosen[0]))
     return {"encoder_output_size", "decoder_num_blocks"} <= set(metadata)

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from tritone.engine.errors import SetupError
-from tritone.engine.families.funasr.detect import metadata_of
 from tritone.engine.families.funasr.prepare import (
     keep_best,
     read_graph,
@@ -16,6 +15,7 @@ from tritone.engine.families.paraformer_online.traits import (
     DECODER_INPUTS,
     ENCODER,
 )
+from tritone.engine.onnx_tools.published import metadata_of
 from tritone.engine.onnx_tools.state_pools import pool_states
 from tritone.engine.types import Build
 

@@ -1,26 +1,38 @@
-"""Chooses one encoder, decoder and joiner among the variants that a model's folder holds."""
+"""Chooses one of icefall's models among the variants in a folder: a transducer, or one for CTC."""
 
 import re
 from collections.abc import Sequence
 from difflib import SequenceMatcher
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 
+from tritone.engine.families.interface import Fetch
+from tritone.engine.onnx_tools.published import published_metadata
 from tritone.engine.types import Build
 
 _GRAPH = re.compile(r"(?:.*[-_.])?(encoder|decoder|joiner)(?![a-z]).*\.onnx")
+_CTC_GRAPH = re.compile(r"(ctc|model)(?![a-z]).*\.onnx")
+_CTC_TYPES = ("zipformer2", "zipformer2_ctc")  # the first streams
 # Most models are published with these, which balance delay, accuracy and cost.
 _USUAL_CHUNK, _USUAL_LEFT_CONTEXT = 16, 128
 
 
 def choose(names: Sequence[str]) -> dict[str, str]:
-    """The file for each part, or nothing unless all three networks are there."""
+    """The file for each part, or nothing. A CTC model is all encoder."""
     graphs: dict[str, list[str]] = {"encoder": [], "decoder": [], "joiner": []}
+    whole = []
     for name in sorted(names):
         base = PurePosixPath(name).name
-        if (match := _GRAPH.fullmatch(base)) and "fp16" not in base and base[0] != ".":
+        if "fp16" in base or base[0] == ".":
+            continue
+        if match := _GRAPH.fullmatch(base):
             graphs[match[1]].append(name)
+        elif _CTC_GRAPH.fullmatch(base):
+            whole.append(name)
     if not all(graphs.values()):
-        return {}
+        has_tokens = any(PurePosixPath(name).name == "tokens.txt" for name in names)
+        if not (whole and has_tokens):
+            return {}
+        graphs = {"encoder": whole}
     encoder = min(graphs.pop("encoder"), key=_preference)
     chosen = {"encoder": encoder}
     for part, candidates in graphs.items():
@@ -60,5 +72,8 @@ def choose_files(names: Sequence[str], build: Build) -> list[str]:
     return list(choose(names).values())
 
 
-def recognises(files: Sequence[Path]) -> bool:
-    return bool(choose([file.name for file in files]))
+def recognises(chosen: Sequence[str], fetch: Fetch) -> bool:
+    parts = choose(chosen)
+    if "joiner" in parts:
+        return True
+    return published_metadata(fetch(parts["encoder"])).get("model_type") in _CTC_TYPES

@@ -13,11 +13,12 @@ _DESCRIPTION = "transducer.json"
 class Description:
     symbols: list[str]
     bins: int
-    context_size: int  # the tokens that the decoder reads
+    context_size: int  # the tokens that the decoder reads; 0 for CTC, which has none
     frame_seconds: float  # between the encoder's outputs
     window: int = 0  # the frames that a streaming encoder reads at a time; 0 if it does not stream
     shift: int = 0  # those of them that it then leaves behind
     longest_seconds: float = 0  # what an encoder that does not stream can read
+    whisper_features: bool = False  # since format 3
 
     @classmethod
     def read(cls, folder: Path) -> "Description":

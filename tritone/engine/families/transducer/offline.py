@@ -1,14 +1,14 @@
 """A transducer whose encoder reads whole segments."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from tritone.engine.audio import Floats, Frames
+from tritone.engine.decoding.beam import Beam, Search
 from tritone.engine.families.transducer import layout
-from tritone.engine.families.transducer.search import Beam, Search
 from tritone.engine.families.whole_segments import Segment, WholeSegments
 from tritone.engine.runtime import Runtime
 from tritone.engine.types import Hypothesis
@@ -19,9 +19,11 @@ _FEWEST_FRAMES = 16  # the encoder's first convolutions fail on less than they s
 
 
 class OfflineTransducer(WholeSegments[Beam]):
-    def __init__(self, folder: Path, model: layout.Description, runtime: Runtime) -> None:
+    def __init__(
+        self, folder: Path, search: Search, normalized: Callable[[Frames], Frames], runtime: Runtime
+    ) -> None:
         self._encoder = runtime.session(folder / layout.ENCODER)
-        self._search = Search(folder, model, runtime)
+        self._search, self._normalized = search, normalized
         # Padding leaks into a Zipformer's last frames, and one segment already fills a CPU's
         # matrix products. So only a GPU reads segments together.
         self._batch_size = 1 if runtime.gpu is None else runtime.max_batch_size
@@ -38,7 +40,7 @@ class OfflineTransducer(WholeSegments[Beam]):
             encoded += self._encode([segments[index].frames for index in batch])
         self._search.advance([beams[index] for index in order], encoded)
         return [
-            self._search.best(beam, whole_hotwords_only=segment.final)
+            self._search.best(beam, segment.final)
             for beam, segment in zip(beams, segments, strict=True)
         ]
 
@@ -47,5 +49,7 @@ class OfflineTransducer(WholeSegments[Beam]):
         padded = np.full((len(batch), lengths.max(), batch[0].shape[1]), _SILENCE, np.float32)
         for row, frames in zip(padded, batch, strict=True):
             row[: len(frames)] = frames
-        encoded, counts = self._encoder.run(None, {"x": padded, "x_lens": lengths})
+        encoded, counts = self._encoder.run(
+            None, {"x": self._normalized(padded), "x_lens": lengths}
+        )
         return [row[:count] for row, count in zip(encoded, counts, strict=True)]

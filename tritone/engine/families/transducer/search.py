@@ -5,79 +5,38 @@ hotwords as sherpa-onnx does, so that the two give the same tokens.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import numpy.typing as npt
 
 from tritone.engine.audio import Floats
-from tritone.engine.decoding.context_graph import NO_MATCH, ContextGraph, Match, at_stake
+from tritone.engine.decoding.beam import Beam, BeamHypothesis, Search
+from tritone.engine.decoding.context_graph import at_stake
 from tritone.engine.families.transducer import layout
 from tritone.engine.families.transducer.spelling import Speller
 from tritone.engine.runtime import Runtime
 from tritone.engine.types import Hypothesis, Token
-from tritone_common.options import Options
 
 _BLANK = 0
-_PATHS_FOR_HOTWORDS = 4
 _LOOKAHEAD = 8  # the frames that greedy search scores at once, expecting most to be blank
 
 
-class BeamHypothesis(NamedTuple):
-    """One reading of a segment so far."""
-
-    ids: tuple[int, ...] = ()
-    tokens: tuple[Token, ...] = ()
-    score: float = 0.0
-    match: Match = NO_MATCH
-
-
-@dataclass(eq=False)
-class Beam:
-    """A stream's search through its open segment. One of width 1 is greedy."""
-
-    width: int
-    hotwords: ContextGraph | None
-    hypotheses: list[BeamHypothesis] = field(default_factory=lambda: [BeamHypothesis()])
-    frames: int = 0
-
-    def fresh(self) -> "Beam":
-        return Beam(self.width, self.hotwords)
-
-
-class Search:
+class TransducerSearch(Search):
     def __init__(self, folder: Path, model: layout.Description, runtime: Runtime) -> None:
+        super().__init__(Speller(model.symbols, folder / layout.PIECES), model.frame_seconds)
         # The decoder is tiny and its batch always changes, for which cuDNN would plan anew.
         self._decoder = replace(runtime, gpu=None).session(folder / layout.DECODER)
         self._joiner = runtime.session(folder / layout.JOINER)
-        self._speller = Speller(model.symbols, folder / layout.PIECES)
-        self._frame_seconds = model.frame_seconds
         self._start = (-1,) * (model.context_size - 1) + (_BLANK,)
         self._is_blank = np.array([symbol == "<unk>" for symbol in model.symbols])
         self._is_blank[_BLANK] = True
+        self._streams = bool(model.window)
 
-    def open(self, options: Options) -> Beam:
-        width = options.beam_size or 1
-        if not options.hotwords:
-            return Beam(width, None)
-        # A bonus only reorders the paths that are kept, so it needs more than one.
-        width = width if width > 1 else _PATHS_FOR_HOTWORDS
-        return Beam(width, self._speller.graph(options.hotwords))
-
-    def advance(self, beams: Sequence[Beam], encoded: Sequence[Floats]) -> None:
-        """Take each beam through its next frames, [frames, joiner width]."""
-        for search, greedy in ((self._greedy, True), (self._modified_beam, False)):
-            rows = [row for row, beam in enumerate(beams) if (beam.width == 1) == greedy]
-            if rows:
-                search([beams[row] for row in rows], [encoded[row] for row in rows])
-        for beam, frames in zip(beams, encoded, strict=True):
-            beam.frames += len(frames)
-
-    def best(self, beam: Beam, whole_hotwords_only: bool = False) -> Hypothesis:
+    def best(self, beam: Beam, final: bool) -> Hypothesis:
         def score_per_token(hypothesis: BeamHypothesis) -> float:
-            unearned = at_stake(hypothesis.match) if whole_hotwords_only else 0
+            unearned = at_stake(hypothesis.match) if final and not self._streams else 0
             return (hypothesis.score - unearned) / (len(self._start) + len(hypothesis.ids))
 
         return Hypothesis(max(beam.hypotheses, key=score_per_token).tokens)
@@ -115,7 +74,7 @@ class Search:
                     BeamHypothesis(hypothesis.ids + new_ids, (*hypothesis.tokens, *tokens))
                 ]
 
-    def _modified_beam(self, beams: Sequence[Beam], encoded: Sequence[Floats]) -> None:
+    def _beam(self, beams: Sequence[Beam], encoded: Sequence[Floats]) -> None:
         for offset in range(max(map(len, encoded))):
             rows = [row for row, frames in enumerate(encoded) if offset < len(frames)]
             counts = [len(beams[row].hypotheses) for row in rows]
@@ -134,7 +93,7 @@ class Search:
         kept: dict[tuple[int, ...], BeamHypothesis] = {}
         for index in likeliest[np.argsort(-scores[likeliest])].tolist():
             row, token = divmod(index, logprobs.shape[1])
-            ids, tokens, _, match = beam.hypotheses[row]
+            ids, tokens, _, match = beam.hypotheses[row][:4]
             score = float(scores[index])
             if not self._is_blank[token]:
                 ids += (token,)
@@ -161,9 +120,6 @@ class Search:
     def _join(self, encoded: Floats, decoded: Floats) -> Floats:
         logits: Floats = self._joiner.run(None, {"encoder_out": encoded, "decoder_out": decoded})[0]
         return logits
-
-    def _token(self, token: int, frame: int, logprob: float) -> Token:
-        return Token(token, frame * self._frame_seconds, (frame + 1) * self._frame_seconds, logprob)
 
 
 def _log_softmax(logits: Floats) -> Floats:

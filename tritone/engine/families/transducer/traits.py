@@ -1,9 +1,10 @@
 """What the stages know of a prepared transducer without its networks."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from tritone.engine.audio import FRAME_LENGTH, FRAME_SHIFT
-from tritone.engine.audio.filterbank import kaldi_filterbank
+from tritone.engine.audio.filterbank import kaldi_filterbank, whisper_filterbank
 from tritone.engine.families.interface import Chunks, Traits
 from tritone.engine.families.transducer import layout
 from tritone.engine.text.symbols import Symbols
@@ -16,13 +17,11 @@ def traits(folder: Path) -> Traits:
     model = layout.Description.read(folder)
     # With a whole window of padding, even the segment's last frame is read as part of a chunk.
     padding = model.window + _EMISSION_DELAY_FRAMES if model.window else 0
-    filterbank = kaldi_filterbank(
-        window="povey",
-        snip_edges=False,
-        high_freq=-400,
-        bins=model.bins,
-        padding=padding * FRAME_SHIFT,
-    )
+    filterbank = kaldi_filterbank(window="povey", snip_edges=False, high_freq=-400, bins=model.bins)
+    if model.whisper_features:  # framed as Kaldi frames them, which is what sherpa-onnx does
+        mels = whisper_filterbank(model.bins)
+        filterbank = replace(mels, lead=filterbank.lead, mirror="symmetric", trail=filterbank.trail)
+    filterbank = replace(filterbank, padding=padding * FRAME_SHIFT)
     if not model.window:
         return Traits(
             filterbank,

@@ -15,6 +15,7 @@ import numpy as np
 import numpy.typing as npt
 
 from tritone.engine.audio import Floats, Frames
+from tritone.engine.audio.filterbank import whisper_normalized
 from tritone.engine.families.whisper.spec import FRAMES_PER_POSITION, WINDOW_POSITIONS, Tail
 from tritone.engine.runtime import Network
 
@@ -27,8 +28,7 @@ _SHORTEST_WINDOW = 135
 
 _MARGIN_POSITIONS = 25  # padding that is encoded in full
 _CONVOLUTION_REACH = 2  # positions
-_SILENCE = -10.0  # log10 of the filterbank's floor
-_RANGE = 8.0  # Whisper keeps this many powers of ten below the loudest bin
+_SILENCE = math.log(1e-10)  # the filterbank's floor
 
 
 @dataclass(frozen=True)
@@ -45,9 +45,9 @@ def is_brief(frames: Frames) -> bool:
 def log_mel(frames: Frames, length: int) -> Floats:
     """Whisper's scaling of the filterbank's natural logarithms, padded to `length` frames."""
     lead = heard_positions(frames).start * FRAMES_PER_POSITION
-    mel = np.full((length, frames.shape[1]), _SILENCE, np.float32)
-    mel[lead : lead + len(frames)] = frames[:length] / np.float32(math.log(10))
-    mel[:] = (np.maximum(mel, mel.max() - _RANGE) + 4) / 4
+    padded = np.full((length, frames.shape[1]), _SILENCE, np.float32)
+    padded[lead : lead + len(frames)] = frames[:length]
+    mel = whisper_normalized(padded)
     if is_brief(frames):
         mel[lead + len(frames) :] = 0
     return mel

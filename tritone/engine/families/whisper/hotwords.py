@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tokenizers import CompiledTokenizer, Tokenizer
 
-from tritone.engine.decoding.context_graph import ContextGraph
+from tritone.engine.decoding.context_graph import ContextGraph, written_forms
 from tritone.engine.families.whisper.spec import TOKENIZER
 from tritone_common.options import Hotword
 from tritone_common.text import is_unspaced
@@ -31,7 +31,5 @@ class HotwordSpeller:
 
 
 def _forms(phrase: str) -> set[str]:
-    cased = {phrase, phrase[0].upper() + phrase[1:]}
-    if phrase.isupper():  # an acronym, or a list written for a model that knows only capitals
-        cased |= {phrase.lower(), phrase.title()}
+    cased = written_forms(phrase)
     return {f" {form}" for form in cased} | (cased if is_unspaced(phrase[0]) else set())

@@ -12,7 +12,7 @@ from tritone.engine.audio.stretches import Stretch
 # Less speech than this never sets a stream's language.
 _CONFIDENT_SECONDS = 1.5
 _CONFIDENT_PROBABILITY = 0.5
-_CLEAR_PROBABILITY = 0.9
+CLEAR_PROBABILITY = 0.9
 # The log-odds by which a language must beat the one that was expected, by the seconds of speech.
 # Single English words on a telephone line reach 3.7 for other languages.
 _ODDS_TO_SWITCH = [(_CONFIDENT_SECONDS, 2.0), (0.8, 3.0), (0.0, 5.0)]
@@ -45,7 +45,7 @@ def by_stretch(
     clear = (
         verdict.language
         for verdict, own in zip(alone, scores.values(), strict=True)
-        if verdict.sure and probability(own) >= _CLEAR_PROBABILITY
+        if verdict.sure and probability(own) >= CLEAR_PROBABILITY
     )
     known = [languages.index(each) for each in (*expected, *clear) if each]
     return {

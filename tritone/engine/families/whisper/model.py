@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from tritone.engine.audio import FRAME_RATE, FRAME_SHIFT, to_samples
 from tritone.engine.audio.stretches import between
-from tritone.engine.families.whisper import coverage, language
+from tritone.engine.families import coverage
+from tritone.engine.families.whisper import language
 from tritone.engine.families.whisper.hotwords import HotwordSpeller
 from tritone.engine.families.whisper.reading import Reader, Reading, StreamContext
 from tritone.engine.families.whole_segments import Segment, WholeSegments

@@ -3,7 +3,7 @@
 import itertools
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,8 +11,8 @@ import numpy as np
 from tritone.engine.audio import FRAME_RATE, SAMPLE_RATE, Floats
 from tritone.engine.audio.stretches import Stretch
 from tritone.engine.decoding.context_graph import ContextGraph
+from tritone.engine.families.coverage import Anchors
 from tritone.engine.families.whisper import language, noise, timing
-from tritone.engine.families.whisper.coverage import Anchors
 from tritone.engine.families.whisper.decoder import Batch, Decoder, InputToken
 from tritone.engine.families.whisper.encoder import Encoded, Encoder
 from tritone.engine.families.whisper.language import Verdict
@@ -32,6 +32,8 @@ _CPU_CACHE_BYTES = 128 << 20  # for the audio's keys and values in one batch
 _GPU_CACHE_BYTES = 4 << 30
 _FINISHED_SHARE_WORTH_A_COPY = 0.25
 _PROBE_MARGIN = 3  # positions on either side of a stretch
+_WIDE_TAIL = 240  # pooled positions
+_BEYOND_DOUBT = 0.98
 
 
 @dataclass
@@ -99,7 +101,7 @@ class Reader:
             yield batch
 
     def _read_batch(self, segments: Sequence[Segment[StreamContext]]) -> list[Reading]:
-        encoded = self.encoder.encode([segment.frames for segment in segments])
+        encoded = self._encode(segments)
         batch = Batch(self.decoder, encoded)
 
         # The first token's prediction names the language, whatever follows it. So the prompt is
@@ -118,6 +120,23 @@ class Reader:
             searches[-1].begin(predicted, _draft(segment))
         _finish(batch, searches, width=segments[0].context.beam_size)
         return list(map(self._reading, segments, searches, encoded, settled, language_logprobs))
+
+    def _encode(self, segments: Sequence[Segment[StreamContext]]) -> list[Encoded]:
+        """A short tail draws a large model's language towards English, and it then translates.
+
+        With the full window such a model is all but certain, so any doubt calls for a longer tail.
+        """
+        encoded = self.encoder.encode([segment.frames for segment in segments])
+        tail = self.encoder.tail
+        if not (tail and self.spec.is_large and any(each.context.detects for each in segments)):
+            return encoded
+        wide = replace(self.encoder, tail=replace(tail, pooled=max(tail.pooled, _WIDE_TAIL)))
+        start = [InputToken(self.spec.start, range(1))]
+        _, language_logprobs = Batch(self.decoder, encoded).feed([start] * len(segments))
+        for index, (segment, scores) in enumerate(zip(segments, language_logprobs, strict=True)):
+            if segment.context.detects and language.probability(scores[1:-1]) < _BEYOND_DOUBT:
+                [encoded[index]] = wide.encode([segment.frames])
+        return encoded
 
     def _search(self, segment: Segment[StreamContext], skip: bool) -> Search:
         budget = _SPARE_TOKENS + _TOKENS_PER_SECOND * len(segment.frames) // FRAME_RATE
@@ -164,7 +183,8 @@ class Reader:
         scores = {stretch: probe[1:-1] for stretch, probe in probes.items()}
         own = language.by_stretch(scores, self._languages, [whole.language, context.language])
         heard = {verdict.language for verdict in own.values()}
-        if len(heard) == 1 and whole.language not in heard:
+        is_clear = language.probability(language_logprobs[1:-1]) >= language.CLEAR_PROBABILITY
+        if len(heard) == 1 and whole.language not in heard and not is_clear:
             whole = next(iter(own.values()))
         if segment.final:
             sure = [each for each in (own.values() if len(heard) > 1 else [whole]) if each.sure]

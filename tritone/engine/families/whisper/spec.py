@@ -61,6 +61,11 @@ class Spec:
     def head_width(self) -> int:
         return self.width // self.decoder_heads
 
+    @property
+    def is_large(self) -> bool:
+        """Larger than Whisper small."""
+        return self.width > 768
+
     def prompt(self, language: str) -> list[int]:
         task = [self.languages[language], self.transcribe] if self.languages else []
         return [self.start, *task, self.no_timestamps]

@@ -26,7 +26,6 @@ _TOKENS_PER_SECOND = 8
 # tails move 0.01 to 0.17. Those that gave nonsense moved 0.25 to 0.85.
 _MOST_DISAGREEMENT = 0.2
 _RANKED_SINKS = 256
-_WIDEST_SMALL_MODEL = 768  # larger ones have more sinks
 
 _log = logging.getLogger(__name__)
 
@@ -51,7 +50,7 @@ def choose_tail(
             predictions = _predictions(spec, decoder, encoded, tokens)
             yield float(np.mean(list(map(_moved_probability, expected, predictions))))
 
-    size = 32 if spec.width <= _WIDEST_SMALL_MODEL else 48
+    size = 48 if spec.is_large else 32  # large models have more sinks
     for tail in (Tail(sinks, if_brief, n, n) for n in (size, 2 * size)):
         if all(each <= _MOST_DISAGREEMENT for each in disagreements(tail)):
             return tail
@@ -68,8 +67,7 @@ def tail_for_format_1(spec: Spec, encoder: Network, decoder: Decoder) -> Tail | 
         [encoded] = Encoder(encoder, None).encode([frames])
         return np.asarray(-np.linalg.norm(encoded.states, axis=1))
 
-    is_small = spec.width <= _WIDEST_SMALL_MODEL
-    if not (tail := choose_tail(spec, encoder, decoder, weakness) if is_small else None):
+    if not (tail := None if spec.is_large else choose_tail(spec, encoder, decoder, weakness)):
         _log.warning(
             "Whisper is encoding the full 30 s window, which is slow, since this folder has no "
             "checked short one: run `tritone repository` again"

@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from tritone.engine.audio import SAMPLE_RATE, Floats
 from tritone.engine.audio.stretches import Stretch, pauses
-from tritone.engine.families.whisper.coverage import Anchors
+from tritone.engine.families.coverage import Anchors
 from tritone.engine.families.whisper.spec import POSITION_SAMPLES
 
 _SMOOTHING = 7  # positions

@@ -1,5 +1,6 @@
 """Turns a transducer's published files into the folder that is served."""
 
+import logging
 import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -11,6 +12,7 @@ from sentencepiece import SentencePieceProcessor
 
 from tritone.engine.audio import FRAME_RATE
 from tritone.engine.errors import SetupError
+from tritone.engine.families import foreign
 from tritone.engine.families.transducer import layout
 from tritone.engine.families.transducer.detect import choose
 from tritone.engine.families.transducer.prepare import encoder
@@ -18,6 +20,7 @@ from tritone.engine.onnx_tools.builder import save
 from tritone.engine.onnx_tools.editor import GraphEditor
 from tritone.engine.onnx_tools.folding import plain_session
 from tritone.engine.onnx_tools.matmul_rewrites import plain_products
+from tritone.engine.onnx_tools.published import load_graph, metadata_of
 from tritone.engine.onnx_tools.quantize import quantize_rows
 from tritone.engine.onnx_tools.state_pools import pool_states
 from tritone.engine.text.symbols import read_symbols
@@ -26,24 +29,28 @@ from tritone.engine.types import Build
 _SUBSAMPLING = 4
 _LONGEST_SECONDS = (30, 20, 10)  # to try, since some exports have few position embeddings
 
+_log = logging.getLogger(__name__)
+
 
 def prepare(
     files: Sequence[Path], target: Path, build: Build, report: Callable[[str], None]
 ) -> None:
     paths = {file.name: file for file in files}
     parts = {part: paths[name] for part, name in choose(list(paths)).items()}
-    report("Reading the transducer")
+    report("Reading the encoder")
+    _refuse_other_kinds(parts["encoder"])
     model = _read_graph(parts["encoder"], ["x"])
-    _refuse_other_kinds(model, parts["encoder"])
-    context_size, vocabulary_size = _prepare_search(parts, target, build)
-    symbols = _prepare_symbols(parts, target, vocabulary_size)
-
+    metadata = metadata_of(model)
     with _blaming(parts["encoder"]):
         states, expected = encoder.states_of(model), encoder.listen(model)
         _, window, bins = (dim.dim_value for dim in model.graph.input[0].type.tensor_type.shape.dim)
-        shift = int(_metadata(model).get("decode_chunk_len", 0))
+        shift = int(metadata.get("decode_chunk_len", 0))
         if states and not 0 < shift <= window:
             raise ValueError(f"its decode_chunk_len must be from 1 to {window}")
+    context_size, vocabulary_size = 0, expected.shape[2]
+    if "joiner" in parts:
+        context_size, vocabulary_size = _prepare_search(parts, target, build)
+    symbols = _prepare_symbols(parts, target, vocabulary_size)
     report("Rewriting the encoder and checking it against the original")
     model = encoder.checked_rewrite(model, expected, report)
     report(f"Writing the encoder in {build.precision}")
@@ -58,6 +65,7 @@ def prepare(
         window=window if states else 0,
         shift=shift,
         longest_seconds=0 if states else _longest_seconds(model, parts["encoder"]),
+        whisper_features=metadata.get("feature") == "whisper",
     ).write(target)
     save(model, target / layout.ENCODER)
 
@@ -71,15 +79,11 @@ def _blaming(path: Path) -> Iterator[None]:
         raise SetupError(f"{path} is not a usable part of a transducer: {cause}") from None
 
 
-def _metadata(model: onnx.ModelProto) -> dict[str, str]:
-    return {each.key: each.value for each in model.metadata_props}
-
-
 def _read_graph(path: Path, inputs: Sequence[str]) -> onnx.ModelProto:
     """With fp32 weights and our names for its first inputs, which sherpa-onnx binds by position."""
     with _blaming(path):
         model = onnx.load(path)
-        if inputs == ["x"] and "decode_chunk_len" not in _metadata(model):
+        if inputs == ["x"] and "decode_chunk_len" not in metadata_of(model):
             inputs = ["x", "x_lens"]
         graph = GraphEditor(model)
         graph.rename_inputs(inputs)
@@ -87,13 +91,17 @@ def _read_graph(path: Path, inputs: Sequence[str]) -> onnx.ModelProto:
         return graph.finish()
 
 
-def _refuse_other_kinds(model: onnx.ModelProto, path: Path) -> None:
-    metadata = _metadata(model)
+def _refuse_other_kinds(path: Path) -> None:
+    """Before int8 weights are expanded, which takes several times their memory."""
+    with _blaming(path):
+        model = load_graph(path, with_external_weights=False)
+        batch = model.graph.input[0].type.tensor_type.shape.dim[0]
+    metadata = metadata_of(model)
     if metadata.get("model_type", "").startswith("EncDec"):
-        raise SetupError(f"{path} is from NeMo, and only icefall's transducers are supported")
-    if metadata.get("feature") == "whisper":
-        raise SetupError(f"{path} reads Whisper's features, which is not supported")
-    if not model.graph.input[0].type.tensor_type.shape.dim[0].dim_param:
+        raise SetupError(f"{path} {foreign.NEMO_EXPORT}")
+    if metadata.get("model_type") == "conformer" and "decode_chunk_len" in metadata:
+        raise SetupError(f"{path} is a streaming Conformer: give a streaming Zipformer instead")
+    if not batch.dim_param:
         raise SetupError(f"{path} cannot be batched: export it with a dynamic batch size")
 
 
@@ -119,14 +127,19 @@ def _prepare_symbols(parts: dict[str, Path], target: Path, count: int) -> list[s
     """A bilingual model's `bpe.model` covers one language, so `tokens.txt` has the last word."""
     symbols = []
     if pieces := parts.get("bpe.model"):
-        with _blaming(pieces):
-            processor = SentencePieceProcessor(model_file=str(pieces))
-        symbols = processor.id_to_piece(list(range(len(processor))))
-        shutil.copyfile(pieces, target / layout.PIECES)
+        try:
+            with _blaming(pieces):
+                processor = SentencePieceProcessor(model_file=str(pieces))
+                symbols = processor.id_to_piece(list(range(len(processor))))
+            shutil.copyfile(pieces, target / layout.PIECES)
+        except SetupError:
+            if "tokens.txt" not in parts:
+                raise
+            _log.warning("%s is damaged, so hotwords are spelled from tokens.txt alone", pieces)
     if "tokens.txt" in parts:
         symbols = read_symbols(parts["tokens.txt"])
     if len(symbols) < count:
-        raise SetupError(f"{parts['joiner'].parent} needs a tokens.txt with {count} symbols")
+        raise SetupError(f"{parts['encoder'].parent} needs a tokens.txt with {count} symbols")
     return symbols[:count]
 
 

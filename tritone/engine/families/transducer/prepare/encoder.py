@@ -107,7 +107,11 @@ def _halved(model: onnx.ModelProto) -> onnx.ModelProto:
     kept = [*float16.DEFAULT_OP_BLOCK_LIST, "Pow", "ReduceMean", "Exp", "Log"]
     for index, node in enumerate(model.graph.node):
         node.name = f"node/{index}"  # the converter names its casts after them
-    halved = float16.convert_float_to_float16(model, keep_io_types=True, op_block_list=kept)
+    # By name and not by kind, since the converter puts a branch's casts outside the branch.
+    wide = [node.name for node in model.graph.node if node.op_type in kept]
+    halved = float16.convert_float_to_float16(
+        model, keep_io_types=True, op_block_list=[], node_block_list=wide
+    )
     graph = GraphEditor(halved)
     graph.rewrite(("Cast", ("Cast:narrowed", "x")), _stay_wide)
     return graph.finish()

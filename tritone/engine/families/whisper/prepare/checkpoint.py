@@ -1,18 +1,17 @@
 """Reads a Whisper model as the Hugging Face hub stores it."""
 
+import math
 import re
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from safetensors import safe_open
 from tokenizers import Regex, Tokenizer, models, pre_tokenizers
 
-from tritone.engine.audio import Floats
 from tritone.engine.errors import SetupError
-from tritone.engine.families.whisper.detect import SPLIT_TOKENIZER, WEIGHTS, read_json
+from tritone.engine.families.hub_format import HubModel
+from tritone.engine.families.whisper.detect import SPLIT_TOKENIZER
 from tritone.engine.families.whisper.spec import Spec
 from tritone.engine.types import Build
 from tritone_common.languages import language_tag
@@ -20,29 +19,19 @@ from tritone_common.languages import language_tag
 _LANGUAGE_TOKEN = re.compile(r"<\|([a-z]{2,3})\|>")
 _WORDS = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+"  # GPT-2's split
 _ENGLISH_ONLY_VOCABULARY = 51_864
+_MOST_GUESSED_HEADS = 72  # all of each head's attention is kept until its segment has been read
 
 
-class Checkpoint:
+class Checkpoint(HubModel):
     def __init__(self, files: Sequence[Path]) -> None:
-        self._files = {path.name: path for path in files}
-        self.config = self._json("config.json")
-        self._generation = self.config | self._json("generation_config.json")
-        shards: list[Any] = [
-            safe_open(path, "np") for path in files if WEIGHTS.fullmatch(path.name)
-        ]
-        self._shards = {name: shard for shard in shards for name in shard.keys()}  # noqa: SIM118
+        super().__init__(files)
+        self._generation = self.config | self.json("generation_config.json")
         self.tokenizer, self.pieces, self._special = self._read_tokenizer()
-
-    def __getitem__(self, name: str) -> Floats:
-        for key in (f"model.{name}", name):
-            if key in self._shards:
-                return np.asarray(self._shards[key].get_tensor(key), np.float32)
-        raise SetupError(f"the Whisper weights lack {name}")
 
     @property
     def output_embedding(self) -> str:
         """The name of its weight."""
-        untied = "proj_out.weight" in self._shards
+        untied = "proj_out.weight" in self
         return "proj_out.weight" if untied else "decoder.embed_tokens.weight"
 
     @property
@@ -55,7 +44,8 @@ class Checkpoint:
         layers, heads = self.config["decoder_layers"], self.config["decoder_attention_heads"]
         # A distilled model may still list the heads of its teacher.
         listed = [(a, b) for a, b in self._generation.get("alignment_heads") or [] if a < layers]
-        return listed or [(a, b) for a in range(layers // 2, layers) for b in range(heads)]
+        upper = [(a, b) for a in range(layers // 2, layers) for b in range(heads)]
+        return listed or upper[:: math.ceil(len(upper) / _MOST_GUESSED_HEADS)]
 
     def spec(self, build: Build) -> Spec:
         special = self._special
@@ -87,7 +77,7 @@ class Checkpoint:
     def _fixed_language(self, languages: dict[str, int]) -> str | None:
         """Fine-tuning can ruin language detection, so such a model names its language."""
         # Not from config.json, where OpenAI's multilingual models name English.
-        generation = self._json("generation_config.json")
+        generation = self.json("generation_config.json")
         if isinstance(name := generation.get("language"), str):
             with suppress(ValueError):
                 code = (language_tag(name.strip("<|>")) or "").partition("-")[0]
@@ -99,13 +89,13 @@ class Checkpoint:
 
     def _read_tokenizer(self) -> tuple[Tokenizer, list[bytes], dict[str, int]]:
         """A tokenizer of plain text, the bytes of each token, and the special tokens' ids."""
-        if "tokenizer.json" in self._files:
-            stored = self._json("tokenizer.json")
+        if "tokenizer.json" in self.files:
+            stored = self.json("tokenizer.json")
             vocabulary, merges = stored["model"]["vocab"], stored["model"]["merges"]
             added = {token["content"]: token["id"] for token in stored["added_tokens"]}
-        elif self._files.keys() >= set(SPLIT_TOKENIZER):
-            vocabulary, added = self._json("vocab.json"), self._json("added_tokens.json")
-            lines = self._files["merges.txt"].read_text("utf-8").splitlines()
+        elif self.files.keys() >= set(SPLIT_TOKENIZER):
+            vocabulary, added = self.json("vocab.json"), self.json("added_tokens.json")
+            lines = self.files["merges.txt"].read_text("utf-8").splitlines()
             merges = [line for line in lines if line and not line.startswith("#version")]
         else:
             raise SetupError("the Whisper model has no tokenizer.json")
@@ -116,9 +106,6 @@ class Checkpoint:
         tokenizer.pre_tokenizer = pre_tokenizers.Split(Regex(_WORDS), "isolated")
         pieces = [_token_bytes(token) for token in sorted(vocabulary, key=vocabulary.get)]
         return tokenizer, pieces, {k: v for k, v in (vocabulary | added).items() if "<|" in k}
-
-    def _json(self, name: str) -> dict[str, Any]:
-        return read_json(self._files[name]) if name in self._files else {}
 
 
 # Byte-level BPE writes a printable byte as itself, and the others as the characters from 256 up.

@@ -1,22 +1,32 @@
-"""A transducer whose encoder reads a chunk at a time and keeps its caches in the slot pool.
+"""Serves a model whose encoder reads a chunk at a time and keeps its caches in the slot pool.
 
 Segments do not depend on each other, so those of one recording fill a batch as streams do.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from tritone.engine.audio import Frames
+from tritone.engine.decoding.beam import Beam, Search
 from tritone.engine.families.interface import Step, rounds
-from tritone.engine.families.transducer import layout
-from tritone.engine.families.transducer.search import Beam, Search
-from tritone.engine.runtime import Runtime
+from tritone.engine.runtime import Array, Runtime
 from tritone.engine.runtime.slot_pool import Slot, SlotPool
 from tritone.engine.types import Hypothesis
 from tritone_common.options import Options
+
+
+class Chunking(NamedTuple):
+    """In frames."""
+
+    window: int  # of one chunk
+    shift: int  # from one chunk to the next
+    wanted: int  # that must be at hand for a chunk to be read
+    lead: Frames  # what stands before a segment's first
+    normalized: Callable[[Frames], Frames] = lambda chunks: chunks
 
 
 @dataclass(eq=False)
@@ -32,18 +42,25 @@ class Stream:
     segment: _Segment
 
 
-class StreamingTransducer:
-    def __init__(self, folder: Path, model: layout.Description, runtime: Runtime) -> None:
+class ChunkedSegments:
+    """A `Model` that reads each segment's frames as soon as they fill a chunk."""
+
+    def __init__(self, encoder: Path, search: Search, chunking: Chunking, runtime: Runtime) -> None:
         # Besides each stream's open segment, one batch of closed ones may be under way.
         slots = runtime.max_streams + runtime.max_batch_size
-        self._encoder = SlotPool(replace(runtime, max_streams=slots), folder / layout.ENCODER)
-        self._search = Search(folder, model, runtime)
-        self._window, self._shift = model.window, model.shift
+        self._encoder = SlotPool(replace(runtime, max_streams=slots), encoder)
+        self._search = search
+        self._window, self._shift, self._wanted, self._lead, self._normalized = chunking
         self._max_batch_size = runtime.max_batch_size
-        self._no_frames = np.zeros((0, model.bins), np.float32)
+
+    def inputs(self, beams: Sequence[Beam], chunks: Frames) -> dict[str, Array]:
+        return {"x": chunks}
+
+    def answer(self, beam: Beam, final: bool) -> Hypothesis:
+        return self._search.best(beam, final)
 
     def open(self, options: Options) -> Stream:
-        return Stream(_Segment(self._search.open(options), self._no_frames))
+        return Stream(_Segment(self._search.open(options), self._lead))
 
     def advance(self, steps: Sequence[Step[Stream]]) -> list[Hypothesis | None]:
         parts = [self._part_of_segment(step) for step in steps]
@@ -56,7 +73,7 @@ class StreamingTransducer:
                 self._read([parts[index].state for index in indices])
                 for index in indices:
                     if parts[index].last or parts[index].partial:
-                        answers[index] = self._search.best(parts[index].state.beam)
+                        answers[index] = self.answer(parts[index].state.beam, parts[index].last)
         finally:
             for part in parts:
                 if part.last:
@@ -69,7 +86,7 @@ class StreamingTransducer:
     def _part_of_segment(self, step: Step[Stream]) -> Step[_Segment]:
         segment = step.state.segment
         if step.last:
-            step.state.segment = _Segment(segment.beam.fresh(), self._no_frames)
+            step.state.segment = _Segment(segment.beam.fresh(), self._lead)
         return Step(segment, step.frames, step.last, step.partial)
 
     def _read(self, segments: Sequence[_Segment]) -> None:
@@ -82,15 +99,16 @@ class StreamingTransducer:
                 return
             batch = queue[: self._max_batch_size]
             chunks = np.stack([segment.unread[: self._window] for segment in batch])
-            [encoded] = self._encoder.run([self._slot(each) for each in batch], {"x": chunks})
-            self._search.advance([segment.beam for segment in batch], list(encoded))
+            beams, slots = [each.beam for each in batch], list(map(self._slot, batch))
+            [encoded] = self._encoder.run(slots, self.inputs(beams, self._normalized(chunks)))
+            self._search.advance(beams, list(encoded))
             for segment in batch:
                 segment.unread = segment.unread[self._shift :]
                 if segment.closed and not self._has_chunk(segment):
                     self._release(segment)
 
     def _has_chunk(self, segment: _Segment) -> bool:
-        return len(segment.unread) > self._window  # sherpa-onnx too waits for one frame more
+        return len(segment.unread) >= self._wanted
 
     def _can_wait(self, segment: _Segment) -> bool:
         return not segment.closed and len(segment.unread) <= self._window + 2 * self._shift

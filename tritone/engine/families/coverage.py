@@ -1,7 +1,8 @@
 """Finds the speech that a reading left out, and the parts in which to read it again.
 
-Whisper skips sentences where the speaker changes or a phrase is repeated, and may stop early.
-Each token's *anchor*, the place in the audio that it attends to most, shows what was read.
+A model may skip a sentence where the speaker changes or a phrase is repeated, or stop early.
+Each token's *anchor* shows what was read: the place in the audio at which a transducer emits it,
+or that Whisper attends to most.
 """
 
 import re

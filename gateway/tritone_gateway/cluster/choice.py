@@ -1,0 +1,26 @@
+"""Which nodes have the model that a stream needs."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+from tritone_common.errors import TritoneError
+from tritone_common.models import ModelInfo, choose_model
+from tritone_gateway.cluster.node import Node
+
+
+@dataclass
+class ModelChoice:
+    """What a stream asks for, until a node has given it a model. From then on no other will do."""
+
+    name: str | None = None
+    language: str | None = None
+    given: ModelInfo | None = None
+
+    def suits(self, node: Node) -> bool:
+        if self.given:
+            return any(map(self.given.is_same, node.info.models))
+        with suppress(TritoneError):
+            return bool(
+                node.info.models and choose_model(node.info.models, self.name, self.language)
+            )
+        return False

@@ -1,0 +1,135 @@
+"""Parakeet and Nemotron on seeded tiny models, against what `transformers` made of them."""
+
+import json
+import shutil
+from difflib import SequenceMatcher
+from functools import cache
+
+import numpy as np
+import pytest
+
+from tests.support.audio import RATE, read
+from tests.support.driver import MODELS, Driver, parse
+from tritone.engine.audio.filterbank import FrameStream
+from tritone.engine.decoding.scripts import scripts_in
+from tritone.engine.errors import SetupError
+from tritone.engine.families.fastconformer.reading import Excerpt, normalized
+from tritone.engine.families.fastconformer.spec import FRAME_SECONDS, Spec
+from tritone.engine.families.interface import Step
+
+pytestmark = pytest.mark.models
+
+WHOLE = ["parakeet-tdt", "parakeet-rnnt", "parakeet-ctc"]
+STREAMING = ["nemotron", "nemotron-3.5"]
+CLIP = read()
+
+
+@cache
+def load(name, precision="fp32"):
+    return Driver.of(MODELS / name, precision)
+
+
+def reference(name):
+    return json.loads((MODELS / name / "reference.json").read_bytes())
+
+
+def frames_of(driver, audio):
+    return FrameStream(driver.traits.filterbank).push(audio, last=True)
+
+
+def read_once(driver, audio, **options):
+    """With no trimming, and no second reading of what had no words."""
+    if driver.traits.chunks:
+        return driver.together([audio], parse(options), packet=3001)[0].tokens
+    reader, frames = driver.model.reader, frames_of(driver, audio)
+    return reader.read([Excerpt(frames, 0, len(frames), reader.search.open(parse(options)))])[0]
+
+
+def placed(tokens):
+    return [[token.id, round(token.start / FRAME_SECONDS)] for token in tokens]
+
+
+@pytest.mark.parametrize("name", WHOLE + STREAMING)
+def test_features_equal_those_of_transformers(name):
+    frames = frames_of(load(name), CLIP)[: len(CLIP) // 160]
+    features = normalized(frames) if name in WHOLE else frames
+    np.testing.assert_allclose(features[::133, ::16], reference(name)["features"], atol=1e-3)
+
+
+@pytest.mark.parametrize("name", WHOLE)
+def test_parakeets_tokens_and_frames_equal_those_of_transformers(name):
+    assert placed(read_once(load(name), CLIP)) == reference(name)["tokens"]["auto"]
+
+
+@pytest.mark.parametrize(
+    ("name", "language"),
+    [("nemotron", "auto"), *(("nemotron-3.5", each) for each in ("auto", "en-US", "ru-RU"))],
+)
+def test_nemotrons_chunks_give_what_transformers_gives_for_the_whole(name, language):
+    driver = load(name)
+    spec = Spec.read(driver.folder)
+    # We pad the last chunk, and `transformers` does not.
+    stop = len(CLIP) // 1280 // spec.chunk * spec.chunk
+    expected = [
+        [token, frame]
+        for token, frame in reference(name)["tokens"][language]
+        if frame < stop and not spec.symbols[token].startswith("<")
+    ]
+    heard = placed(read_once(driver, CLIP, language=language))
+    assert [each for each in heard if each[1] < stop] == expected
+    assert expected[-1][1] > 2 * 28  # so the caches have been filled, and have moved on
+
+
+@pytest.mark.parametrize("precision", ["int8", "fp16"])
+@pytest.mark.parametrize("name", ["parakeet-ctc", "nemotron"])
+def test_other_precisions_stay_close(name, precision):
+    exact, rough = (read_once(load(name, each), CLIP) for each in ("fp32", precision))
+    likeness = SequenceMatcher(None, *([each.id for each in own] for own in (exact, rough)), False)
+    assert likeness.ratio() > 0.6
+
+
+@pytest.mark.parametrize("name", WHOLE + STREAMING)
+def test_hotwords_act_in_partials(name):
+    driver, texts = load(name), []
+    for options in ({"beam_size": 4}, {"hotwords": [{"phrase": "Ned", "boost": 3}]}):
+        state = driver.model.open(parse(options))
+        [partial] = driver.model.advance(driver.steps(state, CLIP, [3 * RATE], partial=True)[:1])
+        texts.append(driver.text(partial))
+        driver.model.close(state)
+    assert texts[1].count("ned") > texts[0].count("ned")
+
+
+@pytest.mark.parametrize("search", [{}, {"beam_size": 3}])
+@pytest.mark.parametrize(("language", "script"), [("en", "Latn"), ("ru", "Cyrl")])
+def test_a_language_holds_parakeet_to_its_alphabet(language, script, search):
+    driver = load("parakeet-tdt")
+    assert scripts_in(driver.text(driver.alone(CLIP))) == {"Latn", "Cyrl"}
+    final = driver.alone(CLIP, parse({"language": language, **search}))
+    assert (scripts_in(driver.text(final)), final.language) == ({script}, language)
+
+
+@pytest.mark.parametrize("way", ["partial", "spare"])
+def test_a_long_turn_is_read_in_bounded_windows_whose_text_does_not_depend_on_when(
+    monkeypatch, way
+):
+    driver, turn = load("parakeet-ctc", "int8"), np.tile(CLIP[RATE:-RATE], 4)
+    expected, reader, lengths = driver.alone(turn, parse({"vad": False})), driver.model.reader, []
+    encode = reader.encode
+    monkeypatch.setattr(reader, "encode", lambda f: lengths.append(sum(map(len, f))) or encode(f))
+    state = driver.model.open(parse({"vad": False}))
+    *early, last = driver.steps(state, turn, range(RATE, len(turn), RATE))
+    for step in early:
+        driver.model.advance([Step(state, step.frames, False, **{way: True})])
+    lengths_before = len(lengths)
+    assert driver.model.advance([last]) == [expected]
+    assert max(lengths[:lengths_before]) <= 1_000 + 340  # a window, and the start of the next
+    assert lengths[lengths_before] <= 1_000
+
+
+def test_settings_that_the_graphs_do_not_follow_are_refused(tmp_path):
+    folder = shutil.copytree(MODELS / "parakeet-tdt", tmp_path / "model")
+    config = json.loads((folder / "config.json").read_bytes())
+    config["encoder_config"]["subsampling_factor"] = 4
+    (folder / "config.json").write_text(json.dumps(config))
+    with pytest.raises(SetupError, match="subsampling_factor is 4, and only 8"):
+        Driver.of(folder)

@@ -1,0 +1,1 @@
+"""NVIDIA's FastConformer: Parakeet, which reads whole segments, and Nemotron, which streams."""

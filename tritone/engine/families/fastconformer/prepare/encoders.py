@@ -1,0 +1,139 @@
+"""The encoder's two graphs: one for whole segments, and one for chunks with caches."""
+
+from collections.abc import Callable
+
+import numpy as np
+import numpy.typing as npt
+import onnx
+
+from tritone.engine.families.fastconformer.prepare.checkpoint import Checkpoint
+from tritone.engine.families.fastconformer.prepare.conformer import Conformer
+from tritone.engine.families.fastconformer.spec import (
+    FRAME_SECONDS,
+    LONGEST_SECONDS,
+)
+from tritone.engine.onnx_tools.state_pools import pool_states
+from tritone.engine.types import Precision
+
+_MOST_FRAMES = round(LONGEST_SECONDS / FRAME_SECONDS) + 1
+_BATCH_NORM_EPSILON = 1e-5
+_MASKED = -1e4  # within the range of 16 bits
+_END = np.iinfo(np.int64).max
+
+
+class WholeEncoder(Conformer):
+    """Reads several segments laid end to end, with no padding.
+
+    They share the products by the weights, so one pass over the weights serves them all. Whatever
+    looks along time runs for each segment by itself, so that none changes another's result.
+    """
+
+    def build(self, report: Callable[[str], None]) -> onnx.ModelProto:
+        features = self.input("features", np.float32, ["F", self.weights.spec.bins])
+        feature_bounds = self.input("feature_bounds", np.int64, ["N"])
+        self._bounds = self.input("bounds", np.int64, ["N"])
+        features = self.op("Cast", features, to=self.floats)
+        subsampled = self.each_run(feature_bounds, [features], self._subsample)
+        return self.model({"encoded": self.head(self.blocks(subsampled, report))})
+
+    def self_attention(self, query: str, key: str, value: str, name: str) -> str:
+        def attend(query: str, key: str, value: str) -> str:
+            table, frames = self.positions(name, _MOST_FRAMES, _MOST_FRAMES), self.size(query, 1)
+            near = (self.op(kind, [_MOST_FRAMES], frames) for kind in ("Sub", "Add"))
+            return self.attend(
+                query, key, value, self.op("Slice", self.weight(table), *near, [1]), name
+            )
+
+        return self._each_segment(attend, query, key, value)
+
+    def depthwise(self, x: str, name: str) -> str:
+        kernel, bias = self.parameters(f"{name}.depthwise_conv")
+        gain, shift = self.parameters(f"{name}.norm")
+        gain = gain / np.sqrt(self.weights[f"{name}.norm.running_var"] + _BATCH_NORM_EPSILON)
+        bias = (bias - self.weights[f"{name}.norm.running_mean"]) * gain + shift
+        kernel, padding = kernel * gain[:, None, None], kernel.shape[2] // 2
+        return self._each_segment(lambda own: self.along_time(own, kernel, bias, padding), x)
+
+    def _each_segment(self, body: Callable[..., str], *tensors: str) -> str:
+        def as_a_batch(*own: str) -> str:
+            return self.op("Squeeze", body(*(self.op("Unsqueeze", x, [0]) for x in own)), [0])
+
+        return self.each_run(self._bounds, tensors, as_a_batch)
+
+    def _subsample(self, features: str) -> str:
+        channels = len(self.weights["encoder.subsampling.layers.0.weight"])
+        x = self.op("Unsqueeze", features, [0, 1])
+        x = self.op("Relu", self.convolve(x, "layers.0", pads=[1] * 4))
+        for index in (2, 5):
+            x = self.convolve(x, f"layers.{index}", pads=[1] * 4, group=channels)
+            x = self.op("Relu", self.convolve(x, f"layers.{index + 1}"))
+        return self.op("Squeeze", self.flatten_channels(x), [0])
+
+
+class StreamingEncoder(Conformer):
+    """Reads one chunk of each stream. Each layer caches its keys, values and convolution's input.
+
+    `start` is the number of frames that a stream has had. All that lies before its first is masked.
+    """
+
+    def __init__(self, weights: Checkpoint, precision: Precision) -> None:
+        super().__init__(weights, precision)
+        self._chunk = weights.spec.chunk
+        self._cached = (weights.encoder.sliding_window - 1) // self._chunk * self._chunk
+        self._caches: dict[str, str] = {}  # each one's next value
+
+    def build(self, report: Callable[[str], None]) -> onnx.ModelProto:
+        spec = self.weights.spec
+        features = self.input("x", np.float32, ["N", spec.window, spec.bins])
+        self._start = self.op("Unsqueeze", self.input("start", np.int64, ["N"]), [1, 2, 3])
+        exists = self._exists(np.arange(-self._cached, self._chunk))
+        self._mask = self.op("Where", exists, self.weight(0), self.weight(_MASKED))
+        x = self.blocks(self._subsample(self.op("Cast", features, to=self.floats)), report)
+        encoded = self.head(self._prompted(x) if spec.prompts else x)
+        following = {f"next/{name}": tensor for name, tensor in self._caches.items()}
+        model = self.model({"encoded": encoded, **following})
+        pool_states(model, dict(zip(self._caches, following, strict=True)))
+        return model
+
+    def self_attention(self, query: str, key: str, value: str, name: str) -> str:
+        key = self._behind_cache(key, f"{name}/keys", self._cached)
+        value = self._behind_cache(value, f"{name}/values", self._cached)
+        positions = self.weight(self.positions(name, self._cached + self._chunk, self._chunk))
+        return self.attend(query, key, value, positions, name, self._mask)
+
+    def depthwise(self, x: str, name: str) -> str:
+        kernel, bias = self.parameters(f"{name}.depthwise_conv")
+        x = self._behind_cache(x, f"{name}/inputs", kernel.shape[2] - 1)
+        return self.norm(self.along_time(x, kernel, bias, padding=0), f"{name}.norm")
+
+    def _behind_cache(self, x: str, name: str, frames: int) -> str:
+        joined = self.op(
+            "Concat", self.input(name, self.dtype, ["N", frames, self.width]), x, axis=1
+        )
+        self._caches[name] = self.op("Slice", joined, [-frames], [_END], [1])
+        return joined
+
+    def _subsample(self, features: str) -> str:
+        """It needs no cache, since the chunks overlap."""
+        channels = len(self.weights["encoder.subsampling.conv_in.weight"])
+        pads = [0, 2, 0, 1]
+        x = self.convolve(self.op("Unsqueeze", features, [1]), "conv_in", pads=pads)
+        for index, rate in enumerate((4, 2)):  # the rows for each frame
+            rows = np.arange(2 - 2 * rate, (self._chunk - 1) * rate + 1)[:, None] / rate
+            exists = self.op("Cast", self._exists(np.floor(rows).astype(np.int64)), to=self.floats)
+            x = self.op("Mul", self.op("Relu", x), exists)
+            x = self.convolve(x, f"layers.{index}.depthwise_conv", pads=pads, group=channels)
+            x = self.convolve(x, f"layers.{index}.pointwise_conv")
+        return self.flatten_channels(self.op("Relu", x))
+
+    def _exists(self, frames: npt.NDArray[np.int64]) -> str:
+        """Whether each frame, counted from the chunk's first, lies within its stream."""
+        return self.op("GreaterOrEqual", self._start, -frames)
+
+    def _prompted(self, x: str) -> str:
+        """The prompt is a one-hot input of a linear layer, so it picks that layer's bias."""
+        weight, bias = self.parameters("prompt_projector.linear_1")
+        prompt = self.op("Unsqueeze", self.input("prompt", np.int64, ["N"]), [1])
+        chosen = self.op("Gather", self.weight(weight[:, self.width :].T), prompt)
+        hidden = self.op("Add", self.affine(x, weight[:, : self.width], bias), chosen)
+        return self.linear(self.op("Relu", hidden), "prompt_projector.linear_2")

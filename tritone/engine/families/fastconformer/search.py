@@ -1,0 +1,145 @@
+"""Searches a transducer with a recurrent decoder: RNN-T, or TDT, whose joiner also gives durations.
+
+Every turn takes all the streams one step on, each from its own frame.
+"""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import numpy.typing as npt
+
+from tritone.engine.audio import Floats
+from tritone.engine.decoding.beam import Beam, BeamHypothesis, Search
+from tritone.engine.decoding.ctc import CtcSearch
+from tritone.engine.decoding.scripts import ScriptFilter
+from tritone.engine.families.fastconformer.hotwords import HotwordSpeller
+from tritone.engine.families.fastconformer.spec import DECODER, FRAME_SECONDS, JOINER, Spec
+from tritone.engine.runtime import Runtime
+
+Integers = npt.NDArray[np.int64]
+
+
+def load_search(folder: Path, spec: Spec, runtime: Runtime) -> Search:
+    speller = HotwordSpeller(folder, spec.symbols)
+    scripts = ScriptFilter(() if spec.prompts else spec.symbols, spec.blank)
+    if not spec.state_width:
+        return CtcSearch(speller, FRAME_SECONDS, spec.blank, scripts)
+    return RecurrentSearch(folder, spec, runtime, speller, scripts)
+
+
+class RecurrentSearch(Search):
+    def __init__(
+        self,
+        folder: Path,
+        spec: Spec,
+        runtime: Runtime,
+        speller: HotwordSpeller,
+        scripts: ScriptFilter,
+    ) -> None:
+        super().__init__(speller, FRAME_SECONDS)
+        self._decoder = runtime.session(folder / DECODER)
+        self._joiner = runtime.session(folder / JOINER)
+        self._scripts, self._blank, self._most = scripts, spec.blank, spec.most_tokens_a_frame
+        zeros = np.zeros((1, spec.state_width), np.float32)
+        [self._first_state] = self._decode(np.array([spec.blank]), zeros)
+
+    def _greedy(self, beams: Sequence[Beam], encoded: Sequence[Floats]) -> None:
+        before = [beam.hypotheses[0] for beam in beams]
+        frames, stops = np.concatenate(encoded), np.cumsum([len(each) for each in encoded])
+        # Where each segment's first frame would lie in `frames`.
+        origins = np.append(0, stops[:-1]) - [beam.frames for beam in beams]
+        cursors = origins + [each.frame for each in before]
+        states, repeats = self._states(before), np.zeros(len(beams), np.int64)
+        languages = np.array([beam.language for beam in beams], object)
+        turns = []
+        while len(rows := np.flatnonzero(cursors < stops)):
+            logprobs, durations = self._join(frames[cursors[rows]], states[rows], languages[rows])
+            ids = logprobs.argmax(axis=1)
+            spoken = ids != self._blank
+            if len(speakers := rows[spoken]):
+                states[speakers] = self._decode(ids[spoken], states[speakers])
+                heard = ids[spoken], (cursors - origins)[speakers], logprobs[spoken, ids[spoken]]
+                turns.append((speakers, *heard, np.maximum(durations[spoken], 1)))
+            stays = spoken & (durations == 0) & (repeats[rows] + 1 < self._most)
+            repeats[rows] = (repeats[rows] + 1) * stays
+            cursors[rows] += np.maximum(durations, ~stays)
+        found = [list(each.tokens) for each in before]
+        columns = (np.concatenate(each).tolist() for each in zip(*turns, strict=True))
+        for row, *token in zip(*columns, strict=True):
+            found[row].append(self._token(*token))
+        for beam, own, frame, state in zip(beams, found, cursors - origins, states, strict=True):
+            beam.hypotheses = [BeamHypothesis((), tuple(own), frame=int(frame), state=state.copy())]
+
+    def _beam(self, beams: Sequence[Beam], encoded: Sequence[Floats]) -> None:
+        """In each beam the readings that are furthest behind take a step, and the others wait."""
+        unfinished = dict(zip(beams, encoded, strict=True))
+        while unfinished := {
+            beam: frames
+            for beam, frames in unfinished.items()
+            if _earliest(beam) < beam.frames + len(frames)
+        }:
+            behind = [
+                (beam, each)
+                for beam in unfinished
+                for each in beam.hypotheses
+                if each.frame == _earliest(beam)
+            ]
+            frames = np.stack([unfinished[beam][each.frame - beam.frames] for beam, each in behind])
+            states = self._states([each for _, each in behind])
+            scores = self._join(frames, states, [beam.language for beam, _ in behind])
+            following = {
+                beam: [each for each in beam.hypotheses if each.frame > _earliest(beam)]
+                for beam in unfinished
+            }
+            for (beam, each), logprobs, duration in zip(behind, *scores, strict=True):
+                following[beam] += self._continuations(beam, each, logprobs, int(duration))
+            for beam, hypotheses in following.items():
+                beam.keep_best(hypotheses)
+            self._take_in_new_tokens(list(unfinished))
+
+    def _continuations(
+        self, beam: Beam, before: BeamHypothesis, logprobs: Floats, duration: int
+    ) -> Iterator[BeamHypothesis]:
+        length = max(duration, 1)
+        onward = before._replace(frame=before.frame + length, repeats=0)
+        stays = not duration and before.repeats + 1 < self._most
+        for token in beam.candidates(logprobs):
+            logprob = float(logprobs[token])
+            if token == self._blank:
+                yield onward._replace(score=before.score + logprob)
+            else:
+                place = before._replace(repeats=before.repeats + 1) if stays else onward
+                heard = self._token(token, before.frame, logprob, length)
+                yield place.extended(heard, beam.hotwords)._replace(state_lags=True)
+
+    def _take_in_new_tokens(self, beams: Sequence[Beam]) -> None:
+        """Only now, so that the decoder runs for the readings that were kept."""
+        places = [(b, n) for b in beams for n, each in enumerate(b.hypotheses) if each.state_lags]
+        if lagging := [beam.hypotheses[index] for beam, index in places]:
+            states = self._decode(
+                np.array([each.ids[-1] for each in lagging]), self._states(lagging)
+            )
+            for (beam, index), each, state in zip(places, lagging, states, strict=True):
+                beam.hypotheses[index] = each._replace(state=state, state_lags=False)
+
+    def _states(self, hypotheses: Sequence[BeamHypothesis]) -> Floats:
+        return np.stack([self._first_state if h.state is None else h.state for h in hypotheses])
+
+    def _decode(self, tokens: Integers, states: Floats) -> Floats:
+        following: Floats = self._decoder.run(None, {"token": tokens, "state": states})[0]
+        return following
+
+    def _join(
+        self,
+        frames: Floats,
+        states: Floats,
+        languages: Sequence[str | None] | npt.NDArray[np.object_],
+    ) -> tuple[Floats, Integers]:
+        """Each token's log-probability, and the frames that the step lasts."""
+        logprobs, durations = self._joiner.run(None, {"encoded": frames, "state": states})
+        return self._scripts.apply(logprobs, list(languages)), durations
+
+
+def _earliest(beam: Beam) -> int:
+    return min(each.frame for each in beam.hypotheses)
