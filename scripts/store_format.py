@@ -25,7 +25,7 @@ _HEAR = """
 import json, pathlib, sys
 from tests.support.stored import hear, stock_triton
 with stock_triton(pathlib.Path(sys.argv[1])) as (_, address):
-    pathlib.Path(sys.argv[2]).write_text(json.dumps(hear(address)))
+    pathlib.Path(sys.argv[2]).write_text(json.dumps(hear(address, extras=sys.argv[3:])))
 """
 
 
@@ -61,19 +61,24 @@ def main(format: str, python: str, *names: str) -> None:
             (scratch / helpers).symlink_to(ROOT / helpers)
         repositories = {
             "zipformer-whisper": [_MODELS / "zipformer", scratch / "whisper"],
+            "fastconformers": [
+                _MODELS / each for each in ("nemotron-3.5", "parakeet-tdt", "parakeet-ctc")
+            ],
             "paraformers": [_MODELS / "paraformer-online", _MODELS / "paraformer-timestamps"],
             "sensevoice-zipformer": [_MODELS / "sensevoice", _MODELS / "zipformer-offline"],
         }
         for name in names or repositories:
-            first, final = repositories[name]
+            first, final, *extras = repositories[name]
             folder = scratch / "repositories" / name
             flags = [f"--model={first}", f"--final-model={final}", "--alias=sensevoice"]
+            flags += [f"--extra-model={each.name}={each}" for each in extras]
             flags += [f"--punctuation-model={_MODELS / 'punctuation'}"]
             flags += [f"--vad-model={scratch / 'vad.onnx'}", "--device=cpu", "--instances=1"]
             # Away from this checkout, or its code would be imported instead of the release's.
             write = [python, "-m", "tritone", "repository", str(folder), *flags]
             subprocess.run(write, cwd=scratch, check=True)
-            subprocess.run([python, "-Bc", _HEAR, folder, "heard"], cwd=scratch, check=True)
+            hear = [python, "-Bc", _HEAR, str(folder), "heard", *(each.name for each in extras)]
+            subprocess.run(hear, cwd=scratch, check=True)
             heard[name] = json.loads((scratch / "heard").read_text())
         with tarfile.open(target / "repositories.tar.xz", "w:xz", preset=9) as archive:
             archive.add(scratch / "repositories", ".", filter=_without_caches)

@@ -106,7 +106,8 @@ def main() -> None:
     parser.add_argument("--peer", metavar="MODEL", help="give faster-whisper the digits too")
     arguments, flags = parser.parse_known_args()
     names = vars(arguments).pop("only").split(",")
-    with tritone("serve", *flags) as server:
+    # A slow model must be waited for, not refused as overloaded.
+    with tritone("serve", "--max-delay=600", *flags) as server:
         asyncio.run(report(Run(server, **vars(arguments)), names))
 
 

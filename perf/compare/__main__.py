@@ -13,12 +13,12 @@ import traceback
 from dataclasses import asdict
 from pathlib import Path
 
-from perf.compare import results, script_rows, whisper_files, whisper_streams
+from perf.compare import files, results, script_rows, streams
 from perf.compare.rows import Plan, add_common_arguments, positive
 from perf.support.processes import leave_first_core
 from tritone.bench.errors import BenchError
 
-ROWS = whisper_files.ROWS | whisper_streams.ROWS | script_rows.ROWS
+ROWS = files.ROWS | streams.ROWS | script_rows.ROWS
 ONLY_IF_NAMED = {"capacity"}  # a search takes many minutes
 
 

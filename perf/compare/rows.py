@@ -10,6 +10,7 @@ from perf.support.processes import Usage
 from tritone.bench.manifest import Utterance, read_manifest
 
 CPU = "CPU seconds per audio second"
+PARAKEET = "nvidia/parakeet-tdt-0.6b-v3"
 
 Figure = tuple[str, str, float]  # one run's: what was measured, of whom, and its value
 

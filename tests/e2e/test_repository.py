@@ -39,7 +39,7 @@ def test_every_family_has_been_stored(stored):
 @pytest.mark.parametrize(("format", "name", "then"), STORED, ids=[f"{a}-{b}" for a, b, _ in STORED])
 def test_a_stored_repository_says_what_its_release_said(stored, format, name, then):
     with stock_triton(stored / str(format) / name) as (_, address):
-        now = hear(address)
+        now = hear(address, extras=then.keys() - {"streaming_asr", "offline_asr"})
     # Random weights make close calls, which another processor may round the other way.
     for ensemble, text in then.items():
         assert SequenceMatcher(None, text, now[ensemble]).ratio() > 0.8, now

@@ -94,13 +94,15 @@ def test_a_fine_tune_for_a_language_that_it_lacks_is_refused(checkpoint):
 
 @pytest.mark.skipif(not os.environ.get("TRITONE_TEST_HUB"), reason="set TRITONE_TEST_HUB=1: 1.6 GB")
 @pytest.mark.timeout(3600)
-@pytest.mark.parametrize(("folder", "stride", "points"), [("en", 10, 1), ("zh", 2, 2)])
+@pytest.mark.parametrize(("folder", "stride", "points"), [("en", 10, 1), ("zh", 1, 2)])
 def test_turbo_reads_as_well_as_with_the_full_window(speech, folder, stride, points):
     clips, references = zip(*list(utterances(speech / folder))[::stride], strict=True)
 
     def errors(build):
         turbo = load("openai/whisper-large-v3-turbo", build)
         assert (turbo.model.reader.encoder.tail is None) == build.full_window
-        return error_rate(references, [turbo.text(turbo.read(each)) for each in clips], folder)
+        finals = list(map(turbo.read, clips))
+        assert {final.language for final in finals} == {folder}
+        return error_rate(references, list(map(turbo.text, finals)), folder)
 
     assert errors(Build()).percent <= errors(Build(full_window=True)).percent + points

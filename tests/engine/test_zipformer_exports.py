@@ -1,5 +1,6 @@
 """The forms in which Zipformers are published, made here from the stand-ins."""
 
+import os
 import shutil
 
 import numpy as np
@@ -11,6 +12,7 @@ from onnx import helper, numpy_helper
 from tests.engine.sherpa_transducer import Sherpa
 from tests.engine.test_transducer import CLIPS, VOICE, timed
 from tests.support.driver import MODELS, Driver, parse
+from tritone.engine.families import Family
 from tritone.engine.onnx_tools.published import metadata_of
 
 pytestmark = pytest.mark.models
@@ -41,7 +43,7 @@ def test_whispers_features_give_sherpas_tokens(tmp_path):
     # Back to about the range of Kaldi's features, which the stand-in's weights expect.
     for node in model.graph.node:
         node.input[:] = ["widened" if name == "x" else name for name in node.input]
-    for name, value in {"gain": 9.2, "offset": -9.2}.items():
+    for name, value in {"gain": 9.2, "offset": -4.0}.items():
         model.graph.initializer.append(numpy_helper.from_array(np.float32(value), name))
     model.graph.node.insert(0, helper.make_node("Add", ["scaled", "offset"], ["widened"]))
     model.graph.node.insert(0, helper.make_node("Mul", ["x", "gain"], ["scaled"]))
@@ -77,8 +79,10 @@ def test_a_ctc_model_gives_sherpas_tokens_and_takes_hotwords(tmp_path, kind):
     heard = [timed(driver, final) for final in driver.together(CLIPS, packet=3001)]
     assert heard == [sherpa.tokens(clip) for clip in CLIPS]
     assert sum(map(len, heard)) > 15
-    hotwords = parse({"hotwords": [{"phrase": "grant", "boost": 5}]})
-    assert "GRANT" in driver.text(driver.alone(VOICE, hotwords))
+    words = driver.text(driver.alone(VOICE)).split()
+    rare = min(words, key=lambda word: (len(word), words.count(word)))
+    hotwords = parse({"hotwords": [{"phrase": rare.lower(), "boost": 5}]})
+    assert driver.text(driver.alone(VOICE, hotwords)).count(rare) > " ".join(words).count(rare)
 
 
 # icefall's position encoding: a stored table if the audio is short enough, or else a new one.
@@ -119,5 +123,7 @@ def test_an_export_with_an_if_node_runs_both_branches(tmp_path, precision):
         values = random.normal(0, 0.02 if name == "weight" else 1, shape).astype(np.float32)
         model.graph.initializer.append(numpy_helper.from_array(values, name))
     onnx.save(model, folder / ENCODER)
-    driver = Driver.of(folder, precision)
+    prepared = Driver.of(folder, precision).folder
+    linked = shutil.copytree(prepared, tmp_path / "linked", copy_function=os.symlink)  # as served
+    driver = Driver(Family.of(linked), linked)
     assert driver.alone(VOICE[:48_000]).tokens and driver.alone(VOICE).tokens

@@ -105,8 +105,8 @@ class FakeNode:
                 raise TritoneError("shutting_down", "the node is shutting down")
             if len(self.sequences) >= self.info.max_streams and not parameters.get("probe"):
                 raise TritoneError("overloaded", "the node is full")
-            wanted = parameters.get("model"), parameters.get("language")
-            model = choose_model(self.info.models, *wanted).name
+            language = (parameters.get("language") or "").partition("-")[0]
+            model = choose_model(self.info.models, parameters.get("model"), language).name
             start = {"node": msgspec.structs.replace(self.info, model=model)}
             start["settings"] = {"model": model}
             self.sequences[key] = _Sequence(resume, samples[:0])

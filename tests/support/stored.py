@@ -36,14 +36,15 @@ def stock_triton(repository):
             launcher.kill(triton)
 
 
-def hear(address, seconds=3.5):
-    """What each ensemble makes of the start of the clip, once Triton is ready."""
+def hear(address, seconds=3.5, extras=()):
+    """What each ensemble and extra model makes of the start of the clip, once Triton is ready."""
     wait_until(lambda: _is_ready(address), 120, "Triton")
     audio = read()[: int(seconds * RATE)]
     sequence = {"sequence_id": 1, "sequence_start": True, "sequence_end": True}
     return {
         "streaming_asr": infer(address, "streaming_asr", audio, **sequence)[0][0],
         "offline_asr": infer(address, "offline_asr", audio)[0][0],
+        **{name: infer(address, "offline_asr", audio, model=name)[0][0] for name in extras},
     }
 
 

@@ -71,7 +71,7 @@ class Graph:
         """
         count = self.op("Squeeze", self.op("Sub", self.op("Shape", bounds), [1]))
         nothing = self.op("SequenceEmpty", dtype=self.floats)
-        outer, self.nodes, self.constants = (self.nodes, self.constants), [], []
+        outer, self.nodes = self.nodes, []  # the constants stay outside, where they can be mapped
         turn, goes_on, done = itertools.islice(self._names, 3)
         first, stop = (self.op("Gather", bounds, self.op("Add", turn, [n])) for n in (0, 1))
         result = body(*(self.op("Slice", each, first, stop, [0]) for each in tensors))
@@ -86,9 +86,8 @@ class Graph:
             turn,
             [*inputs, sequence(done, self.floats, None)],
             [value(outputs[0], onnx.TensorProto.BOOL, []), sequence(outputs[1], self.floats, None)],
-            self.constants,
         )
-        self.nodes, self.constants = outer
+        self.nodes = outer
         results = self.op("Loop", count, "", nothing, body=graph)
         return self.op("ConcatFromSequence", results, axis=0)
 

@@ -24,6 +24,7 @@ from tritone.engine.families import FAMILIES, FAMILY_FILE, Family, foreign
 from tritone.engine.families.interface import Traits
 from tritone.engine.onnx_tools import silero as silero
 from tritone.engine.onnx_tools.prepack import prepack
+from tritone.engine.onnx_tools.subgraphs import embed_subgraph_weights
 from tritone.engine.text import punctuation
 from tritone.engine.types import Build
 from tritone.node.models.cache import cache_root, cached, versioned
@@ -62,6 +63,8 @@ def prepare_model(model: str, build: Build) -> Prepared:
                 report("packing the weights for the processor")
                 for graph in sorted(target.glob("*.onnx")):
                     prepack(graph)
+            for graph in target.glob("*.onnx"):
+                embed_subgraph_weights(graph)
         (target / FAMILY_FILE).write_text(family.name)
 
     return Prepared(source.name, cached(_entry(source, build), prepare))

@@ -1,4 +1,4 @@
-"""Whisper on recordings: against faster-whisper, and on two cores against one."""
+"""Recordings: against faster-whisper, and on two cores against one."""
 
 import asyncio
 import itertools
@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from perf.compare.rows import CPU, Figure, Plan, Row, cpu_figures
+from perf.compare.rows import CPU, PARAKEET, Figure, Plan, Row, cpu_figures
 from perf.peers import targets
 from perf.peers.targets import Contender
 from tritone.bench.clips import Clip, load_clips, to_bytes
@@ -32,6 +32,17 @@ def utterances(plan: Plan) -> Iterator[Figure]:
         yield from _take_turns(
             plan.runs,
             *(_Work(f"Tritone, {n} at once", ours, clips, n) for n in (1, _CONNECTIONS, 32)),
+            _Work("faster-whisper", theirs, clips, 1),
+        )
+
+
+def parakeet(plan: Plan) -> Iterator[Figure]:
+    """The one row with other weights than its peer's, which keeps Whisper."""
+    clips = list(load_clips(plan.utterances[:: plan.every]))
+    with targets.tritone(PARAKEET) as ours, targets.faster_whisper(plan.model) as theirs:
+        yield from _take_turns(
+            plan.runs,
+            _Work(f"Tritone, Parakeet, {_CONNECTIONS} at once", ours, clips, _CONNECTIONS),
             _Work("faster-whisper", theirs, clips, 1),
         )
 
@@ -91,5 +102,6 @@ def _joined(plan: Plan) -> Clip:
 ROWS = {
     "utterances": Row("Whisper, utterances", utterances, (CPU,)),
     "long-file": Row("Whisper, a long file", long_file, (CPU, MEMORY)),
+    "parakeet": Row("Parakeet against Whisper, utterances", parakeet, (CPU,)),
     "two-cores": Row("Whisper, two cores against one", two_cores, (SPEED,)),
 }

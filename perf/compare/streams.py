@@ -1,11 +1,11 @@
-"""Whisper at real-time pace, against WhisperLive."""
+"""Streams at real-time pace: Whisper against WhisperLive, and Parakeet."""
 
 import asyncio
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from perf.compare.rows import Figure, Plan, Row, cpu_figures
+from perf.compare.rows import PARAKEET, Figure, Plan, Row, cpu_figures
 from perf.peers import targets
 from perf.peers.targets import Contender
 from tritone.bench.clips import Clip, sample_speech, to_bytes
@@ -34,6 +34,12 @@ def live(plan: Plan) -> Iterator[Figure]:
 
 def one_stream(plan: Plan) -> Iterator[Figure]:
     with targets.tritone(plan.model) as server:
+        yield from _measure("Tritone, 1 stream", server, 1, plan)
+
+
+def parakeet(plan: Plan) -> Iterator[Figure]:
+    with targets.tritone(PARAKEET) as server:
+        yield from _measure("Tritone, 4 streams", server, 4, plan)
         yield from _measure("Tritone, 1 stream", server, 1, plan)
 
 
@@ -98,5 +104,6 @@ def _last_words(caller: Caller) -> Iterator[float]:
 ROWS = {
     "live": Row("Whisper, live", live, (FINAL_P95, LAST_WORDS)),
     "one-stream": Row("Whisper, one live stream", one_stream, (FINAL_P50,)),
+    "parakeet-live": Row("Parakeet, live", parakeet, (FINAL_P95,)),
     "capacity": Row("Whisper, the most live streams", capacity, (HELD,)),
 }
