@@ -41,8 +41,9 @@ def test_a_stored_repository_says_what_its_release_said(stored, format, name, th
     with stock_triton(stored / str(format) / name) as (_, address):
         now = hear(address, extras=then.keys() - {"streaming_asr", "offline_asr"})
     # Random weights make close calls, which another processor may round the other way.
+    # Formats 1 and 2 were heard by releases that left a punctuated Zipformer's text in capitals.
     for ensemble, text in then.items():
-        assert SequenceMatcher(None, text, now[ensemble]).ratio() > 0.8, now
+        assert SequenceMatcher(None, text.lower(), now[ensemble].lower()).ratio() > 0.8, now
 
 
 def test_a_moved_repository_serves_both_of_its_models(tmp_path):

@@ -44,7 +44,10 @@ def hear(address, seconds=3.5, extras=()):
     return {
         "streaming_asr": infer(address, "streaming_asr", audio, **sequence)[0][0],
         "offline_asr": infer(address, "offline_asr", audio)[0][0],
-        **{name: infer(address, "offline_asr", audio, model=name)[0][0] for name in extras},
+        **{
+            name: infer(address, "offline_asr", audio, parameters={"model": name})[0][0]
+            for name in extras
+        },
     }
 
 
