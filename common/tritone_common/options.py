@@ -58,6 +58,7 @@ class Resume(Struct, frozen=True):
     sample: _Count = 0
     segment: _Count = 0
     language: Annotated[str, Meta(pattern="^[a-z]{2,3}$")] | None = None
+    vad: Annotated[bytes, Meta(max_length=1 << 15)] | None = None  # the node's own checkpoint
 
 
 def _clean_hotwords(entries: list[str | Hotword]) -> tuple[Hotword, ...]:

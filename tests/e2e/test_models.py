@@ -44,7 +44,8 @@ def test_the_list_says_what_each_can_do(several):
 def test_our_own_callers_choose_by_name(several):
     for url in (several.url, f"grpc://{several.grpc}"):
         assert plain(Client(url).transcribe(CLIP, model="whisper").text) == WORDS
-    assert plain(infer(several.grpc, "offline_asr", SPEECH, model="whisper")[0][0]) == WORDS
+    [text], _ = infer(several.grpc, "offline_asr", SPEECH, parameters={"model": "whisper"})
+    assert plain(text) == WORDS
     command = ["transcribe", CLIP, "--server", several.url, "--model"]
     assert plain(run_tritone(*command, "whisper").stdout) == WORDS
     assert "served: parakeet-tdt, whisper, nemotron" in run_tritone(*command, "base").stderr

@@ -43,7 +43,8 @@ def doomed():
 async def test_the_second_pass_gives_the_finals_with_or_without_a_first(two_pass):
     audio = np.concatenate([silence(5), SPEECH])
     async with call(two_pass) as caller:
-        await caller.say(audio)
+        await caller.say(audio[: 7 * RATE])
+        await caller.say(audio[7 * RATE :], 0.1, speed=3)  # else there may be no time for partials
         finals = await caller.end()
     assert words(finals) == plain(CLIP_TEXT)
     assert [round(final["words"][0]["start"]) for final in finals] == [5, 9]

@@ -70,7 +70,7 @@ def test_without_a_server_it_starts_its_own():
     [
         ([], "cannot connect to 127.0.0.1"),
         (["--format=docx"], "choose from text, json, srt, vtt"),
-        (["--model=other"], "--model is for a private server"),
+        (["--final-model=other"], "--final-model is for a private server"),
         (["--server=ftp://example"], "the URL must look like"),
         (["--hotwords-file", CLIP], "line 1 is not UTF-8"),
         (["--format=srt", CLIP.parent / ".." / "examples" / CLIP.name], "the same file"),

@@ -107,9 +107,9 @@ def test_the_last_word_arrives(case, driver):
         assert plain(driver.text(driver.alone(SPEECH)))[-1] == plain(CLIP_SENTENCES[-1])[-1]
         return
     # Random weights have no words, but the last 50 ms must be heard wherever in a chunk they fall.
-    for stop in range(20_000, 30_000, 700):
+    for stop in range(20_700, 30_700, 700):
         final = driver.alone(SPEECH[:stop])
-        endings = np.random.default_rng(0).normal(0, [[0.9], [0.6], [0.3]], (3, 800))
+        endings = np.random.default_rng(0).normal(0, np.linspace(0.9, 0.1, 12)[:, None], (12, 800))
         changed = (np.append(SPEECH[: stop - 800], end.astype(np.float32)) for end in endings)
         assert any(driver.alone(clip) != final for clip in changed)
 

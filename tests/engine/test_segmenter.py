@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from tests.support.audio import RATE, silence
 from tritone.engine.audio.segmenter import LEAD_IN, LEAD_OUT, Segmenter
 from tritone.engine.audio.vad import WINDOW
+from tritone_common.errors import TritoneError
 from tritone_common.options import Resume
 
 ENDPOINT, LONGEST = RATE // 2, 30 * RATE
@@ -16,11 +17,23 @@ ENDPOINT, LONGEST = RATE // 2, 30 * RATE
 class Loudness:
     """Takes whatever is loud for speech, so that a test can say where the speech is."""
 
+    state = np.zeros(0, np.float32)
+
     def speech_probabilities(self, windows):
         return (np.abs(windows).max(axis=1) > 0.1).astype(float).tolist()
 
-    def reset(self):
-        pass
+
+class Fading:
+    """Like Silero, it remembers what it has heard."""
+
+    state = np.zeros(1, np.float32)
+
+    def speech_probabilities(self, windows):
+        heard = []
+        for level in np.abs(windows).mean(axis=1):
+            self.state = self.state * np.float32(0.97) + level / 60
+            heard.append(float(min(level + self.state[0], 1)))
+        return heard
 
 
 def talk(*seconds):
@@ -95,9 +108,45 @@ def test_the_resume_point_follows_silence_and_waits_for_an_open_segment():
     segmenter = Segmenter(Loudness(), ENDPOINT, LONGEST, Resume(1000 * RATE, 7))
     assert segmenter.push(silence(60)) == []
     point = segmenter.resume
-    assert point == Resume(1060 * RATE - LEAD_IN, 7)
+    assert (point.sample, point.segment) == (1060 * RATE - LEAD_IN, 7)
     segmenter.push(talk(0, 5))
     assert segmenter.resume == point
+
+
+@settings(derandomize=True, max_examples=150, deadline=None)
+@given(
+    st.lists(st.sampled_from([0.02, 0.1, 0.3, 0.55, 1, 4, 31]), min_size=4, max_size=9),
+    st.dictionaries(st.floats(0, 1), st.sampled_from(["", "finalize", "fail"]), max_size=12),
+    st.sampled_from([None, 0, ENDPOINT, 2 * RATE]),
+)
+def test_a_stream_that_is_taken_over_is_cut_as_if_it_were_not(seconds, events, endpoint):
+    audio = talk(*seconds)
+    steps = [(int(at * len(audio)), event) for at, event in sorted(events.items())]
+
+    def closed(fails):
+        segmenter, spans, fed = Segmenter(Fading(), endpoint, LONGEST, Resume()), [], []
+
+        def feed(stop, close):
+            pieces = segmenter.push(audio[segmenter.received : stop], close)
+            spans.extend(span for span, _ in pieces if span.reason)
+
+        for stop, event in [*steps, (len(audio), "end")]:
+            fed.append((stop, event if event in ("finalize", "end") else None))
+            feed(*fed[-1])
+            if fails and event == "fail":
+                point = segmenter.resume
+                segmenter = Segmenter(Fading(), endpoint, LONGEST, point)
+                for each in (each for each in fed if each[0] > point.sample):
+                    feed(*each)
+        return spans
+
+    assert closed(fails=True) == closed(fails=False)
+
+
+@pytest.mark.parametrize("values", [[0], [-1, 0], [1e9, 0], [0, np.nan]])
+def test_a_checkpoint_that_no_segmenter_gave_is_refused(values):
+    with pytest.raises(TritoneError, match="resume must be"):
+        Segmenter(Fading(), ENDPOINT, LONGEST, Resume(vad=np.float32(values).tobytes()))
 
 
 def test_the_endpoint_comes_exactly_when_it_was_announced():

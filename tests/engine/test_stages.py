@@ -73,7 +73,7 @@ def test_a_resumed_stream_keeps_the_clock_and_the_numbers(pipeline):
     [replayed] = finals(pipeline.result(Chunk(CLIP[point["sample"] :], {"resume": point}, 2)))
     [original] = finals(pipeline.result(more(1, CLIP[5 * RATE :], end=True)))
     assert (replayed["segment"], replayed["text"]) == (1, CLIP_SENTENCES[1])
-    assert replayed["end"] == pytest.approx(original["end"], abs=0.1)
+    assert replayed == original
 
 
 @pytest.mark.parametrize("resumes", [False, True])

@@ -153,7 +153,7 @@ class Cluster:
                 self._resolved[name] = set()
                 logs.warning("name not found", name=name[0], reason=str(error))
         listed = set().union(*self._resolved.values())
-        for address in listed - self._nodes.keys():
+        for address in sorted(listed - self._nodes.keys()):
             self._nodes[address] = Node(address, self._connect(address), self._changed)
             _start(self._watch(self._nodes[address]), self._watchers)
         for address, node in self._nodes.items():

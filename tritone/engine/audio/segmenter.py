@@ -13,6 +13,7 @@ import numpy as np
 from tritone.engine.audio import NO_SAMPLES, Floats, Samples, to_samples
 from tritone.engine.audio.stretches import SPEECH_BEGINS, SPEECH_GOES_ON, Stretch, find_stretches
 from tritone.engine.audio.vad import WINDOW
+from tritone_common.errors import invalid_argument
 from tritone_common.options import Resume
 
 Reason = Literal["endpoint", "length", "finalize", "end"]
@@ -28,9 +29,9 @@ _LAST_RESORT_WINDOWS = 90
 
 
 class Detector(Protocol):
-    def speech_probabilities(self, windows: Floats) -> list[float]: ...
+    state: Floats  # all that it remembers; zeros start afresh
 
-    def reset(self) -> None: ...
+    def speech_probabilities(self, windows: Floats) -> list[float]: ...
 
 
 @dataclass(frozen=True)
@@ -76,14 +77,14 @@ class Segmenter:
         self._open: _Open | None = None
         self._probabilities: list[float] = []  # of the last windows, up to `_judged`
         self._energies: deque[float] = deque(maxlen=_LAST_RESORT_WINDOWS)
+        self._foreknown: list[float] = []  # of the next windows, from the sequence before this one
+        self.resume = resume  # from which another segmenter would cut the stream as this one does
+        if resume.vad:
+            self._restore(resume.vad)
 
     @property
     def received(self) -> int:
         return self._kept + len(self._audio)
-
-    @property
-    def resume(self) -> Resume:
-        return Resume(self._open.first if self._open else self._free, self._number)
 
     @property
     def open_samples(self) -> int | None:
@@ -104,9 +105,11 @@ class Segmenter:
     def push(self, samples: Samples, close: Reason | None = None) -> list[tuple[Span, Samples]]:
         """Return each segment that grew or closed, with its new audio."""
         self._audio = np.concatenate([self._audio, samples])
-        count = (self.received - self._judged) // WINDOW
+        count = max(self.received - self._judged, 0) // WINDOW
         windows = self._slice(self._judged, self._judged + count * WINDOW).reshape(count, WINDOW)
-        speech = self._detector.speech_probabilities(windows) if count else []
+        speech, self._foreknown = self._foreknown[:count], self._foreknown[count:]
+        if len(speech) < count:
+            speech += self._detector.speech_probabilities(windows[len(speech) :])
         pieces = []
         for probability, energy in zip(
             speech, np.square(windows).sum(axis=1).tolist(), strict=True
@@ -123,7 +126,7 @@ class Segmenter:
             pieces.append(self._hand_on(self._open, self.received, close))
             if close:
                 self._start_afresh()
-        self._forget()
+        self._forget(goes_on=close != "end")
         return pieces
 
     def _follow(self, probability: float) -> None:
@@ -173,18 +176,44 @@ class Segmenter:
         """After a forced close the detector would still hear the speech that it cut off."""
         self._judged = self.received
         self._probabilities.clear()
-        self._detector.reset()
+        self._foreknown.clear()
+        self._detector.state = np.zeros_like(self._detector.state)
 
     def _windows_before(self, sample: int) -> int:
         """How many of `_probabilities` are of windows that begin before the sample."""
         return max(len(self._probabilities) - (self._judged - sample) // WINDOW, 0)
 
-    def _forget(self) -> None:
+    def _forget(self, goes_on: bool) -> None:
         if not self._open:
             self._free = max(self._free, self._judged - self._onset * WINDOW - LEAD_IN)
-        del self._probabilities[: self._windows_before(self.resume.sample)]
+        first = self._open.first if self._open else self._free
+        del self._probabilities[: self._windows_before(first)]
+        # An earlier checkpoint for the same place is as good, and shorter.
+        if (first, self._number) != (self.resume.sample, self.resume.segment):
+            vad = self._checkpoint(first) if goes_on else None
+            self.resume = Resume(first, self._number, vad=vad)
         keep = min(self._free, self._judged)
         self._audio, self._kept = self._audio[keep - self._kept :].copy(), keep
+
+    def _checkpoint(self, first: int) -> bytes:
+        """Where the windows after `first` begin, their probabilities, and the detector's state.
+
+        The detector remembers audio that will not be replayed, so a new one would hear differently.
+        """
+        offset = self._judged - len(self._probabilities) * WINDOW - first
+        parts = [offset], self._probabilities, self._foreknown, self._detector.state
+        return np.concatenate(parts, dtype=np.float32).tobytes()
+
+    def _restore(self, checkpoint: bytes) -> None:
+        values, size = (
+            np.frombuffer(checkpoint, np.float32, len(checkpoint) // 4),
+            len(self._detector.state),
+        )
+        if len(values) <= size or not np.isfinite(values).all() or not 0 <= values[0] <= LEAD_IN:
+            raise invalid_argument("resume must be the object that an earlier result gave")
+        self._judged += int(values[0])
+        self._foreknown = values[1 : len(values) - size].tolist()
+        self._detector.state = values[len(values) - size :]
 
     def _slice(self, first: int, stop: int) -> Samples:
         return self._audio[first - self._kept : stop - self._kept]

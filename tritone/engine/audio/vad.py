@@ -1,5 +1,6 @@
 """Voice activity by Silero: for each 32 ms window, the probability that it is speech."""
 
+import math
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ WINDOW = 512
 CONTEXT = 64  # samples before a window that the network also reads
 STATE = (1, 1, 128)
 
-_FRESH = np.zeros(STATE, np.float32)
+_STATE_SIZE = math.prod(STATE)
 
 
 class Silero:
@@ -26,17 +27,14 @@ class Vad:
 
     def __init__(self, silero: Silero) -> None:
         self._session = silero.session
-        self.reset()
-
-    def reset(self) -> None:
-        self._state = {"h": _FRESH, "c": _FRESH}
-        self._context = np.zeros((1, CONTEXT), np.float32)
+        self.state: Floats = np.zeros(2 * _STATE_SIZE + CONTEXT, np.float32)  # zeros start afresh
 
     def speech_probabilities(self, windows: Floats) -> list[float]:
         """Take the next windows, of shape [n, WINDOW]."""
-        contexts = np.concatenate([self._context, windows[:, -CONTEXT:]])
-        inputs = {"input": np.concatenate([contexts[:-1], windows], axis=1), **self._state}
-        speech, self._state["h"], self._state["c"] = self._session.run(None, inputs)
-        self._context = contexts[-1:].copy()
+        h, c = self.state[:-CONTEXT].reshape(2, *STATE)
+        contexts = np.concatenate([self.state[None, -CONTEXT:], windows[:, -CONTEXT:]])
+        inputs = {"input": np.concatenate([contexts[:-1], windows], axis=1), "h": h, "c": c}
+        speech, h, c = self._session.run(None, inputs)
+        self.state = np.concatenate([h, c, contexts[-1]], axis=None)
         probabilities: list[float] = speech.tolist()
         return probabilities

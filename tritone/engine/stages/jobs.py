@@ -50,7 +50,7 @@ class Job:
     stream: ModelStream
     steps: Sequence[Step[None]]
     spans: Sequence[Span]  # one for each step
-    resume_sample: int  # no audio before it is needed once the job is done
+    resume: Resume  # no audio before it is needed once the job is done
     answers: list[Hypothesis | None] = field(default_factory=list)
     error: Exception | None = None
     done: bool = False

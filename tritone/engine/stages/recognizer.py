@@ -93,7 +93,7 @@ class Recognizer:
         return self._streams.get(key)
 
     def _submit(self, stream: _Stream, message: Segments) -> None:
-        lane, resume = stream.lane, message.result.resume.sample
+        lane, resume = stream.lane, message.result.resume
         if message.flags.discard:
             self.scheduler.cancel(lane)
             return
@@ -173,5 +173,5 @@ def _collect(stream: _Stream) -> list[tuple[Span, Hypothesis]]:
                 stream.shown = [] if span.reason else tokens
                 if span.reason:
                     number, language = number + 1, hypothesis.last_certain_language or language
-        stream.resume = Resume(job.resume_sample, number, language)
+        stream.resume = msgspec.structs.replace(job.resume, segment=number, language=language)
     return segments

@@ -103,7 +103,7 @@ class Scheduler:
         if lane.is_busy and is_last:
             raise invalid_argument("finals are still owed: ask for them before ending the sequence")
         if lane.is_busy and not job.steps:  # a poll must not add to what it awaits
-            lane.jobs[-1].resume_sample = job.resume_sample
+            lane.jobs[-1].resume = job.resume
             return
         if lane.pending_seconds > _MOST_PENDING_SECONDS:
             raise TritoneError("too_large", "more audio was sent than the credit allowed")

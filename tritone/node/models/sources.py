@@ -42,9 +42,13 @@ class Folder:
             below = (each for pattern in _BELOW_THE_TOP for each in self._path.glob(pattern))
             paths = (each for each in chain(self._path.iterdir(), below) if each.is_file())
             names = (each.relative_to(self._path).as_posix() for each in paths)
-            return sorted(name for name in names if "/" not in name or name[0] != ".")
+            listed = sorted(name for name in names if "/" not in name or name[0] != ".")
         except OSError as error:
             raise SetupError(f"cannot read {self._path}: {error.strerror}") from None
+        # A folder of several models is no model, and their files must not be mixed.
+        with_graphs = {Path(name).parent for name in listed if name.endswith(".onnx")}
+        is_collection = sum(f"{folder}/tokens.txt" in listed for folder in with_graphs) > 1
+        return [name for name in listed if not (is_collection and "/" in name)]
 
     def fetch(self, name: str) -> Path:
         return self._path / name
