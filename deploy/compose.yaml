@@ -14,6 +14,7 @@ services:
       TRITONE_FINAL_MODEL:
       TRITONE_MAX_STREAMS:
       TRITONE_DRAIN_SECONDS: 30
+      TRITONE_NO_TRITON_HTTP: "true"
     ports:
       - 127.0.0.1:6006:6006 # set an API key before you publish it more widely
     volumes:

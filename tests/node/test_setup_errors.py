@@ -2,6 +2,7 @@
 
 import json
 import platform
+import shutil
 import socket
 import sys
 import sysconfig
@@ -78,3 +79,10 @@ def test_an_unsupported_platform(monkeypatch, module, name, value, cause):
     with monkeypatch.context() as patch, pytest.raises(SetupError, match=cause):
         patch.setattr(module, name, value)
         check_platform()
+
+
+def test_a_tritonserver_that_is_missing_or_has_no_python_backend(tmp_path):
+    with pytest.raises(SetupError, match="is not a program"):
+        Launcher(tmp_path, tmp_path / "tritonserver")
+    with pytest.raises(SetupError, match="has no Python backend"):
+        Launcher(tmp_path, shutil.which("sh"))

@@ -54,6 +54,11 @@ class Command:
         self.arguments = [*TRITONE, *map(str, arguments)]
         self.env = os.environ | (env or {})
 
+    def limited(self, limit):
+        """With a flag of `prlimit`."""
+        self.arguments = ["prlimit", limit, *self.arguments]
+        return self
+
     def __enter__(self):
         self._log = tempfile.NamedTemporaryFile("a", suffix=".log")
         self.process = subprocess.Popen(

@@ -76,8 +76,14 @@ alias_option = option(
     metavar="NAME[=streaming|offline]",
     help="Another name for an ensemble, for other recipes' Triton clients. May be repeated.",
 )
-port_options = cloup.option_group(
-    "Triton's ports",
+triton_options = cloup.option_group(
+    "Triton",
+    option(
+        "--tritonserver",
+        type=click.Path(path_type=Path),
+        help="Run this tritonserver, such as that of NVIDIA's image, instead of the wheel's 2.51.",
+    ),
+    option("--no-triton-http", is_flag=True, help="Close Triton's HTTP port."),
     option("--http-port", type=_PORT, default=Ports.http_port, help="0 takes a free one."),
     option("--grpc-port", type=_PORT, default=Ports.grpc_port, help="0 takes a free one."),
     option(
@@ -99,23 +105,24 @@ def explained() -> Iterator[None]:
 
 
 def choose_ports(flags: dict[str, Any], host: str) -> Ports:
-    """Take the values of `port_options` out of `flags`. It fails before any long download."""
+    """Take the ports out of `flags`. It fails before any long download."""
     with explained():
         check_platform()
         from tritone.node.process.launch import claim_ports
 
-        wanted = [flags.pop(name) for name in ("http_port", "grpc_port", "metrics_port")]
-        return claim_ports(Ports(host, *wanted))
+        http, *others = (flags.pop(name) for name in ("http_port", "grpc_port", "metrics_port"))
+        return claim_ports(Ports(host, None if flags.pop("no_triton_http") else http, *others))
 
 
 @contextmanager
 def prepared_node(flags: dict[str, Any], ports: Ports) -> Iterator["Node"]:
-    """Takes the values of `model_options` and `alias_option`."""
+    """Takes the values of `model_options`, `alias_option` and `--tritonserver`."""
     from tritone.node.process.supervisor import open_node
 
     # Until the event loop takes over, SIGTERM must clean up as Ctrl-C does.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    with explained(), open_node(Models(**flags), ports) as prepared:
+    tritonserver = flags.pop("tritonserver")
+    with explained(), open_node(Models(**flags), ports, tritonserver) as prepared:
         yield prepared
 
 
@@ -132,9 +139,10 @@ async def first_of(*jobs: Awaitable[object]) -> None:
 
 def describe(running: "Node") -> str:
     ports = running.ports
+    http = "closed" if ports.http_port is None else ports.local(ports.http_port)
     return (
         f"Model    {running.summary}\n"
-        f"Triton   gRPC {running.address}, HTTP {ports.local(ports.http_port)}, "
+        f"Triton   gRPC {running.address}, HTTP {http}, "
         f"metrics {ports.local(ports.metrics_port)}"
     )
 
@@ -147,7 +155,7 @@ def private_server(**choices: Any) -> Iterator[str]:
     from tritone.node.process.launch import die_with_parent
 
     command = [sys.executable, "-m", "tritone", "serve", "--log-level=error", "--drain-seconds=0"]
-    command += [f"--{port}=0" for port in ("port", "http-port", "grpc-port", "metrics-port")]
+    command += ["--no-triton-http", "--port=0", "--grpc-port=0", "--metrics-port=0"]
     command += [f"--extra-model={each}" for each in choices.pop("extra_models", ())]
     for name, value in choices.items():
         if value:
@@ -174,13 +182,13 @@ def private_server(**choices: Any) -> Iterator[str]:
 @language_option
 @alias_option
 @option("--host", default=Ports.host, help="The address that Triton listens on, with no key.")
-@port_options
+@triton_options
 @option(
     "--drain-seconds",
     type=click.FloatRange(min=0),
     default=20.0,
     metavar="SECONDS",
-    help="How long open streams may run on after SIGTERM.",
+    help="How long open streams and accepted calls may run on after SIGTERM.",
 )
 def node(host: str, drain_seconds: float, **flags: Any) -> None:
     """Run and supervise Triton alone, for gateways and gRPC callers."""

@@ -13,8 +13,8 @@ from tritone.cli.node import (
     describe,
     first_of,
     model_options,
-    port_options,
     prepared_node,
+    triton_options,
 )
 from tritone.node.settings import Ports
 
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     default=Ports.host,
     help="The address that Triton listens on. Its ports ask for no key.",
 )
-@port_options
+@triton_options
 def serve(triton_host: str, **flags: Any) -> None:
     """Run a node and a gateway on this machine."""
     drain_seconds = flags["drain_seconds"]

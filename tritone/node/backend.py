@@ -62,6 +62,17 @@ class _Adapter:
         self._models.update((each.name, each) for each in self.folder.glob(f"{layout.EXTRA}/*/"))
         self.is_live = "sequence_batching" in config
         self.max_batch_size: int = config["max_batch_size"]
+        self._recordings = _Gauge(layout.RECORDINGS_METRIC, "offline_asr's requests in the stages")
+
+    def execute(self, requests: Sequence[Request]) -> list[Response]:
+        self._recordings.report(0 if self.is_live else len(requests))
+        try:
+            return self.answer(requests)
+        finally:
+            self._recordings.report(0)
+
+    def answer(self, requests: Sequence[Request]) -> list[Response]:
+        raise NotImplementedError
 
     def for_each_model(self, make: Callable[[Family, Path], Part]) -> ByModel[Part]:
         return {name: make(Family.of(folder), folder) for name, folder in self._models.items()}
@@ -75,7 +86,7 @@ class FeaturesAdapter(_Adapter):
         self._stage = Features(traits, Silero(self.folder / layout.VAD), served)
         self._streams = _Gauge(layout.ADMITTED_METRIC, "Streams whose end has yet to come in")
 
-    def execute(self, requests: Sequence[Request]) -> list[Response]:
+    def answer(self, requests: Sequence[Request]) -> list[Response]:
         answers = _by_request(self._stage.process, list(map(self._chunks, requests)))
         self._streams.report(self._stage.open_streams)
         return [_pass_on("SEGMENTS", rows) for rows in answers]
@@ -88,8 +99,10 @@ class FeaturesAdapter(_Adapter):
             start = bool(request.flags() & pb.TRITONSERVER_REQUEST_FLAG_SEQUENCE_START)
             end = bool(request.flags() & pb.TRITONSERVER_REQUEST_FLAG_SEQUENCE_END)
             chunk = replace(chunk, stream=request.correlation_id(), start=start, end=end)
+        # A recording with a resume point is the second pass of a stream that is still open.
+        is_newcomer = chunk.start and (self.is_live or "resume" not in chunk.parameters)
         try:
-            if chunk.start and (self.folder / layout.DRAINING).exists():
+            if is_newcomer and (self.folder / layout.DRAINING).exists():
                 raise TritoneError("shutting_down", "the node is shutting down")
             rows = cut_rows(wav, lengths)
         except TritoneError as refusal:
@@ -122,7 +135,7 @@ class RecognizerAdapter(_Adapter):
         self._bulk = BulkThread(self._stage.scheduler)
         self._read = partial(_received, "SEGMENTS", msgspec.msgpack.Decoder(Segments))
 
-    def execute(self, requests: Sequence[Request]) -> list[Response]:
+    def answer(self, requests: Sequence[Request]) -> list[Response]:
         answers = _by_request(self._stage.process, list(map(self._read, requests)))
         return [_pass_on("HYPOTHESES", rows) for rows in answers]
 
@@ -145,7 +158,7 @@ class DetokenizerAdapter(_Adapter):
         self._read = partial(_received, "HYPOTHESES", msgspec.msgpack.Decoder(Hypotheses))
         self._streams = _Gauge(layout.STREAMS_METRIC, "Streams whose end has yet to be answered")
 
-    def execute(self, requests: Sequence[Request]) -> list[Response]:
+    def answer(self, requests: Sequence[Request]) -> list[Response]:
         answers = _by_request(self._stage.process, list(map(self._read, requests)))
         self._streams.report(self._stage.open_streams)
         return list(map(_respond, answers))

@@ -17,6 +17,7 @@ DRAINING = "draining"
 # still being worked on.
 ADMITTED_METRIC = "tritone_node_admitted_streams"
 STREAMS_METRIC = "tritone_node_streams"
+RECORDINGS_METRIC = "tritone_node_recordings"  # that a stage of `offline_asr` is working on
 
 
 def check_format(stored: str | None) -> None:

@@ -25,7 +25,7 @@ class Models:
 @dataclass(frozen=True)
 class Ports:
     host: str = "127.0.0.1"
-    http_port: int = 8000
+    http_port: int | None = 8000  # None closes it
     grpc_port: int = 8001
     metrics_port: int = 8002
 

@@ -1,4 +1,4 @@
-"""Makes NVIDIA's `tritonserver`, from the nvidia-pytriton wheel, run in this Python environment."""
+"""Makes NVIDIA's `tritonserver` run in this Python environment."""
 
 import ctypes
 import fcntl
@@ -23,42 +23,42 @@ _PREFIX = "tritone-node-"
 _SHARED_MEMORY = Path("/dev/shm")
 _PR_SET_PDEATHSIG = 1
 _EXIT_SECONDS = 5  # for requests in flight
+# Its input ends when this process does, however that happens.
+_REAPER = "read _; kill -KILL -$0"
 
 
 class Launcher:
     """Holds what a launch needs in a scratch folder, whose name also marks the shared memory."""
 
-    def __init__(self, scratch: Path) -> None:
+    def __init__(self, scratch: Path, tritonserver: Path | None = None) -> None:
+        """Without a `tritonserver`, it runs that of the nvidia-pytriton wheel."""
         self.scratch = scratch
-        spec = find_spec("pytriton")
-        if not spec or not spec.origin:
-            raise SetupError("nvidia-pytriton, which holds tritonserver, is not installed")
-        package = Path(spec.origin).parent
-        self._binary = package / "tritonserver/bin/tritonserver"
-        libraries = [package.parent / "nvidia_pytriton.libs", *_libpython_folder()]
-        backend = scratch / "backends/python"
-        shutil.copytree(package / "tritonserver/backends/python", backend)
-        stubs = package / "tritonserver/python_backend_stubs" / sysconfig.get_python_version()
-        shutil.copy(stubs / "triton_python_backend_stub", backend)
+        self._reaper: subprocess.Popen[bytes] | None = None
         self.environment = {
             # The stub takes its environment from the first python3 on PATH.
             "PATH": _prepend("PATH", [Path(sys.executable).parent]),
-            "LD_LIBRARY_PATH": _prepend("LD_LIBRARY_PATH", libraries),
             "OPENBLAS_NUM_THREADS": "1",
         }
+        self._binary, self._backends = _installed(tritonserver) if tritonserver else self._wheels()
+
+    def use_only(self, gpus: Sequence[int]) -> None:
+        """Triton takes memory on every GPU that it sees. It will number these from 0."""
+        visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+        own = (visible.split(",")[gpu] if visible else str(gpu) for gpu in gpus)
+        self.environment["CUDA_VISIBLE_DEVICES"] = ",".join(own)
 
     def command(self, repository: Path, ports: Ports) -> list[str]:
+        http = [f"--http-address={ports.host}", f"--http-port={ports.http_port}"]
         return [
             str(self._binary),
             f"--model-repository={repository}",
-            f"--backend-directory={self.scratch / 'backends'}",
+            f"--backend-directory={self._backends}",
             f"--backend-config=python,shm-region-prefix-name={self.scratch.name}_",
             "--disable-auto-complete-config",
             "--log-info=false",
             "--pinned-memory-pool-byte-size=0",
             f"--exit-timeout-secs={_EXIT_SECONDS}",
-            f"--http-address={ports.host}",
-            f"--http-port={ports.http_port}",
+            *(["--allow-http=false"] if ports.http_port is None else http),
             f"--grpc-address={f'[{ports.host}]' if ':' in ports.host else ports.host}",
             f"--grpc-port={ports.grpc_port}",
             f"--metrics-address={ports.host}",
@@ -67,7 +67,7 @@ class Launcher:
 
     def start(self, repository: Path, ports: Ports) -> "subprocess.Popen[bytes]":
         """Triton gets a process group of its own, so that Ctrl-C reaches only us."""
-        return subprocess.Popen(
+        triton = subprocess.Popen(
             self.command(repository, ports),
             env=os.environ | self.environment,
             stdin=subprocess.DEVNULL,
@@ -76,12 +76,52 @@ class Launcher:
             start_new_session=True,
             preexec_fn=lambda: die_with_parent(signal.SIGKILL),
         )
+        # A stub that is at work when Triton dies waits for it for ever.
+        try:
+            self._reaper = subprocess.Popen(
+                ["/bin/sh", "-c", _REAPER, str(triton.pid)],
+                stdin=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,
+            )
+        except OSError:
+            self.kill(triton)
+            raise
+        return triton
 
     def kill(self, triton: "subprocess.Popen[bytes]") -> None:
         with suppress(ProcessLookupError):
             os.killpg(triton.pid, signal.SIGKILL)
+        reaper, self._reaper = self._reaper, None
+        if reaper:
+            reaper.kill()
+            reaper.communicate()
         triton.wait()
         _free_shared_memory(self.scratch)
+
+    def _wheels(self) -> tuple[Path, Path]:
+        """The wheel's server, and a folder of backends with the stub for this Python."""
+        spec = find_spec("pytriton")
+        if not spec or not spec.origin:
+            raise SetupError("nvidia-pytriton, which holds tritonserver, is not installed")
+        package = Path(spec.origin).parent
+        libraries = [package.parent / "nvidia_pytriton.libs", *_libpython_folder()]
+        self.environment["LD_LIBRARY_PATH"] = _prepend("LD_LIBRARY_PATH", libraries)
+        backend = self.scratch / "backends/python"
+        shutil.copytree(package / "tritonserver/backends/python", backend)
+        stubs = package / "tritonserver/python_backend_stubs" / sysconfig.get_python_version()
+        shutil.copy(stubs / "triton_python_backend_stub", backend)
+        return package / "tritonserver/bin/tritonserver", backend.parent
+
+
+def _installed(tritonserver: Path) -> tuple[Path, Path]:
+    """A server laid out as in NVIDIA's images, and its folder of backends."""
+    if not (found := shutil.which(tritonserver)):
+        raise SetupError(f"--tritonserver {tritonserver} is not a program")
+    backends = Path(found).resolve().parent.parent / "backends"
+    if not (backends / "python").is_dir():
+        raise SetupError(f"--tritonserver {tritonserver} has no Python backend in {backends}")
+    return Path(found).absolute(), backends
 
 
 def die_with_parent(number: signal.Signals) -> None:
@@ -109,6 +149,8 @@ def claim_ports(ports: Ports) -> Ports:
     with ExitStack() as held:
         for name in ("http_port", "grpc_port", "metrics_port"):
             port, flag = getattr(ports, name), f"--{name.replace('_', '-')}"
+            if port is None:
+                continue
             family = socket.AF_INET6 if ":" in ports.host else socket.AF_INET
             try:
                 listener = socket.create_server((ports.host, port), family=family)

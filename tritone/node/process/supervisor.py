@@ -1,29 +1,32 @@
 """Keeps one Triton running, and ends it without leaving anything behind."""
 
 import asyncio
+import socket
 import subprocess
 import sys
 import time
-import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 import psutil
-from prometheus_client.parser import text_string_to_metric_families
 
 from tritone.engine.errors import SetupError
 from tritone.node import layout
 from tritone.node.models.cache import mark_in_use
 from tritone.node.models.repository import gather, write_repository
 from tritone.node.process.launch import Launcher, scratch_folder
-from tritone.node.process.probe import probe_node
+from tritone.node.process.probe import probe, probe_node
 from tritone.node.process.triton_log import TritonLog
+from tritone.node.process.workload import Workload, read_workload
 from tritone.node.settings import Models, Ports
 from tritone_common.errors import TritoneError
+from tritone_common.triton import Triton
 
 _GLANCE_SECONDS = 0.2
 _STOPPED_GLANCES = 25  # not seconds, which would also pass while the whole node is stopped
+_IDLE_GLANCES = 2  # a request on its way between two stages shows in no metric
 _PROBE_EVERY_SECONDS = 10
 _PROBE_TIMEOUT_SECONDS = 120  # a large model on a CPU may be busy for long
 _START_SECONDS = 900
@@ -43,19 +46,22 @@ class Node:
 
     async def start(self) -> None:
         """Return once a real inference has succeeded."""
-        self.kill()
-        self._triton = triton = self._launcher.start(self._repository, self.ports)
+        await asyncio.to_thread(self.kill)
+        try:
+            self._triton = triton = self._launcher.start(self._repository, self.ports)
+        except OSError as error:
+            raise SetupError(f"Triton did not start: {error}") from None
         log = TritonLog(triton)
         deadline = time.monotonic() + _START_SECONDS
         while triton.poll() is None and time.monotonic() < deadline:
-            with suppress(TritoneError):
+            with suppress(TritoneError, OSError):
                 await probe_node(self.address, _PROBE_TIMEOUT_SECONDS)
                 self._stubs = psutil.Process(triton.pid).children()
                 log.show_from_now()
                 return
             await asyncio.sleep(_GLANCE_SECONDS)
-        self.kill()
-        raise SetupError(f"Triton did not start: {log.first_error()}")
+        await asyncio.to_thread(self.kill)
+        raise SetupError(f"Triton did not start: {await asyncio.to_thread(log.first_error)}")
 
     async def watch(self) -> None:
         """Restart Triton whenever it fails. Raises SetupError if it no longer starts."""
@@ -70,22 +76,25 @@ class Node:
             await self._restart()
 
     async def stop(self, grace_seconds: float) -> None:
-        """Refuse new streams, let open streams run on for a while, and end Triton."""
+        """Refuse new callers, give those that were accepted a while, and end Triton."""
         if not self._triton or self._triton.poll() is not None:
             return
-        # offline_asr stays open, as it is the open streams' second pass.
-        (self._repository / "asr_features" / "1" / layout.DRAINING).touch()
-        deadline = time.monotonic() + grace_seconds
-        while time.monotonic() < deadline and await asyncio.to_thread(self._has_streams):
+        self._refuse_at("asr_features")
+        deadline, idle_glances = time.monotonic() + grace_seconds, 0
+        while time.monotonic() < deadline and idle_glances < _IDLE_GLANCES:
+            workload = await asyncio.to_thread(self._workload)
+            if not workload.has_unadmitted:
+                self._refuse_at("offline_features")
+            idle_glances = 0 if workload.has_any else idle_glances + 1
             await asyncio.sleep(_GLANCE_SECONDS)
         self._triton.terminate()
         with suppress(subprocess.TimeoutExpired):
             await asyncio.to_thread(self._triton.wait, min(_STOP_SECONDS, grace_seconds))
 
     def kill(self) -> None:
-        if self._triton:
-            self._launcher.kill(self._triton)
-            self._triton = None
+        triton, self._triton = self._triton, None
+        if triton:
+            self._launcher.kill(triton)
             deadline = time.monotonic() + _STOP_SECONDS
             while any(map(_is_running, self._stubs)) and time.monotonic() < deadline:
                 time.sleep(0.01)
@@ -109,33 +118,39 @@ class Node:
         return "it exited"
 
     async def _unresponsive(self) -> str:
-        while True:
-            await asyncio.sleep(_PROBE_EVERY_SECONDS)
-            mark_in_use()
-            try:
-                await probe_node(self.address, _PROBE_TIMEOUT_SECONDS)
-            except TritoneError as error:
-                if error.code != "overloaded":
-                    return f"the probe failed ({error})"
+        triton = Triton(self.address)  # kept open, since a new connection needs a free descriptor
+        try:
+            while True:
+                try:
+                    await probe(triton, _PROBE_TIMEOUT_SECONDS)
+                except TritoneError as error:
+                    if error.code != "overloaded" and _has_descriptors():
+                        return f"the probe failed ({error})"
+                await asyncio.sleep(_PROBE_EVERY_SECONDS)
+                with suppress(OSError):
+                    mark_in_use()
+        finally:
+            await triton.close()
 
-    def _has_streams(self) -> bool:
-        url = f"http://{self.ports.local(self.ports.metrics_port)}/metrics"
-        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with suppress(OSError), direct.open(url, timeout=2) as response:
-            families = text_string_to_metric_families(response.read().decode())
-            names = layout.ADMITTED_METRIC, layout.STREAMS_METRIC
-            if gauges := [each for each in families if each.name in names]:
-                return any(sample.value for gauge in gauges for sample in gauge.samples)
-        # No answer does not mean no streams, as long as the models still run.
-        return bool(self._stubs) and all(map(_is_running, self._stubs))
+    def _refuse_at(self, stage: str) -> None:
+        with suppress(OSError):  # on a full disk it takes new callers to the end
+            (self._repository / stage / "1" / layout.DRAINING).touch()
+
+    def _workload(self) -> Workload:
+        if workload := read_workload(self.ports.local(self.ports.metrics_port)):
+            return workload
+        # No answer does not mean no work, as long as the models still run.
+        return Workload(bool(self._stubs) and all(map(_is_running, self._stubs)), True)
 
 
 @contextmanager
-def open_node(choices: Models, ports: Ports) -> Iterator[Node]:
+def open_node(choices: Models, ports: Ports, tritonserver: Path | None) -> Iterator[Node]:
     """Prepare a node, not yet started. Whatever happens, nothing of it outlives the block."""
     with scratch_folder() as scratch:
-        launcher = Launcher(scratch)
+        launcher = Launcher(scratch, tritonserver)
         contents = gather(choices, runs_here=True)
+        launcher.use_only(contents.gpus)
+        contents = replace(contents, gpus=list(range(len(contents.gpus))))
         write_repository(contents, scratch / "repository", lambda file, link: link.symlink_to(file))
         node = Node(launcher, scratch / "repository", ports, contents.summary)
         try:
@@ -157,3 +172,14 @@ def _status(process: psutil.Process) -> str | None:
         return process.status()
     except psutil.NoSuchProcess:
         return None
+    except (OSError, psutil.Error):  # not being able to look says nothing about the process
+        return psutil.STATUS_RUNNING
+
+
+def _has_descriptors() -> bool:
+    """Without any, a probe fails through no fault of Triton's."""
+    try:
+        socket.socket().close()
+    except OSError:
+        return False
+    return True
