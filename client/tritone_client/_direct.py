@@ -46,7 +46,7 @@ class DirectLink:
         await self._session.close()
         await self._triton.close()
 
-    def link(self) -> "_SequenceLink":
+    def link(self, waits: bool) -> "_SequenceLink":
         return _SequenceLink(NodeSequence(self._triton, self._timeout))
 
     async def recognize(

@@ -28,6 +28,7 @@ class RequestFlags(Struct, frozen=True):
 
     finalize: bool = False  # close the open segment after this audio
     background: bool = False  # the audio is ahead of the clock, and its finals may come later
+    polls: bool = False  # it is live, but its finals may come later too if its search is costly
     discard: bool = False  # with END: drop whatever has not been answered
     probe: bool = False  # with START and END: admit it even if the node is full
 

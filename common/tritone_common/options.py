@@ -5,7 +5,6 @@ second pass and the lists `settings` and `unsupported` all take it from there.
 """
 
 import enum
-import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, fields
 from typing import Annotated, Any, get_origin, get_type_hints
@@ -15,16 +14,21 @@ from msgspec import Meta, Struct
 
 from tritone_common.audio.format import AudioFormat
 from tritone_common.errors import invalid_argument
+from tritone_common.hotwords import (
+    MAX_HOTWORD_BOOST,
+    MAX_HOTWORD_CHARACTERS,
+    MAX_HOTWORDS,
+    Hotword,
+    clean_hotwords,
+)
 from tritone_common.languages import AUTO, language_tag
 
 MAX_NAME_CHARACTERS = 256
-MAX_HOTWORDS = 5_000
-MAX_HOTWORD_CHARACTERS = 100
-MAX_HOTWORD_BOOST = 10
 MAX_BEAM_SIZE = 16
 MAX_ENDPOINT_MS = 30_000
 MAX_IDLE_MS = 600_000
 
+_USUAL_BEAM_SIZE, _USUAL_BOOST = 5, 4
 _SWITCH = "true or false"
 _Count = Annotated[int, Meta(ge=0, le=2**53)]
 
@@ -47,11 +51,6 @@ class Option:
     clean: Callable[[Any], Any] = lambda value: value  # may raise ValueError
 
 
-class Hotword(Struct, frozen=True, forbid_unknown_fields=True):
-    phrase: str
-    boost: Annotated[float, Meta(gt=0, le=MAX_HOTWORD_BOOST)] = 1.0  # times the usual bonus
-
-
 class Resume(Struct, frozen=True):
     """Where a sequence takes up a stream that another sequence began."""
 
@@ -59,17 +58,6 @@ class Resume(Struct, frozen=True):
     segment: _Count = 0
     language: Annotated[str, Meta(pattern="^[a-z]{2,3}$")] | None = None
     vad: Annotated[bytes, Meta(max_length=1 << 15)] | None = None  # the node's own checkpoint
-
-
-def _clean_hotwords(entries: list[str | Hotword]) -> tuple[Hotword, ...]:
-    hotwords = []
-    for entry in (Hotword(each) if isinstance(each, str) else each for each in entries):
-        phrase = " ".join(entry.phrase.replace("\ufeff", "").split())
-        if len(phrase) > MAX_HOTWORD_CHARACTERS or re.search("[\0\ud800-\udfff]", phrase):
-            raise ValueError
-        if phrase:
-            hotwords.append(Hotword(phrase, entry.boost))
-    return tuple(hotwords)
 
 
 class Options(Struct, frozen=True, kw_only=True):
@@ -97,7 +85,7 @@ class Options(Struct, frozen=True, kw_only=True):
             f"{MAX_HOTWORD_BOOST}",
             optional=True,
             given_as=Annotated[list[str | Hotword], Meta(max_length=MAX_HOTWORDS)],
-            clean=_clean_hotwords,
+            clean=clean_hotwords,
         ),
     ] = ()
     beam_size: Annotated[
@@ -122,9 +110,17 @@ class Options(Struct, frozen=True, kw_only=True):
     resume: Annotated[Resume, Option("the object that an earlier result gave", Scope.TRITON)] = (
         Resume()
     )
-    # These two serve the second pass. One only finds the segments, and the other reads one whole.
+    # These serve the second pass. One only finds the segments, and the next reads one whole.
     recognize: Annotated[bool, Option(_SWITCH, Scope.TRITON)] = True
     one_segment: Annotated[bool, Option(_SWITCH, Scope.TRITON)] = False
+    # Stands for a long list of hotwords that the node has been sent before.
+    hotwords_digest: Annotated[str | None, Option("text", Scope.TRITON)] = None
+
+    @property
+    def is_costly(self) -> bool:
+        """Whether its search may take many times as long as others'. A large boost runs on."""
+        boosts = (each.boost for each in self.hotwords)
+        return (self.beam_size or 1) > _USUAL_BEAM_SIZE or max(boosts, default=1) > _USUAL_BOOST
 
     @property
     def spoken_language(self) -> str | None:

@@ -13,7 +13,9 @@ class _JsonLines(logging.Formatter):
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
             "level": record.levelname.lower(),
             "event": record.getMessage(),
-            **getattr(record, "fields", {}),
+            **{
+                key: each for key, each in getattr(record, "fields", {}).items() if each is not None
+            },
         }
         if record.exc_info:
             line["traceback"] = self.formatException(record.exc_info)
@@ -24,7 +26,9 @@ def configure(level: str) -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(_JsonLines())
     # Below warnings, uvicorn logs addresses with their queries, which may hold a key.
-    for name, least in (("tritone_gateway", level.upper()), ("uvicorn", "WARNING")):
+    # The form parser quotes what a caller sent.
+    levels = {"uvicorn": "WARNING", "asyncio": "ERROR", "python_multipart": "CRITICAL"}
+    for name, least in (levels | {"tritone_gateway": level.upper()}).items():
         logger = logging.getLogger(name)
         logger.handlers, logger.propagate = [handler], False
         logger.setLevel(least)

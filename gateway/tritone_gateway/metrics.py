@@ -8,6 +8,7 @@ OPEN_STREAMS = Gauge("tritone_open_streams", "Streams open on this gateway")
 STREAMS = Counter("tritone_streams", "Streams that have ended", ["dialect", "outcome"])
 REFUSALS = Counter("tritone_refusals", "Streams and requests turned away", ["code"])
 AUDIO = Counter("tritone_audio_seconds", "Audio that nodes have taken")
+KEY_AUDIO = Counter("tritone_key_audio_seconds", "The same, by the name of its API key", ["key"])
 BACKLOG = Gauge("tritone_backlog_seconds", "Audio of live streams that waits to go to a node")
 FAILOVERS = Counter("tritone_failovers", "Streams replayed as a new sequence")
 PARTIAL_LATENCY = Histogram(

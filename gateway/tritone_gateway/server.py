@@ -2,11 +2,9 @@
 
 import asyncio
 import contextlib
-import errno
-import socket
 import ssl
-import sys
 from collections.abc import Callable, Iterator
+from typing import cast
 
 import uvicorn
 
@@ -16,11 +14,9 @@ from tritone_gateway.session.access import is_loopback
 from tritone_gateway.session.service import Service
 from tritone_gateway.settings import Settings, StartError
 from tritone_gateway.transports.app import build_app
-from tritone_gateway.transports.keepalive import watchful_protocols
+from tritone_gateway.transports.keepalive import Peer, watchful_protocols
+from tritone_gateway.transports.listener import Listener
 from tritone_gateway.transports.websocket import MAX_AUDIO_FRAME_BYTES
-
-_MOST_OPEN_FILES = 65_536
-_SEND_BUFFER_BYTES = 64 << 10  # megabytes of it would hide a client that has stopped reading
 
 
 class _Uvicorn(uvicorn.Server):
@@ -36,13 +32,16 @@ class Gateway:
         logs.configure(settings.log_level)
         self._cluster = Cluster(settings)
         self._service = Service(settings, self._cluster)
-        self._server = _Uvicorn(_configure(settings, self._service))
-        self._socket = _listen(settings.host, settings.port)
+        self._server = _Uvicorn(config := _configure(settings, self._service))
+        self._listener = Listener(settings.host, settings.port, config.ssl, settings.peer_timeout)
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
         scheme = "https" if settings.tls_cert else "http"
-        self.url = f"{scheme}://{host}:{self._socket.getsockname()[1]}"
-        if not settings.api_keys and not is_loopback(settings.host):
+        self.url = f"{scheme}://{host}:{self._listener.port}"
+        if not settings.asks_for_keys and not is_loopback(settings.host):
             logs.warning("no --api-key: anyone who can reach this address may use it", url=self.url)
+
+    def reload_keys(self) -> None:
+        self._service.keys.reload()
 
     async def run(self, stop: asyncio.Event, on_ready: Callable[[], None] = lambda: None) -> None:
         """Serve until `stop` is set, then drain. `on_ready` is called once, when a node is."""
@@ -51,15 +50,23 @@ class Gateway:
             await self._cluster.until_ready()
             on_ready()
 
-        _allow_many_connections()
         async with self._cluster.watching(), asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._server.serve([self._socket]))
+            tasks.create_task(self._server.serve(sockets=[]))  # the listener accepts for it
+            peers = self._server.server_state.connections
+            listening = tasks.create_task(self._listener.run(self._new_peer, peers))
             announcement = tasks.create_task(announce())
-            logs.info("listening", url=self.url)
+            logs.info("listening", url=self.url, max_connections=self._listener.limit)
             await stop.wait()
             announcement.cancel()
             await self._service.drain()
+            listening.cancel()
             self._server.should_exit = True
+
+    def _new_peer(self) -> Peer:
+        config = self._server.config
+        return cast(Callable[..., Peer], config.http_protocol_class)(
+            config=config, server_state=self._server.server_state, app_state={}
+        )
 
 
 def _configure(settings: Settings, service: Service) -> uvicorn.Config:
@@ -88,29 +95,3 @@ def _configure(settings: Settings, service: Service) -> uvicorn.Config:
     except (ssl.SSLError, OSError) as error:
         raise StartError(f"cannot load the TLS certificate and key: {error}") from None
     return config
-
-
-def _listen(host: str, port: int) -> socket.socket:
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    try:
-        dual_stack = host == "::" and socket.has_dualstack_ipv6()
-        listener = socket.create_server(
-            (host, port), family=family, backlog=2048, dualstack_ipv6=dual_stack
-        )
-    except OSError as error:
-        if error.errno == errno.EADDRINUSE:
-            raise StartError(f"port {port} is taken; choose another with --port") from None
-        raise StartError(f"cannot listen on {host}:{port}: {error.strerror}") from None
-    listener.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SEND_BUFFER_BYTES)
-    return listener
-
-
-def _allow_many_connections() -> None:
-    """The usual limit of 1,024 open files is less than one gateway can hold."""
-    if sys.platform != "win32":
-        import resource
-
-        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        with contextlib.suppress(ValueError, OSError):
-            wanted = min(_MOST_OPEN_FILES, hard) if hard > 0 else _MOST_OPEN_FILES
-            resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))

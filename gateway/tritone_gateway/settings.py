@@ -26,6 +26,7 @@ class Settings:
     host: str = "127.0.0.1"
     port: int = 6006
     api_keys: tuple[str, ...] = field(default=(), repr=False)
+    api_keys_file: Path | None = None
     allowed_origins: tuple[str, ...] = ()
     tls_cert: Path | None = None
     tls_key: Path | None = None
@@ -36,3 +37,7 @@ class Settings:
     log_level: str = "info"
     language: str | None = None  # of requests that name none
     sherpa: SherpaPreferences = field(default_factory=SherpaPreferences)
+
+    @property
+    def asks_for_keys(self) -> bool:
+        return bool(self.api_keys or self.api_keys_file)

@@ -1,15 +1,18 @@
 """Drives a decoder as the gateway does: one task writes while another reads."""
 
 import asyncio
+import math
 
 import numpy as np
 
 from tritone_common.audio import AudioFormat, Decoder
 
 
-async def pieces(frames, encoding="auto", whole_file=False, **format):
+async def pieces(
+    frames, encoding="auto", whole_file=False, is_live=False, longest=math.inf, **format
+):
     """A frame that is not bytes stands for a flush with that tag."""
-    decoder = Decoder(AudioFormat(encoding, **format), whole_file)
+    decoder = Decoder(AudioFormat(encoding, **format), whole_file, is_live, longest)
 
     async def write():
         for frame in frames:

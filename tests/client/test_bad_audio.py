@@ -3,6 +3,7 @@ import contextlib
 import io
 import random
 import threading
+from functools import partial
 
 import av
 import numpy as np
@@ -10,7 +11,7 @@ import pytest
 
 from tests.client.decoding import decode
 from tests.client.recordings import FORMATS, encode, warble, wav
-from tritone_common.audio import AudioError, AudioFile, worker
+from tritone_common.audio import AudioError, AudioFile, spool
 
 TONE = warble()
 
@@ -78,17 +79,33 @@ async def test_a_file_named_inside_is_not_read(script, disguise, tmp_path, monke
 
 
 async def test_a_file_that_must_be_spooled_has_a_limit(monkeypatch):
-    monkeypatch.setattr(worker, "MAX_SPOOL_MIB", 1)
+    monkeypatch.setattr(spool, "MAX_SPOOL_MIB", 1)
     with pytest.raises(AudioError, match="no room") as raised:
         await decode([FORMATS["m4a-index-at-end"](TONE) + bytes(2**21)])
     assert raised.value.code == "too_large"
 
 
 async def test_a_small_file_may_be_sent_again_when_others_have_filled_the_spool(monkeypatch):
-    monkeypatch.setattr(worker, "_spool_mebibytes", threading.Semaphore(0))
+    monkeypatch.setattr(spool, "_spool_mebibytes", threading.Semaphore(0))
     with pytest.raises(AudioError, match="other files") as raised:
         await decode([FORMATS["m4a-index-at-end"](TONE)])
     assert raised.value.code == "overloaded"
+
+
+async def test_a_full_temporary_folder_is_an_overload(monkeypatch):
+    monkeypatch.setattr(spool.tempfile, "TemporaryFile", partial(open, "/dev/full", "w+b"))
+    with pytest.raises(AudioError, match="temporary folder has no room") as raised:
+        await decode([FORMATS["m4a-index-at-end"](TONE)])
+    assert raised.value.code == "overloaded"
+
+
+@pytest.mark.parametrize("name", FORMATS)
+async def test_audio_past_the_longest_length_is_refused(name):
+    data = FORMATS[name](warble(6))
+    frames = [data[first : first + 4000] for first in range(0, len(data), 4000)]
+    with pytest.raises(AudioError, match="the audio is longer than") as raised:
+        await decode(frames, whole_file=True, longest=1)
+    assert raised.value.code == "too_large"
 
 
 @pytest.mark.parametrize("name", FORMATS)

@@ -1,19 +1,21 @@
 """The three stages together, on Whisper tiny, without Triton."""
 
 import json
+import threading
 
 import numpy as np
 import pytest
 
 from tests.support.audio import CLIP_SENTENCES, RATE, plain, read, silence
 from tests.support.engine import Pipeline, load
-from tests.support.servers import TINY
+from tests.support.servers import TINY, wait_until
 from tritone.engine.audio.segmenter import Span
 from tritone.engine.stages.detokenizer import TRANSCRIPT_BYTES
 from tritone.engine.stages.features import Chunk
 from tritone.engine.stages.messages import Envelope, Hypotheses
 from tritone.engine.stages.streams import IDLE_SECONDS
 from tritone.engine.types import Hypothesis, Token
+from tritone_common.hotwords import clean_hotwords, digest
 from tritone_common.options import Options
 
 pytestmark = pytest.mark.models
@@ -146,3 +148,43 @@ def test_the_transcript_keeps_its_last_16_kb(pipeline):
     [reply] = pipeline.detokenizer.process([message])
     assert len(reply.transcript) == TRANSCRIPT_BYTES
     assert reply.transcript.endswith(b"still speaking.")
+
+
+LONG_LIST = [f"phrase number {n}" for n in range(200)]
+
+
+def test_a_long_list_is_spelled_once_and_holds_up_nobody_else(pipeline, monkeypatch):
+    speller, may_finish, spelled = load(TINY).model._speller, threading.Event(), []
+
+    def build(*arguments, build=speller._build):
+        spelled.append(threading.current_thread().name)
+        assert may_finish.wait(60)
+        return build(*arguments)
+
+    monkeypatch.setattr(speller, "_build", build)
+    assert pipeline.result(start(1, hotwords=LONG_LIST))["credit"]["samples"] == 0
+    assert len(finals(pipeline.result(Chunk(CLIP, {}, 2)))) == 2
+    may_finish.set()
+    wait_until(lambda: pipeline.result(more(1))["credit"]["samples"], 60, "the spelling")
+    assert pipeline.result(start(2, hotwords=LONG_LIST))["credit"]["samples"]
+    assert len(finals(pipeline.result(more(1, CLIP, end=True)))) == 2
+    assert spelled == ["spelling_0"]
+
+
+def test_a_list_that_the_node_has_seen_is_known_by_its_digest(pipeline):
+    hotwords = [*LONG_LIST, "Synthetic Voice"]
+    brief = {"hotwords_digest": digest(clean_hotwords(hotwords))}
+    assert pipeline.process(Chunk(CLIP, brief))[0].error.startswith("expired")
+    pipeline.process(Chunk(CLIP, brief | {"hotwords": hotwords}))
+    wait_until(lambda: not pipeline.process(Chunk(CLIP, brief))[0].error, 60, "the spelling")
+    expected = finals(pipeline.result(Chunk(CLIP, {"hotwords": hotwords})))
+    assert finals(pipeline.result(Chunk(CLIP, brief))) == expected
+    assert expected != finals(pipeline.result(Chunk(CLIP)))
+
+
+def test_a_wide_beam_is_searched_outside_the_shared_batch(pipeline):
+    expected = finals(pipeline.result(Chunk(CLIP, {"beam_size": 8}, 1)))
+    first = pipeline.result(start(2, CLIP, beam_size=8, polls=True))
+    assert not finals(first)
+    pipeline.run_bulk()
+    assert finals(pipeline.result(more(2, polls=True))) == expected

@@ -7,12 +7,15 @@ from tritone_gateway import logs
 from tritone_gateway.dialects.interface import Fields, Handshake
 from tritone_gateway.server import Gateway
 from tritone_gateway.session.access import check_access
+from tritone_gateway.session.keys import Keys
 from tritone_gateway.settings import Settings
 
 
 def verdict(settings, query="", subprotocols=(), **headers):
     try:
-        check_access(Handshake(Fields(parse_qsl(query)), headers, subprotocols), settings)
+        check_access(
+            Handshake(Fields(parse_qsl(query)), headers, subprotocols), settings, Keys(settings)
+        )
     except TritoneError as error:
         return error.code
     return "allowed"

@@ -9,7 +9,7 @@ from starlette.requests import Request
 
 from tritone_common.errors import TritoneError
 from tritone_common.events import Done, Final, Finalized, Partial, Word
-from tritone_common.options import Hotword
+from tritone_common.hotwords import Hotword
 from tritone_common.session.interface import Progress, Start
 from tritone_gateway.dialects.deepgram.live import DeepgramLive
 from tritone_gateway.dialects.deepgram.query import LEAST_ENDPOINT_MS, Query

@@ -20,8 +20,9 @@ from tests.support.virtual_time import in_virtual_time
 from tritone_common.audio import AudioFormat
 from tritone_common.errors import TritoneError
 from tritone_common.events import Final, Finalized, Partial
+from tritone_common.hotwords import Hotword
 from tritone_common.node_protocol import OFFLINE
-from tritone_common.options import RECORDING, Hotword, Scope
+from tritone_common.options import RECORDING, Scope
 from tritone_common.session.interface import now
 from tritone_common.session.second_pass import MOST_SEGMENTS
 
@@ -75,6 +76,24 @@ async def test_every_option_reaches_it():
     heard = RECORDING.changed(parameters, Scope.TRITON)
     asked = opening.options.as_dict(Scope.EVERYWHERE)
     assert heard.as_dict(Scope.EVERYWHERE) == asked | {"model": "large"}
+
+
+@in_virtual_time
+async def test_a_long_list_of_hotwords_is_sent_to_it_once():
+    node, known = FakeNode("large"), set()
+
+    def remember(model, samples, parameters):
+        if key := parameters.get("hotwords_digest"):
+            if not parameters.get("hotwords") and key not in known:
+                raise TritoneError("expired", "the node does not have these hotwords")
+            known.add(key)
+
+    node.before = remember
+    opening = start(hotwords=tuple(Hotword(f"phrase {n}") for n in range(1000)))
+    async with service_of(node) as service:
+        events = await events_of(service, opening, at_its_pace(spoken(1, 0, 2, 0, 3)))
+    assert texts(events) == ["W1", "W2", "W3"]
+    assert [bool(each.get("hotwords")) for each in node.parameters(OFFLINE)].count(True) == 1
 
 
 @in_virtual_time

@@ -5,6 +5,7 @@ import asyncio
 import numpy as np
 import pytest
 
+from tests.client.recordings import wav
 from tests.support.fake_node import (
     FakeNode,
     at_its_pace,
@@ -34,6 +35,24 @@ async def test_split_channels_are_reserved_before_ready():
         assert not node.sequences
         async with service.open(start(AudioFormat(channels=2, split_channels=True)), "test"):
             assert len(node.sequences) == 2
+
+
+@in_virtual_time
+async def test_a_split_container_is_refused_before_ready_or_else_waits_for_its_slots():
+    node, split = FakeNode(max_streams=3), start(AudioFormat("auto", split_channels=True))
+    three = wav(np.repeat(spoken(20, 0), 3), channels=3)
+    async with service_of(node) as service:
+        async with service.open(start(), "test"):
+            async with service.open(start(), "test"):
+                with pytest.raises(TritoneError, match="overloaded"):
+                    await anext(service.transcribe(split, "test", at_once(spoken())))
+            await asyncio.sleep(1)
+            reading = asyncio.create_task(
+                events_of(service, split, at_once(np.frombuffer(three, "u1")))
+            )
+            await asyncio.sleep(3)
+            assert not reading.done()
+        assert texts(await reading) == ["w20"] * 3
 
 
 @in_virtual_time

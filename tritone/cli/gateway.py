@@ -1,9 +1,10 @@
 """`tritone gateway`, and the gateway's half of `tritone serve`."""
 
 import asyncio
+import os
 import signal
 import sys
-from collections.abc import Coroutine, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,6 +14,7 @@ import cloup
 
 from tritone.cli.flags import combine, language_option, option
 from tritone.cli.sherpa import sherpa_options, take_sherpa_preferences
+from tritone_gateway import logs
 from tritone_gateway.settings import Settings, StartError
 
 if TYPE_CHECKING:
@@ -45,6 +47,11 @@ _access = cloup.option_group(
         help="Require this key, or any one of several.",
     ),
     option(
+        "--api-keys-file",
+        type=_FILE,
+        help="Require one of its keys. Each line is NAME KEY [MAX_STREAMS]. SIGHUP reads it again.",
+    ),
+    option(
         "--allow-origin",
         "allowed_origins",
         multiple=True,
@@ -74,7 +81,7 @@ _operation = cloup.option_group(
         type=click.FloatRange(min=1),
         metavar="SECONDS",
         default=Settings.peer_timeout,
-        help="Drop a client that answers no ping, or reads nothing, for this long.",
+        help="Drop a client that answers no ping, stalls a request or reads nothing for this long.",
     ),
     option(
         "--drain-seconds",
@@ -102,9 +109,24 @@ def open_gateway(
     given: dict[str, Any] = {"triton": tuple(triton), "sherpa": sherpa, "language": language}
     own = {each.name: flags.pop(each.name) for each in fields(Settings) if each.name not in given}
     try:
-        return Gateway(Settings(**own, **given))
+        opened = Gateway(settings := Settings(**own, **given))
     except StartError as error:
         raise click.ClickException(str(error)) from None
+    if not settings.asks_for_keys:
+        for variable in ("TRITONE_API_KEY", "TRITONE_API_KEYS_FILE"):
+            if variable in os.environ:
+                logs.warning(f"{variable} is set but empty, so no key is asked for")
+    elif settings.api_keys_file and sys.platform != "win32":
+        signal.signal(signal.SIGHUP, lambda *_: _soon(opened.reload_keys))
+    return opened
+
+
+def _soon(call: Callable[[], None]) -> None:
+    """A signal's handler may have interrupted anything, so it leaves the work to the loop."""
+    try:
+        asyncio.get_running_loop().call_soon_threadsafe(call)
+    except RuntimeError:  # models are still being prepared
+        call()
 
 
 def run_loop(main: Coroutine[Any, Any, None]) -> None:

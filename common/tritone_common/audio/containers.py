@@ -11,12 +11,12 @@ from av.container import InputContainer
 from av.stream import Disposition
 from more_itertools import peekable
 
-from tritone_common.audio.format import AudioError, Block, check_shape, cut_short
+from tritone_common.audio.format import AudioError, Block, Samples, check_shape, cut_short
 from tritone_common.audio.pcm import to_floats
 from tritone_common.audio.scaling import Scaler
 from tritone_common.audio.timeline import Timeline
 
-_MAX_DAMAGED_PACKETS = 50  # in a row
+MAX_DAMAGED_PACKETS = 50  # in a row
 _MAX_TRACKS = 64
 _LENGTH_SLACK_SECONDS = 0.25
 _STATE_THEIR_LENGTH = ("flac", "mov", "aiff", "matroska")
@@ -62,6 +62,10 @@ class ContainerReader:
             return float(((late or 0) + track.duration) * track.time_base)
         return self._container.duration / av.time_base if self._container.duration else None
 
+    @property
+    def stated_duration(self) -> float | None:
+        return self.duration if self._demuxer in _STATE_THEIR_LENGTH else None
+
     def blocks(self) -> Iterator[Block]:
         try:
             timeline, frames = None, peekable(self._frames())
@@ -74,11 +78,10 @@ class ContainerReader:
             raise Unreadable(error) from None
 
     def finish(self, whole_file: bool) -> None:
-        held, promised = self._reach, self.duration or 0
+        held, promised = self._reach, self.stated_duration or 0
         if self._others and not self._track.frames:  # the length is that of the longest track
             held = max(held, self._others[1])
-        is_stated = self._demuxer in _STATE_THEIR_LENGTH
-        if whole_file and is_stated and held < promised - _LENGTH_SLACK_SECONDS:
+        if whole_file and held < promised - _LENGTH_SLACK_SECONDS:
             raise cut_short(held, promised)
 
     def close(self) -> None:
@@ -95,7 +98,7 @@ class ContainerReader:
                 damaged = 0
             except av.FFmpegError:
                 damaged += 1
-                if damaged > _MAX_DAMAGED_PACKETS:
+                if damaged > MAX_DAMAGED_PACKETS:
                     raise
 
     def _note_other(self, packet: "av.Packet[Any]") -> None:
@@ -134,14 +137,18 @@ class ContainerReader:
         return None if frame.pts is None or base is None else float(frame.pts * base)
 
     def _to_block(self, frame: av.AudioFrame) -> Block:
-        if frame.format.name == "s64":  # PyAV has no array for it
-            count = frame.samples * frame.layout.nb_channels
-            samples: npt.NDArray[Any] = np.frombuffer(bytes(frame.planes[0]), np.int64, count)
-        else:
-            samples = frame.to_ndarray()
-        by_time = samples.T if frame.format.is_planar else samples.reshape(frame.samples, -1)
-        floats = to_floats(by_time)
+        floats = floats_of(frame)
         return Block(self._scaler.scale(floats) if self._scaler else floats, frame.sample_rate)
+
+
+def floats_of(frame: av.AudioFrame) -> Samples:
+    """[samples, channels]"""
+    if frame.format.name == "s64":  # PyAV has no array for it
+        count = frame.samples * frame.layout.nb_channels
+        samples: npt.NDArray[Any] = np.frombuffer(bytes(frame.planes[0]), np.int64, count)
+    else:
+        samples = frame.to_ndarray()
+    return to_floats(samples.T if frame.format.is_planar else samples.reshape(frame.samples, -1))
 
 
 def _silence(seconds: float, like: av.AudioFrame) -> Iterator[Block]:

@@ -1,5 +1,6 @@
 """Mixes down and resamples, continuously: the output does not depend on the size of the blocks."""
 
+import math
 from fractions import Fraction
 
 import numpy as np
@@ -19,9 +20,9 @@ from tritone_common.audio.format import (
 class Converter:
     """Takes blocks at any rate and gives [samples, channels] at 16 kHz, in [-1, 1]."""
 
-    def __init__(self, split_channels: bool) -> None:
+    def __init__(self, split_channels: bool, longest_seconds: float = math.inf) -> None:
         self.channels = None if split_channels else 1
-        self._split_channels = split_channels
+        self._split_channels, self._longest_seconds = split_channels, longest_seconds
         self._sample_rate = SAMPLE_RATE
         self._downmix: Downmix | None = None
         self._resampler: soxr.ResampleStream | None = None
@@ -29,7 +30,13 @@ class Converter:
         self._owed = Fraction()  # output that rounding has held back, or given early
         self.samples_given = 0
 
+    def check_length(self, seconds: float) -> None:
+        if seconds > self._longest_seconds:
+            hours = f"{self._longest_seconds / 3600:g} hours"
+            raise AudioError(f"the audio is longer than {hours}; send it in parts", "too_large")
+
     def convert(self, block: Block) -> Samples:
+        self.check_length(self.samples_given / SAMPLE_RATE)
         samples = self._mix(block)
         if block.sample_rate == self._sample_rate:
             return self._resample(samples)

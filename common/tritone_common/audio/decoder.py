@@ -34,15 +34,22 @@ class Decoder:
 
     Raw samples and plain WAV wait as bytes and are converted when the reader asks for them. Other
     formats get a thread. With `whole_file`, it is an error if there is no audio at all, or less
-    than the header promised; a live stream may stop anywhere.
+    than the header promised; a live stream may stop anywhere. With `is_live`, audio comes out
+    as early as its format allows.
     """
 
-    def __init__(self, format: AudioFormat, whole_file: bool = False) -> None:
+    def __init__(
+        self,
+        format: AudioFormat,
+        whole_file: bool = False,
+        is_live: bool = False,
+        longest_seconds: float = math.inf,
+    ) -> None:
         self._format = format
-        self._whole_file = whole_file
+        self._whole_file, self._is_live = whole_file, is_live
         self._encoded = Pipe(MAX_ENCODED_BYTES)
         self._decoded = Pipe(MAX_DECODED_BYTES)
-        self._converter = Converter(format.split_channels)
+        self._converter = Converter(format.split_channels, longest_seconds)
         self._head = bytearray()  # what has come while the format is still unknown
         self._reader: PcmReader | WavReader | None = None
         self._worker: ContainerWorker | None = None
@@ -131,11 +138,12 @@ class Decoder:
         reading = identify(self._head, self._format, ended=isinstance(item, End))
         if reading is None:
             return
+        is_live = self._is_live and not self._head.startswith(b"ID3")  # only files are tagged
         self._encoded.put_back(self._head)
         self._head = bytearray()
         if isinstance(reading, Container):
             self._worker = ContainerWorker(
-                reading, self._converter, self._encoded, self._decoded, self._whole_file
+                reading, self._converter, self._encoded, self._decoded, self._whole_file, is_live
             )
         else:
             self._reader = reading

@@ -4,23 +4,18 @@ import asyncio
 import concurrent.futures
 import contextlib
 import io
-import tempfile
 import threading
-from collections.abc import Iterator
 
 from tritone_common.audio.containers import ContainerReader, Source, Unreadable
 from tritone_common.audio.conversion import Converter
-from tritone_common.audio.format import AudioError, Samples
+from tritone_common.audio.flac import FlacReader
+from tritone_common.audio.format import Samples
 from tritone_common.audio.pipe import End, Flush, Mark, Pipe
 from tritone_common.audio.sniffing import Container
-
-MAX_SPOOL_MIB = 2048  # for one file that cannot be decoded until all of it is here
-MAX_TOTAL_SPOOL_MIB = 8192
+from tritone_common.audio.spool import spooled
 
 _READ_BYTES = 2**16
 _HANDOVER_BYTES = 2**17
-
-_spool_mebibytes = threading.Semaphore(MAX_TOTAL_SPOOL_MIB)
 
 
 class ContainerWorker:
@@ -33,12 +28,13 @@ class ContainerWorker:
         encoded: Pipe,
         decoded: Pipe,
         whole_file: bool,
+        is_live: bool,
     ) -> None:
         self._container = container
         self._converter = converter
         self._encoded = encoded
         self._decoded = decoded
-        self._whole_file = whole_file
+        self._whole_file, self._is_live = whole_file, is_live
         self._loop = asyncio.get_running_loop()
         self._unread = io.BytesIO()
         self._output: list[bytes | Mark] = []
@@ -76,50 +72,33 @@ class ContainerWorker:
 
     def _merely_stopped(self, error: Exception) -> bool:
         """A live stream may stop in the middle of a packet."""
-        is_live = not (self._whole_file or self._container.needs_seeking)
+        may_stop = not (self._whole_file or self._container.needs_seeking)
         was_heard = self._input_ended and self._converter.samples_given > 0
-        return is_live and was_heard and isinstance(error, Unreadable)
+        return may_stop and was_heard and isinstance(error, Unreadable)
 
     def _decode(self) -> None:
-        with (
-            self._source() as source,
-            contextlib.closing(ContainerReader(source, self._container.demuxer)) as reader,
-        ):
+        with contextlib.ExitStack() as stack:
+            reader = self._reader(stack)
             for block in reader.blocks():
                 self._emit(self._converter.convert(block))
                 if self._output_bytes >= _HANDOVER_BYTES:
                     self._exchange(wants_input=False)
                 if self._abandoned:
                     return
-            reader.finish(self._whole_file)
+            if isinstance(reader, ContainerReader):
+                reader.finish(self._whole_file)
         self._emit(self._converter.finish(whole_file=True))
 
-    @contextlib.contextmanager
-    def _source(self) -> Iterator[Source]:
-        if not self._container.needs_seeking:
-            yield self
-            return
-        with contextlib.ExitStack() as reservations, tempfile.TemporaryFile() as spool:
-            reserved = 0
-            while data := self.read(_READ_BYTES):
-                if spool.tell() + len(data) > reserved << 20:
-                    if reserved == MAX_SPOOL_MIB:
-                        raise AudioError(
-                            f"there is no room for more than {reserved} MiB of a file whose "
-                            "index is at its end; send its audio alone, or as another format",
-                            "too_large",
-                        )
-                    if not _spool_mebibytes.acquire(blocking=False):
-                        raise AudioError(
-                            "other files whose index is at their end have taken all the room; "
-                            "try again shortly",
-                            "overloaded",
-                        )
-                    reservations.callback(_spool_mebibytes.release)
-                    reserved += 1
-                spool.write(data)
-            spool.seek(0)
-            yield spool
+    def _reader(self, stack: contextlib.ExitStack) -> ContainerReader | FlacReader:
+        if self._is_live and self._container.demuxer == "flac":
+            return FlacReader(self)
+        source: Source = self
+        if self._container.needs_seeking:
+            source = stack.enter_context(spooled(iter(lambda: self.read(_READ_BYTES), b"")))
+        reader = ContainerReader(source, self._container.demuxer)
+        stack.callback(reader.close)
+        self._converter.check_length(reader.stated_duration or 0)
+        return reader
 
     def _emit(self, samples: Samples) -> None:
         self._output.append(samples.tobytes())

@@ -72,7 +72,7 @@ class SequenceDriver:
             return Request(start=start, background=self._background)
         credit = self.result.credit
         if credit.poll_after is not None and (self._closes or not credit.samples):
-            return Request(background=True, wait=credit.poll_after)
+            return Request(background=self._background, wait=credit.poll_after)
         if self._buffer.played_out and not self._must_ask:
             return None
         samples, self._closes = self._buffer.play(credit.samples)

@@ -1,6 +1,7 @@
 """What a session is asked for, what it says, and what it needs of the nodes."""
 
 import asyncio
+import math
 from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -18,6 +19,7 @@ class Start:
     audio: AudioFormat = field(default_factory=AudioFormat)
     options: Options = LIVE
     whole_file: bool = False  # no audio, or less than its header promised, is an error
+    longest_seconds: float = math.inf  # more audio is an error
     progress: bool = False  # also report Progress
     # A partial may come before the final of an earlier segment, while the second pass reads that.
     partials_overtake: bool = False
@@ -48,7 +50,7 @@ class Request:
 
     @property
     def flags(self) -> dict[str, bool]:
-        return {"finalize": self.finalize, "background": self.background}
+        return {"finalize": self.finalize, "background": self.background, "polls": True}
 
 
 class SequenceLink(Protocol):
@@ -68,7 +70,8 @@ class Nodes(Protocol):
 
     runs_second_pass: bool  # with a node's final model, if it has one
 
-    def link(self) -> SequenceLink: ...
+    def link(self, waits: bool) -> SequenceLink:
+        """One that `waits` belongs to a stream that is under way, and should not be refused."""
 
     async def recognize(
         self, samples: Samples, options: Options, live: bool

@@ -19,8 +19,9 @@ from tritone_common.session.realtime import RealtimeBudget
 from tritone_common.tasks import together
 
 _GATHER_S = 1.0  # the longest that audio waits for more
-_FINALIZE_COST_S = 0.25  # counted as audio, so that a flood of them gives way to live streams
+_FINALIZE_COST_S = 0.1  # counted as audio, so that a flood of them gives way to live streams
 _IDLE_CHECK_S = 0.05
+_USUAL_CHANNELS = 2  # of a container that is split, until its header tells
 
 
 class CaughtUp:
@@ -53,7 +54,8 @@ class Pump:
             nodes,
             emit,
         )
-        self._decoder = Decoder(start.audio, whole_file=start.whole_file)
+        is_live = not (start.whole_file or start.options.recording)
+        self._decoder = Decoder(start.audio, start.whole_file, is_live, start.longest_seconds)
         self._channels: list[tuple[SequenceDriver, SequenceLink]] = []
         self._budget = RealtimeBudget(now())
         self._quiet_since: float | None = None  # set while the caller could send, and has sent
@@ -71,9 +73,9 @@ class Pump:
         return self._options.recording or self._budget.ahead
 
     async def open(self) -> StepResult:
-        """Take a slot for every channel that is known, and return the first one's result."""
-        is_declared = self._audio.split_channels and self._audio.encoding != "auto"
-        await self._open_channels(self._audio.channels if is_declared else 1)
+        """Take a slot for every channel that is expected, and return the first one's result."""
+        declared = _USUAL_CHANNELS if self._audio.encoding == "auto" else self._audio.channels
+        await self._open_channels(declared if self._audio.split_channels else 1, waits=False)
         return self._channels[0][0].result
 
     async def write(self, audio: bytes) -> None:
@@ -108,7 +110,7 @@ class Pump:
                 await self._hear(piece, waited)
             if piece.last:
                 break
-        for driver in drivers:
+        for driver, _ in self._channels:
             if final := driver.unfinished(round(self.samples / SAMPLE_RATE, 3)):
                 await self._emit(final, None)
         return fault
@@ -154,7 +156,9 @@ class Pump:
         self._due = None if background else min(self._asked - waited, cut.made if cut else now())
         closes = cut.reason if cut else "end" if piece.last else None
 
-        await self._open_channels(len(piece.samples))
+        await self._open_channels(len(piece.samples), waits=True)
+        while len(self._channels) > (self._decoder.channels or len(self._channels)):
+            self._channels.pop()[1].release()
         for index, (driver, _) in enumerate(self._channels):
             samples = piece.samples[index] if index < len(piece.samples) else NO_SAMPLES
             driver.add(samples, closes, background)
@@ -171,20 +175,24 @@ class Pump:
         if cut and cut.answer:
             await self._emit(cut.answer, self._due)
 
-    async def _open_channels(self, count: int) -> None:
+    async def _open_channels(self, count: int, waits: bool) -> None:
         while len(self._channels) < count:
             driver = SequenceDriver(
                 len(self._channels), self._options, self._nodes.runs_second_pass
             )
-            self._channels.append((driver, self._nodes.link()))
-            await self._drive(*self._channels[-1])
+            self._channels.append((driver, self._nodes.link(waits)))
+            await self._drive(*self._channels[-1], only_start=True)
 
     async def _drive_all(self) -> None:
         await together(*(self._drive(driver, link) for driver, link in self._channels))
 
-    async def _drive(self, driver: SequenceDriver, link: SequenceLink) -> None:
+    async def _drive(
+        self, driver: SequenceDriver, link: SequenceLink, only_start: bool = False
+    ) -> None:
         failures = 0
         while request := driver.next_request():
+            if only_start and not request.start:
+                break
             if request.wait:
                 await asyncio.sleep(request.wait)
             try:

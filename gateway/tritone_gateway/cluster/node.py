@@ -12,6 +12,7 @@ import numpy as np
 
 from tritone_common.audio import SAMPLE_RATE, Samples
 from tritone_common.errors import TritoneError
+from tritone_common.hotwords import digest, is_long
 from tritone_common.node_protocol import NodeFinal, NodeInfo, StepResult
 from tritone_common.options import Options
 from tritone_common.session.driver import check_version
@@ -28,6 +29,7 @@ _READY_FOR_S = 4.5  # after a request has passed every stage
 _FROZEN_AFTER_S = 3.0  # Triton's own ping waits for no model, however busy the node is
 _STUCK_AFTER_S = 60.0
 _FILE_STUCK_AFTER_S = 600.0  # its second pass queues behind all live ones and other files
+_BACKGROUND_BESIDE_LIVE = 2  # requests in flight; a live one waits for all that are ahead of it
 _PROBE_AUDIO = np.zeros(SAMPLE_RATE // 10, np.float32)
 
 _Answer = TypeVar("_Answer")
@@ -60,6 +62,7 @@ class Node:
         self.transport = transport
         self._bulk_readings = asyncio.Semaphore(MOST_SEGMENTS)
         self._bulk_beside_live = asyncio.Lock()
+        self.background_turns = asyncio.Semaphore(_BACKGROUND_BESIDE_LIVE)
         self._changed = changed
         self._first_pass_lag, self._second_pass_lag = Lag(), Lag()
         self._first_passed = self._second_passed = self._model_probed = -math.inf
@@ -113,6 +116,24 @@ class Node:
         return result
 
     async def recognize(self, samples: Samples, options: Options, live: bool) -> list[NodeFinal]:
+        """A long list of hotwords is sent only if the node does not know it by its digest."""
+        live = live and not options.is_costly
+        if not is_long(options.hotwords):
+            return await self._recognize(samples, options, live)
+        whole = msgspec.structs.replace(options, hotwords_digest=digest(options.hotwords))
+        options = brief = msgspec.structs.replace(whole, hotwords=())
+        deadline = now() + _STUCK_AFTER_S
+        while True:
+            try:
+                return await self._recognize(samples, options, live)
+            except TritoneError as error:
+                if error.code not in ("expired", "overloaded") or now() > deadline:
+                    raise
+                options = whole if error.code == "expired" else brief
+            if options is brief:  # the node is spelling the list
+                await asyncio.sleep(_RETRY_INTERVAL_S)
+
+    async def _recognize(self, samples: Samples, options: Options, live: bool) -> list[NodeFinal]:
         async with contextlib.AsyncExitStack() as turn:
             if not live:
                 await turn.enter_async_context(self._bulk_readings)
@@ -247,10 +268,12 @@ class Lease:
             self.node.live_leases.discard(self)
         elif len(samples):
             self.node.live_leases.add(self)
-        # A cancelled request would leave the sequence in an unknown state, so it runs on.
-        request = self._sequence.send(samples, start=start, **flags)
-        self._request = asyncio.create_task(self.node.ask(request))
-        return await asyncio.shield(self._request)
+        gives_way = flags["background"] and len(samples) and self.node.live_leases
+        async with self.node.background_turns if gives_way else contextlib.nullcontext():
+            # A cancelled request would leave the sequence in an unknown state, so it runs on.
+            request = self._sequence.send(samples, start=start, **flags)
+            self._request = asyncio.create_task(self.node.ask(request))
+            return await asyncio.shield(self._request)
 
     async def release(self) -> None:
         self.node.live_leases.discard(self)

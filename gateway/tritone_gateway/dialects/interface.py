@@ -106,6 +106,7 @@ class Handshake:
     sherpa: SherpaPreferences = field(default_factory=SherpaPreferences)
     request_id: str = ""
     created: str = ""  # in ISO 8601
+    key_name: str | None = None  # of its API key
 
 
 ErrorBody = Callable[[TritoneError], object]

@@ -5,7 +5,8 @@ from typing import Any
 
 from tritone_common.audio import AudioFormat
 from tritone_common.errors import invalid_argument
-from tritone_common.options import MAX_HOTWORD_BOOST, stream_options
+from tritone_common.hotwords import MAX_HOTWORD_BOOST
+from tritone_common.options import stream_options
 from tritone_common.session.interface import Start
 
 

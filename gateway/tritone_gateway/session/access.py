@@ -1,27 +1,29 @@
 """Who may transcribe: API keys, and the origins of web pages."""
 
-import hmac
 import ipaddress
 from urllib.parse import urlsplit
 
 from tritone_common.errors import TritoneError
 from tritone_gateway.dialects.interface import Handshake
+from tritone_gateway.session.keys import Keys
 from tritone_gateway.settings import Settings
 
 # A browser cannot set a header on a WebSocket, so it offers one of these and then the key.
 KEY_SCHEMES = ("bearer", "token")
 
 
-def check_access(caller: Handshake, settings: Settings) -> None:
+def check_access(caller: Handshake, settings: Settings, keys: Keys) -> str | None:
+    """Return the name of the caller's key, if keys are asked for."""
     origin = caller.headers.get("origin")
     if origin is not None and not _is_allowed(origin, caller.headers.get("host", ""), settings):
         raise TritoneError("forbidden", "pages of this origin are not allowed; see --allow-origin")
-    if settings.api_keys:
-        offered = _offered_keys(caller)
-        if not offered:
-            raise TritoneError("unauthenticated", "an API key is required")
-        if not any(_same(key, known) for key in offered for known in settings.api_keys):
-            raise TritoneError("unauthenticated", "the API key is not valid")
+    if not settings.asks_for_keys:
+        return None
+    if not (offered := _offered_keys(caller)):
+        raise TritoneError("unauthenticated", "an API key is required")
+    if not (name := keys.name_of(offered)):
+        raise TritoneError("unauthenticated", "the API key is not valid")
+    return name
 
 
 def is_loopback(host: str) -> bool:
@@ -39,7 +41,7 @@ def _is_allowed(origin: str, host: str, settings: Settings) -> bool:
     if not page.hostname or page.netloc.lower() != host.lower():
         return False
     # Any site can point its own name at this machine, and would then pass for our own page.
-    unguarded = is_loopback(settings.host) and not settings.api_keys
+    unguarded = is_loopback(settings.host) and not settings.asks_for_keys
     return not unguarded or is_loopback(page.hostname) or _ip_address(page.hostname) is not None
 
 
@@ -53,10 +55,6 @@ def _offered_keys(caller: Handshake) -> list[str]:
         if scheme in protocols[:-1]:
             keys.append(protocols[protocols.index(scheme) + 1])
     return keys
-
-
-def _same(key: str, known: str) -> bool:
-    return hmac.compare_digest(key.encode(errors="replace"), known.encode(errors="replace"))
 
 
 def _ip_address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:

@@ -36,10 +36,13 @@ class Frames(Protocol):
 class Connection:
     """One task reads the caller's frames while another relays the open stream's events."""
 
-    def __init__(self, frames: Frames, dialect: Dialect, service: Service) -> None:
+    def __init__(
+        self, frames: Frames, dialect: Dialect, service: Service, key_name: str | None = None
+    ) -> None:
         self._frames = frames
         self._dialect = dialect
         self._service = service
+        self._key_name = key_name
         self._tasks = asyncio.TaskGroup()
         self._stream: Stream | None = None
         self._ending: asyncio.Task[None] | None = None  # relays a stream that takes no more audio
@@ -106,7 +109,7 @@ class Connection:
         async with contextlib.AsyncExitStack() as stack:
             try:
                 stream, ready = await stack.enter_async_context(
-                    self._service.open(start, self._dialect.name)
+                    self._service.open(start, self._dialect.name, self._key_name)
                 )
                 opened.set_result(stream)
                 async for event in stream.reports(ready):

@@ -1,7 +1,8 @@
 """Places a stream's channels on the cluster's nodes, and finds another node when one is lost."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import msgspec
 
@@ -12,10 +13,12 @@ from tritone_common.node_protocol import NodeFinal, StepResult
 from tritone_common.options import Options
 from tritone_common.session.driver import check_version
 from tritone_common.session.interface import Request
+from tritone_common.session.session import new_id
 from tritone_gateway import logs, metrics
 from tritone_gateway.cluster.choice import ModelChoice
 from tritone_gateway.cluster.cluster import Cluster, no_node
 from tritone_gateway.cluster.node import Lease, Node, is_node_fault
+from tritone_gateway.session.keys import Keys
 
 _MOST_RETRIES = 3  # of the same audio, which may be what kills the nodes
 
@@ -25,12 +28,19 @@ class ClusterNodes:
 
     runs_second_pass = True
 
-    def __init__(self, cluster: Cluster, stream_id: str, options: Options) -> None:
-        self._cluster, self._stream_id = cluster, stream_id
+    def __init__(
+        self, cluster: Cluster, options: Options, keys: Keys, key_name: str | None
+    ) -> None:
+        self._cluster, self._keys = cluster, keys
+        self.stream_id, self.key_name = new_id(), key_name
         self._choice = ModelChoice(options.model, options.spoken_language)
 
-    def link(self) -> "FailoverLink":
-        return FailoverLink(self._cluster, self._stream_id, self._choice)
+    def link(self, waits: bool) -> "FailoverLink":
+        """Each channel takes a slot, so each counts against its key's limit."""
+        self._keys.check_room(self.key_name)
+        self._keys.count(self.key_name, 1)
+        on_release = partial(self._keys.count, self.key_name, -1)
+        return FailoverLink(self._cluster, self.stream_id, self._choice, waits, on_release)
 
     async def recognize(
         self, samples: Samples, options: Options, live: bool
@@ -54,14 +64,24 @@ class ClusterNodes:
 class FailoverLink:
     """One channel's lease on a node. A starting request that finds none takes a new one."""
 
-    def __init__(self, cluster: Cluster, stream_id: str, choice: ModelChoice) -> None:
+    def __init__(
+        self,
+        cluster: Cluster,
+        stream_id: str,
+        choice: ModelChoice,
+        waits: bool,
+        on_release: Callable[[], None],
+    ) -> None:
         self._cluster, self._stream_id, self._choice = cluster, stream_id, choice
+        self._waits = waits
+        self._on_release: Callable[[], None] | None = on_release
         self._lease: Lease | None = None
         self._was_admitted = False
 
     async def send(self, request: Request) -> StepResult:
         if not self._lease:
-            return await (self._resume(request) if self._was_admitted else self._admit(request))
+            waits = self._waits or self._was_admitted
+            return await (self._await_room(request) if waits else self._admit(request))
         is_stranded = len(request.samples) and not self._lease.node.serving
         if is_stranded and self._cluster.has_room(self._choice):
             raise TritoneError("unavailable", "its node is out of service")
@@ -74,9 +94,15 @@ class FailoverLink:
             code = "unavailable" if error.retryable else error.code
             raise TritoneError(code, "every node that was given this audio failed")
         logs.warning("stream failing over", stream=self._stream_id, reason=error.message)
-        self.release()
+        self._end_lease()
 
     def release(self) -> asyncio.Future[None] | None:
+        if on_release := self._on_release:
+            self._on_release = None
+            on_release()
+        return self._end_lease()
+
+    def _end_lease(self) -> asyncio.Future[None] | None:
         lease, self._lease = self._lease, None
         return asyncio.shield(self._cluster.release(lease)) if lease else None
 
@@ -96,7 +122,8 @@ class FailoverLink:
                 if error.code != "overloaded" and refused.issuperset(suitable):
                     raise no_node() from None
 
-    async def _resume(self, request: Request) -> StepResult:
+    async def _await_room(self, request: Request) -> StepResult:
+        is_failover = self._was_admitted
         async for node in self._cluster.attempts(self._choice):
             try:
                 result = await self._start_on(node, request)
@@ -105,8 +132,9 @@ class FailoverLink:
                 if not is_node_fault(error) and error.code != "invalid_argument":
                     raise
             else:
-                metrics.FAILOVERS.inc()
-                logs.info("stream resumed", stream=self._stream_id, node=node.address)
+                if is_failover:
+                    metrics.FAILOVERS.inc()
+                    logs.info("stream resumed", stream=self._stream_id, node=node.address)
                 return result
         raise AssertionError("attempts end by raising")
 
@@ -116,7 +144,7 @@ class FailoverLink:
             result = await self._send(self._lease, request)
             self._keep_model(result)
         except TritoneError:
-            self.release()
+            self._end_lease()
             raise
         self._was_admitted = True
         return result

@@ -18,6 +18,8 @@ from tritone_gateway.cluster.choice import ModelChoice
 from tritone_gateway.cluster.cluster import Cluster
 from tritone_gateway.dialects.interface import Handshake
 from tritone_gateway.session.access import check_access
+from tritone_gateway.session.failover import ClusterNodes
+from tritone_gateway.session.keys import Keys
 from tritone_gateway.session.stream import Stream
 from tritone_gateway.settings import Settings
 
@@ -29,6 +31,7 @@ class Service:
 
     def __init__(self, settings: Settings, cluster: Cluster) -> None:
         self.settings = settings
+        self.keys = Keys(settings)
         self._cluster = cluster
         self._streams: set[Stream] = set()
         self._draining = False
@@ -45,41 +48,45 @@ class Service:
         listed = roundrobin(*(node.info.models for node in self._cluster.serving))
         return list(dict.fromkeys(listed))
 
-    def check_access(self, caller: Handshake) -> None:
-        """Every route that transcribes calls this first. It raises TritoneError."""
+    def check_access(self, caller: Handshake) -> str | None:
+        """Every route that transcribes calls this first. It names the key, or raises."""
         with _counting_refusals():
-            check_access(caller, self.settings)
+            return check_access(caller, self.settings, self.keys)
 
-    def check_room(self, recording: bool = False) -> None:
+    def check_room(self, key_name: str | None = None, recording: bool = False) -> None:
         """Raise the refusal that `open` would, for a route that can spare its caller an upload."""
-        with _counting_refusals():
+        with _counting_refusals(key=key_name):
             self._check_not_draining()
+            self.keys.check_room(key_name)
             self._cluster.admit(ModelChoice(), recording)
 
     @contextlib.asynccontextmanager
-    async def open(self, start: Start, dialect: str) -> AsyncIterator[tuple[Stream, Ready]]:
-        stream = Stream(replace(start, options=self._completed(start)), self._cluster)
+    async def open(
+        self, start: Start, dialect: str, key_name: str | None = None
+    ) -> AsyncIterator[tuple[Stream, Ready]]:
+        start = replace(start, options=self._completed(start))
+        stream = Stream(start, ClusterNodes(self._cluster, start.options, self.keys, key_name))
         self._streams.add(stream)
         try:
-            with _counting_refusals(stream=stream.id, dialect=dialect):
+            with _counting_refusals(stream=stream.id, dialect=dialect, key=key_name):
                 self._check_not_draining()
                 ready = await stream.open()
-            logs.info("stream opened", stream=stream.id, dialect=dialect)
+            logs.info("stream opened", stream=stream.id, dialect=dialect, key=key_name)
             try:
                 yield stream, ready
             finally:
                 metrics.STREAMS.labels(dialect, stream.outcome).inc()
                 summary = {"outcome": stream.outcome, "audio_seconds": stream.duration}
-                logs.info("stream closed", stream=stream.id, **summary)
+                logs.info("stream closed", stream=stream.id, key=key_name, **summary)
         finally:
             self._streams.discard(stream)
             stream.close()
 
     async def transcribe(
-        self, start: Start, dialect: str, audio: AsyncIterable[bytes]
+        self, start: Start, dialect: str, audio: AsyncIterable[bytes], key_name: str | None = None
     ) -> AsyncGenerator[Report, None]:
         """A stream's events, from Ready to Done. Use it within `contextlib.aclosing`."""
-        async with self.open(start, dialect) as (stream, ready):
+        async with self.open(start, dialect, key_name) as (stream, ready):
             writer = asyncio.create_task(_write_all(stream, audio))
             try:
                 async for event in stream.reports(ready):
@@ -136,10 +143,10 @@ def _shutting_down() -> TritoneError:
 
 
 @contextlib.contextmanager
-def _counting_refusals(**fields: str) -> Iterator[None]:
+def _counting_refusals(**fields: str | None) -> Iterator[None]:
     try:
         yield
     except TritoneError as error:
         metrics.REFUSALS.labels(error.code).inc()
-        logs.info("refused", code=error.code, **fields)
+        logs.info("refused", code=error.code, reason=error.message, **fields)
         raise

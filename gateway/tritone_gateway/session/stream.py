@@ -5,17 +5,17 @@ from collections.abc import AsyncIterator
 from tritone_common.errors import TritoneError
 from tritone_common.events import Done, Final, Partial, Ready
 from tritone_common.session.interface import Report, Start, now
-from tritone_common.session.session import Session, new_id
+from tritone_common.session.session import Session
 from tritone_gateway import logs, metrics
-from tritone_gateway.cluster.cluster import Cluster
 from tritone_gateway.session.failover import ClusterNodes
 
 
 class Stream(Session):
-    def __init__(self, start: Start, cluster: Cluster) -> None:
-        super().__init__(start, ClusterNodes(cluster, id := new_id(), start.options), id)
+    def __init__(self, start: Start, nodes: ClusterNodes) -> None:
+        super().__init__(start, nodes, nodes.stream_id)
+        self._key_name = nodes.key_name
         self.outcome = "dropped"  # or "done", or an error's code
-        self.pump.on_audio = metrics.AUDIO.inc
+        self.pump.on_audio = self._count_audio
 
     async def reports(self, ready: Ready) -> AsyncIterator[Report]:
         """From Ready to Done, unless a TritoneError is raised."""
@@ -37,3 +37,8 @@ class Stream(Session):
             logs.exception("stream failed", stream=self.id)
             self.outcome = "internal"
             raise TritoneError("internal", f"stream {self.id} failed in the gateway") from None
+
+    def _count_audio(self, seconds: float) -> None:
+        metrics.AUDIO.inc(seconds)
+        if self._key_name:
+            metrics.KEY_AUDIO.labels(self._key_name).inc(seconds)

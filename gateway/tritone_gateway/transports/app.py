@@ -17,7 +17,7 @@ from tritone_gateway.session.service import Service
 from tritone_gateway.transports.handshake import admit
 from tritone_gateway.transports.upload_route import UploadRoute, refusal
 from tritone_gateway.transports.uploads import Uploads
-from tritone_gateway.transports.websocket import websocket_route
+from tritone_gateway.transports.websocket import unknown_path_route, websocket_route
 
 _WEB = Path(__file__).parents[1] / "web"
 _MEDIA_TYPES = {
@@ -57,6 +57,7 @@ def build_app(service: Service) -> Starlette:
         Route("/readyz", readyz),
         Route("/metrics", metrics),
         *(_page_route(file) for file in sorted(_WEB.rglob("*")) if file.is_file()),
+        unknown_path_route([each.path for each in ENDPOINTS if isinstance(each, SocketEndpoint)]),
     ]
     cors = Middleware(
         CORSMiddleware,

@@ -1,6 +1,7 @@
 """Reads who is calling from an HTTP request or a WebSocket's handshake."""
 
 import uuid
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from starlette.requests import HTTPConnection
@@ -20,5 +21,4 @@ def admit(caller: HTTPConnection, service: Service) -> Handshake:
         request_id=str(uuid.uuid4()),
         created=datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z"),
     )
-    service.check_access(handshake)
-    return handshake
+    return replace(handshake, key_name=service.check_access(handshake))

@@ -1,10 +1,11 @@
-"""Drops peers that have died or stopped reading.
+"""Drops peers that have died, have stopped reading or only trickle.
 
 uvicorn's own ping timeout would drop a fast sender too: its pongs wait behind audio that we
 are not reading yet. So uvicorn only pings, and any bytes at all count as a sign of life.
 """
 
 import asyncio
+from abc import ABC, abstractmethod
 from typing import Any
 
 import h11
@@ -12,13 +13,31 @@ from uvicorn.protocols.http.h11_impl import H11Protocol
 from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
 
 _MOST_UNSENT_BYTES = 8 << 20  # events wait for room, but pongs would pile up
+_SLOWEST_UPLOAD = 256  # bytes a second, which is a third of the thriftiest speech codec's
+
+
+class Peer(asyncio.Protocol, ABC):
+    """An HTTP connection, as the listener sees it."""
+
+    @property
+    @abstractmethod
+    def has_asked(self) -> bool:
+        """Whether the head of its first request has come."""
+
+    @abstractmethod
+    async def until_first_request(self) -> None:
+        """Or until it is closed."""
+
+    @abstractmethod
+    def drop(self) -> None: ...
 
 
 def watchful_protocols(timeout: float) -> tuple[type[asyncio.Protocol], type[asyncio.Protocol]]:
     """uvicorn's HTTP and WebSocket protocols, with `timeout` seconds of patience."""
 
     class Watchful(asyncio.Protocol):
-        _heard = True
+        _heard = 0  # bytes since the last check
+        _owed = 0
         _stalled: asyncio.TimerHandle | None = None
 
         def connection_made(self, transport: Any) -> None:
@@ -27,7 +46,7 @@ def watchful_protocols(timeout: float) -> tuple[type[asyncio.Protocol], type[asy
             self._check_pulse()
 
         def data_received(self, data: bytes) -> None:
-            self._heard = True
+            self._heard += len(data)
             super().data_received(data)
 
         def pause_writing(self) -> None:
@@ -46,17 +65,61 @@ def watchful_protocols(timeout: float) -> tuple[type[asyncio.Protocol], type[asy
         def _expects_bytes(self) -> bool:
             return self._peer.is_closing() or self._peer.is_reading()
 
+        def _is_overdue(self) -> bool:
+            return self._heard < self._owed
+
+        def _expect(self) -> int:
+            """The bytes that must come before the next check."""
+            return int(self._expects_bytes())
+
         def _check_pulse(self) -> None:
-            if not self._heard and self._expects_bytes():
+            if self._expects_bytes() and self._is_overdue():
                 self._peer.abort()
             else:
-                self._heard = not self._expects_bytes()
+                self._heard, self._owed = 0, self._expect()
                 self._pulse = asyncio.get_running_loop().call_later(timeout, self._check_pulse)
 
-    class Http(Watchful, H11Protocol):
+    class Http(Watchful, H11Protocol, Peer):
+        _stage: object = None  # which request it was at, and how far, at the last check
+
+        def __init__(self, *arguments: Any, **keywords: Any) -> None:
+            super().__init__(*arguments, **keywords)
+            self._asked = asyncio.Event()
+
+        @property
+        def has_asked(self) -> bool:
+            return self._asked.is_set()
+
+        async def until_first_request(self) -> None:
+            await self._asked.wait()
+
+        def drop(self) -> None:
+            if self.transport:
+                self.transport.abort()
+
+        def data_received(self, data: bytes) -> None:
+            super().data_received(data)
+            if self.cycle:
+                self._asked.set()
+
+        def connection_lost(self, exc: Exception | None) -> None:
+            self._asked.set()
+            super().connection_lost(exc)
+
         def handle_websocket_upgrade(self, event: h11.Request) -> None:
+            self._asked.set()
             self._pulse.cancel()
             super().handle_websocket_upgrade(event)
+
+        def _is_overdue(self) -> bool:
+            """A request's head must be whole by the next check, however it trickles in."""
+            is_head = self.conn.their_state is h11.IDLE
+            is_unmoved = self._stage == (self.cycle, self.conn.their_state)
+            return is_unmoved and (is_head or super()._is_overdue())
+
+        def _expect(self) -> int:
+            self._stage = self.cycle, self.conn.their_state
+            return super()._expect() * round(_SLOWEST_UPLOAD * timeout)
 
         def _expects_bytes(self) -> bool:
             return self.conn.their_state in (h11.IDLE, h11.SEND_BODY) and super()._expects_bytes()

@@ -8,15 +8,35 @@ from dataclasses import dataclass, replace
 from starlette.datastructures import UploadFile
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response, StreamingResponse
-from starlette.types import Receive, Scope, Send
+from starlette.types import Message, Receive, Scope, Send
 
 from tritone_common.errors import TritoneError, kind_of
 from tritone_gateway.dialects.interface import ErrorBody, FileDialect, Handshake, UploadEndpoint
 from tritone_gateway.session.service import Service
 from tritone_gateway.transports.handshake import admit
-from tritone_gateway.transports.uploads import Uploads, contents
+from tritone_gateway.transports.uploads import MAX_UPLOAD_BYTES, Uploads, contents
+
+MAX_UPLOAD_HOURS = 48
 
 Upload = tuple[FileDialect, UploadFile]
+
+
+@dataclass
+class _Body:
+    """Receives a request's body, and knows whether more is to come."""
+
+    receive: Receive
+    has_more: bool = True
+
+    async def __call__(self) -> Message:
+        message = await self.receive()
+        self.has_more = message.get("more_body", False)
+        return message
+
+    async def discard(self) -> None:
+        size = 0
+        while self.has_more and size <= MAX_UPLOAD_BYTES:
+            size += len((await self()).get("body", b""))
 
 
 @dataclass(frozen=True)
@@ -28,13 +48,17 @@ class UploadRoute:
     uploads: Uploads
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        request = Request(scope, receive)
+        request = Request(scope, body := _Body(receive))
         try:
             handshake = admit(request, self.service)
-            self.service.check_room(recording=True)
+            self.service.check_room(handshake.key_name, recording=True)
             async with self._take_upload(request, handshake) as upload:
-                await self._answer_while_connected(upload, receive, send)
+                await self._answer_while_connected(upload, handshake, receive, send)
         except TritoneError as error:
+            # Such a client reads nothing until it has sent all, and would see only a reset.
+            closes = request.headers.get("connection", "").lower() == "close"
+            if error.retryable and closes and "expect" not in request.headers:
+                await body.discard()
             await refusal(error, self.endpoint.error_body)(scope, receive, send)
         except ClientDisconnect:
             pass
@@ -49,8 +73,10 @@ class UploadRoute:
             async with self.uploads.body(request) as file:
                 yield dialect, file
 
-    async def _answer_while_connected(self, upload: Upload, receive: Receive, send: Send) -> None:
-        answer = asyncio.create_task(self._answer(*upload, send))
+    async def _answer_while_connected(
+        self, upload: Upload, caller: Handshake, receive: Receive, send: Send
+    ) -> None:
+        answer = asyncio.create_task(self._answer(*upload, caller, send))
         hang_up = asyncio.ensure_future(receive())  # the body has been read, so only that is left
         try:
             await asyncio.wait([answer, hang_up], return_when=asyncio.FIRST_COMPLETED)
@@ -61,9 +87,13 @@ class UploadRoute:
         if not answer.cancelled():
             answer.result()
 
-    async def _answer(self, dialect: FileDialect, file: UploadFile, send: Send) -> None:
+    async def _answer(
+        self, dialect: FileDialect, file: UploadFile, caller: Handshake, send: Send
+    ) -> None:
         """The status waits for the first piece of the body, so that a bad file gets its own."""
-        events = self.service.transcribe(dialect.start, dialect.name, contents(file, dialect.see))
+        start = replace(dialect.start, longest_seconds=MAX_UPLOAD_HOURS * 3600)
+        audio = contents(file, dialect.see)
+        events = self.service.transcribe(start, dialect.name, audio, caller.key_name)
         async with contextlib.aclosing(events):
             pieces = (piece async for event in events for piece in dialect.encode(event))
             first = await anext(pieces)

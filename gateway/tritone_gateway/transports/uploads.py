@@ -1,7 +1,6 @@
 """Takes in recordings over HTTP. They wait on disk, so their size costs no memory."""
 
 import contextlib
-import errno
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
 from tempfile import SpooledTemporaryFile
 from typing import BinaryIO, cast
@@ -10,6 +9,7 @@ from starlette.datastructures import UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import Request
 
+from tritone_common.audio.spool import spooling
 from tritone_common.errors import TritoneError, invalid_argument
 from tritone_gateway.dialects.interface import Fields
 
@@ -69,11 +69,8 @@ class Uploads:
 
         _check_size(int(request.headers.get("content-length", 0)))
         try:
-            yield body()
-        except OSError as error:
-            if error.errno in (errno.ENOSPC, errno.EDQUOT):
-                raise _no_room() from None
-            raise
+            with spooling():
+                yield body()
         finally:
             self._waiting_bytes -= size
 

@@ -1,6 +1,7 @@
 """Carries a connection over Starlette's WebSocket."""
 
 import asyncio
+from collections.abc import Sequence
 
 from starlette.responses import JSONResponse
 from starlette.routing import WebSocketRoute
@@ -8,6 +9,7 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from tritone_common.errors import TritoneError, kind_of
 from tritone_common.session.interface import now
+from tritone_gateway import logs, metrics
 from tritone_gateway.dialects.interface import Close, Reply, SocketEndpoint
 from tritone_gateway.session.access import KEY_SCHEMES
 from tritone_gateway.session.connection import Closed, Connection
@@ -19,23 +21,36 @@ MAX_TEXT_FRAME_CHARACTERS = 1 << 20
 
 _BURST_FRAMES, _BURST_S = 100, 0.01  # a flood of tiny frames must leave time for other callers
 _MAX_REASON_BYTES = 123  # what a close frame holds
+_MAX_LOGGED_PATH = 100
 
 
 def websocket_route(endpoint: SocketEndpoint, service: Service) -> WebSocketRoute:
     async def serve(socket: WebSocket) -> None:
         try:
-            dialect = endpoint.open(admit(socket, service))
+            dialect = endpoint.open(caller := admit(socket, service))
             if endpoint.refuses_when_full:
-                service.check_room()
+                service.check_room(caller.key_name)
         except TritoneError as error:
             refusal = JSONResponse(endpoint.error_body(error), kind_of(error.code).http_status)
             await socket.send_denial_response(refusal)
             return
         offered, known = socket.scope["subprotocols"], (*endpoint.subprotocols, *KEY_SCHEMES)
         await socket.accept(next((each for each in known if each in offered), None))
-        await Connection(WebSocketFrames(socket), dialect, service).run()
+        await Connection(WebSocketFrames(socket), dialect, service, caller.key_name).run()
 
     return WebSocketRoute(endpoint.path, serve)
+
+
+def unknown_path_route(served: Sequence[str]) -> WebSocketRoute:
+    async def refuse(socket: WebSocket) -> None:
+        message = f"there is no WebSocket at this path; those served are {', '.join(served)}"
+        metrics.REFUSALS.labels("not_found").inc()
+        path = socket.scope["path"][:_MAX_LOGGED_PATH]
+        logs.info("refused", code="not_found", reason="no such path", path=path)
+        body = {"type": "error", "code": "not_found", "message": message, "retryable": False}
+        await socket.send_denial_response(JSONResponse(body, 404))
+
+    return WebSocketRoute("/{path:path}", refuse)
 
 
 class WebSocketFrames:

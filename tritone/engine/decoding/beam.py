@@ -3,14 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
 from tritone.engine.audio import Floats
-from tritone.engine.decoding.context_graph import NO_MATCH, ContextGraph, Match, at_stake
+from tritone.engine.decoding.context_graph import NO_MATCH, ContextGraph, Match, Speller, at_stake
 from tritone.engine.types import Hypothesis, Token
-from tritone_common.options import Hotword, Options
+from tritone_common.options import Options
 
 _PATHS_FOR_HOTWORDS = 4
 _MARGIN = 12.0  # in log-probability: a token or a path that is further behind is dropped
@@ -70,10 +70,6 @@ class Beam:
         ]
         if not any(each is safest for each in self.hypotheses):
             self.hypotheses.append(safest)
-
-
-class Speller(Protocol):
-    def graph(self, hotwords: Sequence[Hotword]) -> ContextGraph: ...
 
 
 class Search(ABC):

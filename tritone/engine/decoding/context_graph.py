@@ -4,9 +4,15 @@ Each token that matches a phrase earns its bonus, and a shared prefix earns the 
 broken match gives back what it had earned. A whole match keeps it, and matching starts afresh.
 """
 
+import time
+from abc import ABC, abstractmethod
+from array import array
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from weakref import WeakValueDictionary
+
+from tritone_common.hotwords import Hotword, digest, is_long
 
 Phrase = tuple[Sequence[int], float]  # its tokens, and the bonus for each of them
 
@@ -43,7 +49,10 @@ def at_stake(match: Match) -> float:
 
 class ContextGraph:
     def __init__(self, phrases: Iterable[Phrase]) -> None:
-        self.root = Prefix([phrase for phrase in phrases if len(phrase[0])], 0, 0.0)
+        # An array takes a ninth of the memory of a list of ints.
+        self.root = Prefix(
+            [(array("I", iter(ids)), bonus) for ids, bonus in phrases if len(ids)], 0, 0.0
+        )
 
     def step(self, match: Match, token: int) -> tuple[float, Match]:
         """The change in a hypothesis's score for taking the token, and where it then stands."""
@@ -53,6 +62,30 @@ class ContextGraph:
             if prefix.is_whole:
                 return prefix.earned - at_stake(match), NO_MATCH
         return at_stake(longer) - at_stake(match), longer
+
+
+class Speller(ABC):
+    """Spells hotwords in one model's tokens. Streams that bring the same list share its graph."""
+
+    def __init__(self) -> None:
+        self._graphs = WeakValueDictionary[str, ContextGraph]()
+
+    @abstractmethod
+    def phrases(self, hotword: Hotword) -> Iterable[Phrase]:
+        """One for each way in which the model may write it."""
+
+    def graph(self, hotwords: Sequence[Hotword]) -> ContextGraph:
+        key = digest(hotwords)
+        return self._graphs.get(key) or self._graphs.setdefault(key, self._build(hotwords))
+
+    def _build(self, hotwords: Sequence[Hotword]) -> ContextGraph:
+        def all_phrases(gives_way: bool) -> Iterator[Phrase]:
+            for hotword in hotwords:
+                yield from self.phrases(hotword)
+                if gives_way:  # or the recognizer would wait 5 ms for the GIL after each operator
+                    time.sleep(0)
+
+        return ContextGraph(all_phrases(is_long(hotwords)))
 
 
 def written_forms(phrase: str) -> set[str]:

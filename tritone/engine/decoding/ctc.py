@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from tritone.engine.audio import Floats
-from tritone.engine.decoding.beam import Beam, BeamHypothesis, Search, Speller
+from tritone.engine.decoding.beam import Beam, BeamHypothesis, Search
+from tritone.engine.decoding.context_graph import Speller
 from tritone.engine.decoding.scripts import ScriptFilter
 
 

@@ -1,6 +1,7 @@
 """The first stage: checks a request, finds its speech and turns that into frames."""
 
 import time
+from collections import OrderedDict
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field
@@ -16,8 +17,10 @@ from tritone.engine.audio.vad import WINDOW, Silero, Vad
 from tritone.engine.families.interface import Traits
 from tritone.engine.stages.messages import Envelope, Piece, Segments
 from tritone.engine.stages.served import ByModel, Served, part_for
+from tritone.engine.stages.spelling import RECENT_LISTS
 from tritone.engine.stages.streams import IDLE_SECONDS, Key, Streams, explain
 from tritone_common.errors import TritoneError
+from tritone_common.hotwords import Hotword, digest
 from tritone_common.node_protocol import VERSION, NodeInfo, RequestFlags, StepResult
 from tritone_common.options import LIVE, RECORDING, Options, Scope
 
@@ -62,6 +65,7 @@ class Features:
     ) -> None:
         self._traits, self._silero, self._served, self._clock = traits, silero, served, clock
         self._streams = Streams[_Stream](clock=clock)
+        self._hotwords: OrderedDict[str, tuple[Hotword, ...]] = OrderedDict()
         self._models = [
             msgspec.structs.replace(info, streaming=own.chunks is not None)
             for info in served.models
@@ -127,7 +131,10 @@ class Features:
             lead_in_seconds=LEAD_IN / SAMPLE_RATE,
             models=self._models,
         )
-        settings = options.as_dict(Scope.EVERYWHERE)
+        echoed = (
+            msgspec.structs.replace(options, hotwords=()) if options.hotwords_digest else options
+        )
+        settings = echoed.as_dict(Scope.EVERYWHERE)
         return {"settings": settings, "unsupported": model.unsupported(options), "node": node}
 
     def _check_room(self) -> None:
@@ -139,7 +146,7 @@ class Features:
     def _open(self, chunk: Chunk, parameters: dict[str, object]) -> _Stream:
         is_recording = chunk.stream is None
         given = (RECORDING if is_recording else LIVE).changed(parameters, Scope.TRITON)
-        options = self._served.settle(given)
+        options = self._served.settle(self._with_hotwords(given))
         traits = part_for(options, self._traits)
         cuts_at_pauses = options.vad and not options.one_segment
         longest = to_samples(traits.longest_segment_seconds)
@@ -156,6 +163,19 @@ class Features:
             resume=options.resume,
         )
         return _Stream(options, traits, segmenter, FrameStream(traits.filterbank))
+
+    def _with_hotwords(self, options: Options) -> Options:
+        """A second pass sends a long list once, and from then on only its digest."""
+        if not (key := options.hotwords_digest):
+            return options
+        if options.hotwords and digest(options.hotwords) == key:
+            self._hotwords[key] = options.hotwords
+        if key not in self._hotwords:
+            raise TritoneError("expired", "the node does not have these hotwords")
+        self._hotwords.move_to_end(key)
+        if len(self._hotwords) > RECENT_LISTS:
+            self._hotwords.popitem(last=False)
+        return msgspec.structs.replace(options, hotwords=self._hotwords[key])
 
     def _pieces(self, stream: _Stream, samples: Samples, close: Reason | None) -> list[Piece]:
         pieces = []

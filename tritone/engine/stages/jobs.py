@@ -11,6 +11,7 @@ from more_itertools import map_reduce
 from tritone.engine.audio import Frames
 from tritone.engine.audio.segmenter import Span
 from tritone.engine.families.interface import Model, Step
+from tritone.engine.stages.spelling import Spelling
 from tritone.engine.types import Hypothesis
 from tritone_common.options import Options, Resume
 
@@ -18,11 +19,32 @@ from tritone_common.options import Options, Resume
 class ModelStream:
     """One stream's state in the model, and what it takes to build that state again."""
 
-    def __init__(self, model: Model[Any], options: Options, is_streaming: bool) -> None:
+    def __init__(
+        self,
+        model: Model[Any],
+        options: Options,
+        is_streaming: bool,
+        spelling: Spelling | None = None,
+    ) -> None:
         self.model, self._options, self.is_streaming = model, options, is_streaming
-        self.state = model.open(options)
+        # A streaming model's search takes a chunk at a time, which is brief even with a wide beam.
+        self.is_costly = options.is_costly and not is_streaming
+        self._spelling = spelling
+        self._state = None if spelling else model.open(options)
         self._open_frames: list[Frames] = []
         self._language = options.resume.language
+
+    @property
+    def is_spelling(self) -> bool:
+        """Whether its work would have to wait for its hotwords."""
+        return self._spelling is not None and not self._spelling.done.is_set()
+
+    @property
+    def state(self) -> Any:
+        if self._state is None and self._spelling:
+            self._spelling.done.wait()
+            self._state = self.model.open(self._options)
+        return self._state
 
     def note(self, step: Step[Any], answer: Hypothesis | None) -> None:
         if step.last:
@@ -35,12 +57,13 @@ class ModelStream:
         """A call that raised may have stopped anywhere. Segments start afresh, so this is exact."""
         self.close()
         resume = Resume(language=self._language)
-        self.state = self.model.open(msgspec.structs.replace(self._options, resume=resume))
+        self._state = self.model.open(msgspec.structs.replace(self._options, resume=resume))
         if self._open_frames:
             self.model.advance([Step(self.state, np.concatenate(self._open_frames), last=False)])
 
     def close(self) -> None:
-        self.model.close(self.state)
+        if self._state is not None:
+            self.model.close(self._state)
 
 
 @dataclass(eq=False)

@@ -17,6 +17,10 @@ class PartialSchedule:
     not_before: float = 0.0
     speculative: bool = False  # the partial will probably be the final too
 
+    @property
+    def has_news(self) -> bool:
+        return self.new_frames >= _NEW_FRAMES
+
 
 class PartialBudget:
     """Shares a part of the recognizer's time equally among the streams that are speaking."""
@@ -31,7 +35,7 @@ class PartialBudget:
         due = [index for index, claim in enumerate(claims) if claim.speculative] or [
             index
             for index, claim in enumerate(claims)
-            if claim.new_frames >= _NEW_FRAMES and claim.not_before <= now
+            if claim.has_news and claim.not_before <= now
         ]
         due.sort(key=lambda index: claims[index].not_before)
         room = int(_LONGEST_TURN_SECONDS / self._seconds_each) if self._seconds_each else 1

@@ -17,10 +17,12 @@ from tritone.engine.stages.jobs import Job, ModelStream
 from tritone.engine.stages.messages import Hypotheses, Piece, Segments
 from tritone.engine.stages.scheduler import Lane, Priority, Scheduler
 from tritone.engine.stages.served import ByModel, part_for
+from tritone.engine.stages.spelling import Spellings
 from tritone.engine.stages.splitting import split_at_switches
 from tritone.engine.stages.streams import Key, Streams, explain
 from tritone.engine.types import Hypothesis
 from tritone_common.errors import TritoneError
+from tritone_common.hotwords import is_long
 from tritone_common.options import Options, Resume
 
 
@@ -54,6 +56,7 @@ class Recognizer:
         self._models, self._clock = models, clock
         self._max_streams = runtime.max_streams
         self._streams = Streams(self._release, clock)
+        self._spellings = Spellings()
         self.scheduler = Scheduler(runtime.max_batch_size, clock)
 
     def warm_up(self) -> None:
@@ -88,7 +91,11 @@ class Recognizer:
             if len(self._streams) >= self._max_streams:
                 raise TritoneError("overloaded", "the recognizer has no free slot")
             model, traits = part_for(options, self._models)
-            lane = Lane(ModelStream(model, options, is_streaming=traits.chunks is not None))
+            spells = "hotwords" in traits.supported_options and is_long(options.hotwords)
+            spelling = self._spellings.begin(model, options) if spells else None
+            lane = Lane(ModelStream(model, options, traits.chunks is not None, spelling))
+            if options.hotwords_digest and lane.stream.is_spelling:  # this caller asks again
+                raise TritoneError("overloaded", "the hotwords are still being spelled")
             self._streams.add(key, _Stream(options, traits, lane, options.resume))
         return self._streams.get(key)
 
@@ -99,7 +106,8 @@ class Recognizer:
             return
         steps = [self._step(stream, piece) for piece in message.pieces]
         job = Job(lane.stream, steps, [piece.span for piece in message.pieces], resume)
-        priority = Priority.BULK if message.flags.background else Priority.LIVE_FINAL
+        is_aside = lane.stream.is_costly and message.flags.polls
+        priority = Priority.BULK if message.flags.background or is_aside else Priority.LIVE_FINAL
         self.scheduler.submit(lane, job, priority, is_last=message.envelope.end)
         # A streaming model's partials come with its chunks. Any other reads the segment again.
         wants_partial = stream.options.partials and not lane.stream.is_streaming
@@ -107,7 +115,7 @@ class Recognizer:
         if (
             (piece := stream.open_piece)
             and (wants_partial or spare)
-            and priority is not Priority.BULK
+            and not message.flags.background
         ):
             closing = piece.closing_frames if lane.partial.speculative else None
             frames = None if closing is None else stream.frames(closing)
@@ -115,7 +123,10 @@ class Recognizer:
                 None, stream.frames(b""), False, wants_partial, frames, piece.span.speech, spare
             )
             partial = Job(lane.stream, [step], [piece.span], resume)
-            self.scheduler.submit(lane, partial, Priority.LIVE_PARTIAL)
+            if is_aside:
+                self.scheduler.defer_partial(lane, partial)
+            else:
+                self.scheduler.submit(lane, partial, Priority.LIVE_PARTIAL)
 
     def _step(self, stream: _Stream, piece: Piece) -> Step[None]:
         frames, last = stream.frames(piece.frames), piece.span.reason is not None

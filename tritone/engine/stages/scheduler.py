@@ -4,7 +4,7 @@
 | --- | --- | --- |
 | Live final | Live audio's closed segments, and a streaming model's chunks | In its request |
 | Live partial | Reading an open segment again | In its request, if no final is waiting |
-| Bulk | Audio that is ahead of the clock | In full batches on the bulk thread |
+| Bulk | Audio ahead of the clock, and costly searches | In full batches on the bulk thread |
 
 No request ever waits for bulk work. Its caller is told when to ask again.
 """
@@ -33,6 +33,8 @@ _MOST_PENDING_SECONDS = 600.0  # of a caller that ignores its credit
 _LONG_BACKLOG_SECONDS = 8.0  # of the node's time; a shutdown could not wait for much more
 _UNSETTLED_SLACK_SECONDS = 35.0  # the caller holds the open segment too, and silence
 
+_COSTLY_PARTIAL_SECONDS = 0.8  # between two of them, at the least
+_SPELLING_POLL_SECONDS = 0.1
 _LEAST_SHARE_LEFT = 0.3  # so that work which runs over is not polled for without a pause
 _POLL_SECONDS = (0.02, 1.0)
 _NICENESS = 5  # a quarter of a contested core; much more would starve files on a busy machine
@@ -113,6 +115,14 @@ class Scheduler:
             self._live.append(job)
         lane.jobs.append(job)
 
+    def defer_partial(self, lane: Lane, job: Job) -> None:
+        """For a costly search, when it has nothing else in hand."""
+        if not lane.jobs and lane.partial.has_news and self._clock() >= lane.partial.not_before:
+            lane.partial.new_frames, lane.partial.speculative = 0, False
+            lane.partial.not_before = self._clock() + _COSTLY_PARTIAL_SECONDS
+            lane.jobs.append(job)
+            self._defer(job)
+
     def cancel(self, lane: Lane) -> None:
         if lane.is_busy:
             with self._lock:
@@ -160,6 +170,8 @@ class Scheduler:
 
     def credit(self, lane: Lane, is_ahead: bool, unsettled_seconds: float, streams: int) -> Credit:
         """`unsettled_seconds` is the audio that the caller has to keep for a replay."""
+        if lane.stream.is_spelling:
+            return Credit(0, _SPELLING_POLL_SECONDS)
         if not lane.jobs:
             holds_up_others = lane.stream.is_streaming and is_ahead and streams > 1
             return Credit(SAMPLE_RATE if holds_up_others else MAX_REQUEST_SAMPLES)

@@ -13,7 +13,7 @@ from tritone.engine.families.interface import Model
 from tritone.engine.families.transducer import layout
 from tritone.engine.families.transducer.offline import OfflineTransducer
 from tritone.engine.families.transducer.search import TransducerSearch
-from tritone.engine.families.transducer.spelling import Speller
+from tritone.engine.families.transducer.spelling import HotwordSpeller
 from tritone.engine.runtime import Runtime
 
 
@@ -32,4 +32,6 @@ def load(folder: Path, runtime: Runtime) -> Model[Any]:
 def _search(folder: Path, model: layout.Description, runtime: Runtime) -> Search:
     if model.context_size:
         return TransducerSearch(folder, model, runtime)
-    return CtcSearch(Speller(model.symbols, folder / layout.PIECES), model.frame_seconds, blank=0)
+    return CtcSearch(
+        HotwordSpeller(model.symbols, folder / layout.PIECES), model.frame_seconds, blank=0
+    )

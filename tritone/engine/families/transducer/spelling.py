@@ -9,9 +9,9 @@ from pathlib import Path
 
 from sentencepiece import SentencePieceProcessor
 
-from tritone.engine.decoding.context_graph import ContextGraph
+from tritone.engine.decoding.context_graph import Phrase, Speller
 from tritone.engine.text.symbols import BYTE_ALPHABET, WORD_START, Symbols
-from tritone_common.options import Hotword
+from tritone_common.hotwords import Hotword
 from tritone_common.text import CJK_WITH_MARKS
 
 _BONUS = 1.5  # in log-probability, for each token of a hotword
@@ -23,8 +23,9 @@ _UNIT = re.compile(
 _SPACED_CHARACTER = re.compile(f"{WORD_START}[{CJK_WITH_MARKS}]")
 
 
-class Speller:
+class HotwordSpeller(Speller):
     def __init__(self, symbols: Sequence[str], pieces: Path) -> None:
+        super().__init__()
         self._ids = {symbol: index for index, symbol in enumerate(symbols)}
         vocabulary = Symbols(symbols)
         self._byte_level = vocabulary.byte_level
@@ -36,8 +37,8 @@ class Speller:
         self._split = _trained_splitter(pieces) if pieces.exists() else _guessed_splitter(symbols)
         self._spell_unit = lru_cache(_REMEMBERED_UNITS)(self._tokens)
 
-    def graph(self, hotwords: Sequence[Hotword]) -> ContextGraph:
-        return ContextGraph((self.spell(each.phrase), _BONUS * each.boost) for each in hotwords)
+    def phrases(self, hotword: Hotword) -> list[Phrase]:
+        return [(self.spell(hotword.phrase), _BONUS * hotword.boost)]
 
     def spell(self, phrase: str) -> list[int]:
         """No tokens if the model cannot write the phrase."""

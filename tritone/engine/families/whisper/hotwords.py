@@ -1,33 +1,31 @@
 """Spells hotwords in Whisper's tokens, in each form in which Whisper may write them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
 from tokenizers import CompiledTokenizer, Tokenizer
 
-from tritone.engine.decoding.context_graph import ContextGraph, written_forms
+from tritone.engine.decoding.context_graph import Phrase, Speller, written_forms
 from tritone.engine.families.whisper.spec import TOKENIZER
-from tritone_common.options import Hotword
+from tritone_common.hotwords import Hotword
 from tritone_common.text import is_unspaced
 
 BONUS = 3.0  # added to the log-probability of each of a hotword's tokens
 
 
-class HotwordSpeller:
+class HotwordSpeller(Speller):
     def __init__(self, folder: Path) -> None:
+        super().__init__()
         self._path = folder / TOKENIZER
 
     @cached_property
     def _tokenizer(self) -> CompiledTokenizer:
         return Tokenizer.from_file(str(self._path)).compile()
 
-    def graph(self, hotwords: Sequence[Hotword]) -> ContextGraph:
-        return ContextGraph(
-            (self._tokenizer.encode(form).ids, BONUS * hotword.boost)
-            for hotword in hotwords
-            for form in _forms(hotword.phrase)
-        )
+    def phrases(self, hotword: Hotword) -> Iterator[Phrase]:
+        for form in _forms(hotword.phrase):
+            yield self._tokenizer.encode(form).ids, BONUS * hotword.boost
 
 
 def _forms(phrase: str) -> set[str]:

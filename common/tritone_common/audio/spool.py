@@ -1,0 +1,56 @@
+"""Keeps audio in the temporary folder until all of it is here."""
+
+import contextlib
+import errno
+import tempfile
+import threading
+from collections.abc import Iterable, Iterator
+from typing import IO
+
+from tritone_common.audio.format import AudioError
+
+MAX_SPOOL_MIB = 2048  # for one file that cannot be decoded until all of it is here
+MAX_TOTAL_SPOOL_MIB = 8192
+
+_SHORTAGES = (errno.ENOSPC, errno.EDQUOT, errno.EMFILE, errno.ENFILE)
+
+_spool_mebibytes = threading.Semaphore(MAX_TOTAL_SPOOL_MIB)
+
+
+@contextlib.contextmanager
+def spooling() -> Iterator[None]:
+    """Reports a lack of disk space or descriptors as overload, which passes."""
+    try:
+        yield
+    except OSError as error:
+        # `tempfile` takes a full folder for an unusable one.
+        if error.errno in _SHORTAGES or "No usable temporary directory" in str(error):
+            message = "the temporary folder has no room for this file; try again later"
+            raise AudioError(message, "overloaded") from None
+        raise
+
+
+@contextlib.contextmanager
+def spooled(parts: Iterable[bytes]) -> Iterator[IO[bytes]]:
+    """A file that holds them all, for a format whose index is at its end. It blocks."""
+    with spooling(), contextlib.ExitStack() as reservations, tempfile.TemporaryFile() as spool:
+        reserved = 0
+        for data in parts:
+            if spool.tell() + len(data) > reserved << 20:
+                if reserved == MAX_SPOOL_MIB:
+                    raise AudioError(
+                        f"there is no room for more than {reserved} MiB of a file whose "
+                        "index is at its end; send its audio alone, or as another format",
+                        "too_large",
+                    )
+                if not _spool_mebibytes.acquire(blocking=False):
+                    raise AudioError(
+                        "other files whose index is at their end have taken all the room; "
+                        "try again shortly",
+                        "overloaded",
+                    )
+                reservations.callback(_spool_mebibytes.release)
+                reserved += 1
+            spool.write(data)
+        spool.seek(0)
+        yield spool

@@ -1,0 +1,91 @@
+"""The API keys: whose each is, and how many streams it may have open."""
+
+import hmac
+import re
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from tritone_common.errors import TritoneError
+from tritone_common.lines import lines_of
+from tritone_gateway import logs
+from tritone_gateway.settings import Settings, StartError
+
+UNNAMED = "default"  # the name of the keys of `--api-key`
+MAX_KEYS = 10_000
+
+_LINE = re.compile(r"(\w[\w.@-]{0,63})\s+([!-~]{1,256})(?:\s+([0-9]{1,9}))?(?:\s+#.*)?")
+
+
+@dataclass(frozen=True)
+class Key:
+    name: str
+    secret: str = field(repr=False)
+    max_streams: int | None = None
+
+
+class Keys:
+    """Keys of the same name are one tenant's, and share a limit."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._unnamed = [Key(UNNAMED, secret) for secret in settings.api_keys]
+        self._file = settings.api_keys_file
+        self._open: Counter[str] = Counter()
+        self._read()
+
+    def reload(self) -> None:
+        """A file with a mistake changes nothing. Streams that are open go on either way."""
+        try:
+            self._read()
+        except StartError as error:
+            logs.warning("keys not reloaded", reason=str(error))
+        else:
+            logs.info("keys reloaded", keys=len(self._keys))
+
+    def name_of(self, offered: Iterable[str]) -> str | None:
+        matches = (key for secret in offered for key in self._keys if _same(secret, key.secret))
+        return next((key.name for key in matches), None)
+
+    def check_room(self, name: str | None) -> None:
+        if name and name in self._limits and self._open[name] >= self._limits[name]:
+            message = f"the key {name} is at its limit of {self._limits[name]} streams"
+            raise TritoneError("overloaded", f"{message}; try again when one has ended")
+
+    def count(self, name: str | None, change: int) -> None:
+        if name:
+            self._open[name] += change
+
+    def _read(self) -> None:
+        self._keys = [*(read_keys(self._file) if self._file else ()), *self._unnamed]
+        self._limits = {k.name: k.max_streams for k in self._keys if k.max_streams is not None}
+
+
+def read_keys(path: Path) -> list[Key]:
+    """Each line is `NAME KEY`, or `NAME KEY MAX_STREAMS`. No message quotes one."""
+    try:
+        keys: dict[str, Key] = {}
+        limits: dict[str, int] = {}
+        for number, line in lines_of(path.read_bytes()):
+            if line.startswith("#"):
+                continue
+            if not (match := _LINE.fullmatch(line)):
+                raise ValueError(f"line {number} must be NAME KEY, or NAME KEY MAX_STREAMS")
+            name, secret, limit = match[1], match[2], int(match[3]) if match[3] else None
+            if secret[0] in "#\"'":
+                raise ValueError(f"line {number}: a key must not begin with # or a quotation mark")
+            if secret in keys:
+                raise ValueError(f"line {number} repeats the key of {keys[secret].name}")
+            if limit is not None and limits.setdefault(name, limit) != limit:
+                raise ValueError(f"line {number} gives {name} a second, different limit")
+            if len(keys) == MAX_KEYS:
+                raise ValueError(f"it may hold at most {MAX_KEYS} keys")
+            keys[secret] = Key(name, secret, limit)
+    except (OSError, ValueError) as error:
+        cause = error.strerror if isinstance(error, OSError) else error
+        raise StartError(f"--api-keys-file {path}: {cause}") from None
+    return list(keys.values())
+
+
+def _same(key: str, known: str) -> bool:
+    return hmac.compare_digest(key.encode(errors="replace"), known.encode(errors="replace"))
