@@ -48,15 +48,16 @@ class Usage:
     slots: float
 
 
-def usage(server: Server, after: str) -> Usage:
-    gateway, *node = server.tree
+def usage(server: Server, after: str, *nodes: Server) -> Usage:
+    """`server` is `tritone serve`, or a gateway of these `nodes`."""
+    gateway, *node = tree = [process for each in (server, *nodes) for process in each.tree]
     paths = {Path(mapping.path) for process in node for mapping in process.memory_maps()}
     regions = [path for path in paths if path.is_relative_to("/dev/shm") and path.exists()]
     now = Usage(
         round(gateway.memory_info().rss / 1e6, 1),
         round(sum(process.memory_info().rss for process in node) / 1e6, 1),
         round(sum(path.stat().st_size for path in regions) / 1e6, 1),
-        sum(process.num_fds() for process in server.tree),
+        sum(process.num_fds() for process in tree),
         metric(server, "tritone_node_slots_taken"),
     )
     print(f"{after:>20}: {now}", flush=True)

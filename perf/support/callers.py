@@ -15,10 +15,15 @@ from websockets.asyncio.client import ClientConnection, connect
 from perf.support.processes import CORES, ROOT, Server, tritone
 from tritone_common.audio import SAMPLE_RATE, read_audio
 from tritone_common.audio.pcm import to_s16le
+from tritone_common.errors import TritoneError
 from tritone_common.events import from_wire
 
 TINY_TRANSDUCER = ROOT / "tests/models/zipformer"
 BYTES_PER_SECOND = 2 * SAMPLE_RATE
+
+
+class Refused(TritoneError):
+    """An error in place of `ready`."""
 
 
 def serving(*flags: str) -> AbstractContextManager[Server]:
@@ -39,11 +44,12 @@ def clip(path: Path = ROOT / "examples/hello.flac") -> bytes:
 
 @asynccontextmanager
 async def call(server: Server, **options: object) -> AsyncIterator[ClientConnection]:
-    """An admitted stream. A refusal raises TritoneError."""
+    """An admitted stream. A refusal raises Refused."""
     address = server.said["url"].replace("http", "ws", 1) + "/v1/stream"
     async with connect(address, ping_interval=None, proxy=None, open_timeout=60) as connection:
         await connection.send(json.dumps({"type": "start", **options}))
-        from_wire(json.loads(await connection.recv()))
+        if (answer := json.loads(await connection.recv()))["type"] == "error":
+            raise Refused(answer["code"], answer["message"])
         yield connection
 
 
