@@ -10,7 +10,7 @@ import pytest
 from perf.accuracy import checks
 from perf.accuracy.checks import Transcriber
 from tests.e2e.calls import call, finals_of, metric, until
-from tests.support.audio import CLIP, CLIP_TEXT, RATE, plain
+from tests.support.audio import CLIP, CLIP_TEXT, RATE, plain, read
 from tests.support.servers import TINY, Gateway, Serve
 from tritone_client import Client
 
@@ -44,6 +44,19 @@ async def test_no_clip_is_lost_and_no_noise_gives_text(both, speech):
     assert await checks.lost_clips(Transcriber(both.url), files, seed=1) == []
     noises = sorted(speech.glob("cases/*.ogg"))
     assert {Client(both.url).transcribe(path).text for path in noises} == {""}
+
+
+def test_a_sentence_gets_no_word_after_its_last(both, speech):
+    """These end in "said", "but", "and" or "the" if the silence before them is cut off."""
+    clips = checks.recordings(speech / "en")
+    for clip in (clips[index] for index in (5, 73, 84, 111)):
+        heard = Client(both.url).transcribe(clip.samples).text
+        assert plain(heard)[-1] == plain(clip.text)[-1]
+
+
+def test_a_quiet_word_comes_through(both):
+    hello = read()[: int(0.95 * RATE)] / 30
+    assert plain(Client(both.url).transcribe(hello).text) == ["hello"]
 
 
 async def test_english_and_mandarin_callers_keep_their_finals_through_a_killed_node(both, speech):

@@ -11,11 +11,15 @@ import pytest
 from tests.support.audio import RATE, read
 from tests.support.driver import MODELS, Driver, parse
 from tritone.engine.audio.filterbank import FrameStream
+from tritone.engine.audio.stretches import Stretch
 from tritone.engine.decoding.scripts import scripts_in
 from tritone.engine.errors import SetupError
+from tritone.engine.families.fastconformer.gaps import trimmed
+from tritone.engine.families.fastconformer.noise import is_noise
 from tritone.engine.families.fastconformer.reading import Excerpt, normalized
 from tritone.engine.families.fastconformer.spec import FRAME_SECONDS, Spec
 from tritone.engine.families.interface import Step
+from tritone.engine.types import Token
 
 pytestmark = pytest.mark.models
 
@@ -135,3 +139,29 @@ def test_settings_that_the_graphs_do_not_follow_are_refused(tmp_path):
     (folder / "config.json").write_text(json.dumps(config))
     with pytest.raises(SetupError, match="subsampling_factor is 4, and only 8"):
         Driver.of(folder)
+
+
+@pytest.mark.parametrize(
+    ("text", "logprob", "clarity", "is_kept"),
+    [
+        ("Yeah.", -0.9, 2.0, False),
+        ("Yes.", -0.1, 0.5, True),
+        ("Two.", -1.4, 2.9, True),
+        ("Oh.", -1.2, 3.3, True),  # the digit
+        ("Uh, hmm.", -1.2, 3.3, False),
+        ("Mm-hmm.", -0.5, 3.0, True),
+        ("Um", -0.5, 5.0, True),
+        ("Ham.", -1.2, 3.3, True),
+    ],
+)
+def test_text_needs_clear_speech_or_a_sure_model(text, logprob, clarity, is_kept):
+    symbols = [f"▁{word}" for word in text.split()]
+    tokens = [Token(index, logprob=logprob) for index in range(len(symbols))]
+    assert is_noise(tokens, [Stretch(0, RATE, clarity)], symbols) != is_kept
+
+
+@pytest.mark.parametrize(("frames", "before", "after"), [(30, 8, 8), (200, 40, 50)])
+def test_a_sentence_keeps_the_silence_around_it_and_a_single_word_does_not(frames, before, after):
+    whole = Excerpt(np.zeros((frames + 200, 1)), 0, frames + 200, None)
+    kept = trimmed(whole, [Stretch(100 * 160, (100 + frames) * 160, 9)])
+    assert (kept.first, kept.stop) == (100 - before, 100 + frames + after)

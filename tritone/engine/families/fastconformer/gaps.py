@@ -11,27 +11,32 @@ import numpy as np
 from tritone.engine.audio import FRAME_RATE, FRAME_SHIFT, to_samples
 from tritone.engine.audio.stretches import Stretch, between
 from tritone.engine.families import coverage
+from tritone.engine.families.fastconformer.noise import is_noise
 from tritone.engine.families.fastconformer.reading import Excerpt, Reader
 from tritone.engine.text.symbols import WORD_START
 from tritone.engine.types import Token
 
-_MARGIN = 8  # frames around the speech; more silence makes the model miss brief words
+# Frames kept before and after the speech. With little silence before a sentence, the model takes it
+# for a clipped one and adds an "and" or a "but" to its end. With much, it misses a single word.
+_MARGINS, _WORD_MARGINS = (40, 50), (8, 8)
+_LONGEST_WORD = to_samples(1.0)
 _MOST_REREADINGS = 3  # of the same audio, in ever smaller parts
 _SHORTEST_HALVED = to_samples(2.5)
 
 
 def trimmed(excerpt: Excerpt, speech: Sequence[Stretch]) -> Excerpt:
-    """Without the silence at its ends."""
+    """Without most of the silence at its ends."""
     if not (own := between(speech, excerpt.first * FRAME_SHIFT, excerpt.stop * FRAME_SHIFT)):
         return excerpt
-    first = excerpt.first + max(own[0].first // FRAME_SHIFT - _MARGIN, 0)
-    stop = min(excerpt.first + own[-1].stop // FRAME_SHIFT + _MARGIN, excerpt.stop)
+    before, after = _MARGINS if own[-1].stop - own[0].first > _LONGEST_WORD else _WORD_MARGINS
+    first = excerpt.first + max(own[0].first // FRAME_SHIFT - before, 0)
+    stop = min(excerpt.first + own[-1].stop // FRAME_SHIFT + after, excerpt.stop)
     return excerpt._replace(first=first, stop=stop)
 
 
 class GapFiller:
     def __init__(self, reader: Reader, symbols: Sequence[str]) -> None:
-        self._reader = reader
+        self._reader, self._symbols = reader, symbols
         self._is_spoken = [any(map(str.isalnum, each)) and "<" not in each for each in symbols]
         self._begins_word = [each.startswith(WORD_START) for each in symbols]
 
@@ -43,6 +48,9 @@ class GapFiller:
             [found] = self._reader.read([trimmed(gap, speech)])
             if depth < _MOST_REREADINGS:
                 found = self.complete(gap, speech, found, depth + 1)
+            heard = between(speech, gap.first * FRAME_SHIFT, gap.stop * FRAME_SHIFT)
+            if is_noise(found, heard, self._symbols):
+                continue
             first, stop = (self._index_at(tokens, frame) for frame in (gap.first, gap.stop))
             if len(self._anchors(found)) > len(self._anchors(tokens[first:stop])):
                 tokens = [*tokens[:first], *found, *tokens[stop:]]

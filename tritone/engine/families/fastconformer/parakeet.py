@@ -9,6 +9,7 @@ from tritone.engine.audio import to_samples
 from tritone.engine.decoding.beam import Beam
 from tritone.engine.decoding.scripts import script_of, scripts_in
 from tritone.engine.families.fastconformer.gaps import GapFiller, trimmed
+from tritone.engine.families.fastconformer.noise import is_noise
 from tritone.engine.families.fastconformer.reading import Excerpt, Reader
 from tritone.engine.families.fastconformer.spec import Spec
 from tritone.engine.families.fastconformer.windows import splice, windows
@@ -89,10 +90,14 @@ class Parakeet(WholeSegments[StreamContext]):
         tokens = readings[0]
         for window, later in zip(plan[1:], readings[1:], strict=True):
             tokens = splice(tokens, later, window, self._spec.symbols)
+        if segment.final:
+            whole = Excerpt(segment.frames, 0, len(segment.frames), segment.context.beam)
+            tokens = self._gaps.complete(whole, segment.speech, tokens)
+        if segment.context.trusts_vad and is_noise(tokens, segment.speech, self._spec.symbols):
+            tokens = []
         if not segment.final:
             return Hypothesis(tokens, segment.context.language)
-        whole = Excerpt(segment.frames, 0, len(segment.frames), segment.context.beam)
-        return self._with_language(segment, self._gaps.complete(whole, segment.speech, tokens))
+        return self._with_language(segment, tokens)
 
     def _with_language(self, segment: Segment[StreamContext], tokens: list[Token]) -> Hypothesis:
         context, known = segment.context, self._spec.languages
