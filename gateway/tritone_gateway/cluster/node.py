@@ -15,6 +15,7 @@ from tritone_common.errors import TritoneError
 from tritone_common.hotwords import digest, is_long
 from tritone_common.node_protocol import NodeFinal, NodeInfo, StepResult
 from tritone_common.options import Options
+from tritone_common.probes import ProbeSchedule
 from tritone_common.session.driver import check_version
 from tritone_common.session.interface import now
 from tritone_common.session.second_pass import MOST_SEGMENTS
@@ -24,7 +25,7 @@ from tritone_gateway.cluster.load import Lag, Occupancy
 
 _PROBE_INTERVAL_S = 1.0
 _RETRY_INTERVAL_S = 0.25
-_MODEL_PROBE_INTERVAL_S = 15.0  # the probes in between pass every stage, but as silence
+_MODEL_PROBE_INTERVAL_S = 15.0  # at least; those in between pass every stage, but as silence
 _READY_FOR_S = 4.5  # after a request has passed every stage
 _FROZEN_AFTER_S = 3.0  # Triton's own ping waits for no model, however busy the node is
 _STUCK_AFTER_S = 60.0
@@ -65,7 +66,8 @@ class Node:
         self.background_turns = asyncio.Semaphore(_BACKGROUND_BESIDE_LIVE)
         self._changed = changed
         self._first_pass_lag, self._second_pass_lag = Lag(), Lag()
-        self._first_passed = self._second_passed = self._model_probed = -math.inf
+        self._first_passed = self._second_passed = -math.inf
+        self._model_probes = ProbeSchedule(_MODEL_PROBE_INTERVAL_S)
         self._deadlines: set[asyncio.Timeout] = set()
         self._suspected = asyncio.Event()
 
@@ -181,7 +183,7 @@ class Node:
         except TritoneError as error:
             # Only a probe takes a node out, since the failure may have been the caller's doing.
             if error.code == "internal":
-                self._model_probed = -math.inf
+                self._model_probes.hasten()
             if error.code in ("internal", "unavailable"):
                 self._suspected.set()
             raise
@@ -208,7 +210,8 @@ class Node:
                         await self._suspected.wait()
 
     async def _infer(self) -> None:
-        run_model = not self.up or now() - self._model_probed > _MODEL_PROBE_INTERVAL_S
+        began = now()
+        run_model = not self.up or self._model_probes.is_due(began)
         options = Options(vad=not run_model)
         probe = NodeSequence(self.transport).send(_PROBE_AUDIO, start=options, end=True, probe=True)
         info = (await self.ask(probe)).node
@@ -219,7 +222,7 @@ class Node:
             await self._call(recognize(self.transport, _PROBE_AUDIO, options, urgent=True))
             self._second_passed = now()
         if run_model:
-            self._model_probed = now()
+            self._model_probes.passed(began, now())
 
     async def _ping(self) -> None:
         """Calls to a frozen node would wait for ever, and their streams with them."""

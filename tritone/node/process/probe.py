@@ -6,13 +6,13 @@ from tritone_common.options import Options
 from tritone_common.triton import NodeSequence, Triton, recognize
 
 _AUDIO = np.zeros(1600, np.float32)
-_AS_SPEECH = Options(vad=False)
 
 
-async def probe(triton: Triton, timeout: float) -> None:
-    """Run both ensembles' networks, or raise TritoneError."""
-    await NodeSequence(triton, timeout).send(_AUDIO, start=_AS_SPEECH, end=True, probe=True)
-    await recognize(triton, _AUDIO, _AS_SPEECH, urgent=True, timeout=timeout)
+async def probe(triton: Triton, timeout: float, runs_networks: bool = True) -> None:
+    """Pass every stage of both ensembles, or raise TritoneError."""
+    options = Options(vad=not runs_networks)
+    await NodeSequence(triton, timeout).send(_AUDIO, start=options, end=True, probe=True)
+    await recognize(triton, _AUDIO, options, urgent=True, timeout=timeout)
 
 
 async def probe_node(address: str, timeout: float) -> None:

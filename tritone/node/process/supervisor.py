@@ -22,6 +22,7 @@ from tritone.node.process.triton_log import TritonLog
 from tritone.node.process.workload import Workload, read_workload
 from tritone.node.settings import Models, Ports
 from tritone_common.errors import TritoneError
+from tritone_common.probes import ProbeSchedule
 from tritone_common.triton import Triton
 
 _GLANCE_SECONDS = 0.2
@@ -119,10 +120,14 @@ class Node:
 
     async def _unresponsive(self) -> str:
         triton = Triton(self.address)  # kept open, since a new connection needs a free descriptor
+        networks = ProbeSchedule(_PROBE_EVERY_SECONDS)
         try:
             while True:
                 try:
-                    await probe(triton, _PROBE_TIMEOUT_SECONDS)
+                    runs_networks = networks.is_due(began := time.monotonic())
+                    await probe(triton, _PROBE_TIMEOUT_SECONDS, runs_networks)
+                    if runs_networks:
+                        networks.passed(began, time.monotonic())
                 except TritoneError as error:
                     if error.code != "overloaded" and _has_descriptors():
                         return f"the probe failed ({error})"
