@@ -14,6 +14,11 @@ class ProbeSchedule:
         self._cost = math.inf  # of the quickest so far; the others also waited
         self._due = -math.inf
 
+    @property
+    def is_hastened(self) -> bool:
+        """Whether no probe has passed yet, or none since `hasten`."""
+        return self._due == -math.inf
+
     def is_due(self, now: float) -> bool:
         return now >= self._due
 

@@ -86,7 +86,7 @@ class Node:
     @property
     def needs_probe(self) -> bool:
         """Whether its networks have yet to pass a probe, after a fault in them."""
-        return self._model_probed == -math.inf
+        return self._model_probes.is_hastened
 
     @property
     def delay(self) -> float:
