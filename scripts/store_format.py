@@ -17,6 +17,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from scripts import build_whisper
+from tests.support.speakers import write_speaker_model
 
 ROOT = Path(__file__).parent.parent
 
@@ -66,6 +67,7 @@ def main(format: str, python: str, *names: str) -> None:
             ],
             "paraformers": [_MODELS / "paraformer-online", _MODELS / "paraformer-timestamps"],
             "sensevoice-zipformer": [_MODELS / "sensevoice", _MODELS / "zipformer-offline"],
+            "speakers": [_MODELS / "parakeet-tdt", _MODELS / "parakeet-tdt"],
         }
         for name in names or repositories:
             first, final, *extras = repositories[name]
@@ -74,6 +76,8 @@ def main(format: str, python: str, *names: str) -> None:
             flags += [f"--extra-model={each.name}={each}" for each in extras]
             flags += [f"--punctuation-model={_MODELS / 'punctuation'}"]
             flags += [f"--vad-model={scratch / 'vad.onnx'}", "--device=cpu", "--instances=1"]
+            if name == "speakers":
+                flags += [f"--speaker-model={write_speaker_model(scratch / 'voices.onnx')}"]
             # Away from this checkout, or its code would be imported instead of the release's.
             write = [python, "-m", "tritone", "repository", str(folder), *flags]
             subprocess.run(write, cwd=scratch, check=True)

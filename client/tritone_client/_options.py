@@ -15,6 +15,8 @@ def read_options(options: Mapping[str, Any]) -> tuple[AudioFormat, dict[str, Any
         raise TypeError(f"unknown option {min(unknown)!r}")
     if given.get("hotwords") is not None:
         given["hotwords"] = _hotwords(given["hotwords"])
+    if (classes := given.get("redact")) is not None:
+        given["redact"] = [classes] if isinstance(classes, str) else list(classes)
     return format, {name: value for name, value in given.items() if value is not None}
 
 

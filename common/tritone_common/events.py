@@ -17,6 +17,7 @@ class Word:
     start: float | None = None
     end: float | None = None
     confidence: float | None = None
+    speaker: int | None = None  # comes with the option `speakers`
 
 
 @dataclass(frozen=True)
@@ -60,10 +61,11 @@ class Final:
     start: float
     end: float
     language: str | None = None
-    reason: str = "endpoint"  # or "length", "finalize", "idle", "end"
+    reason: str = "endpoint"  # or "length", "speaker", "finalize", "idle", "end"
     words: tuple[Word, ...] = ()
     tags: Mapping[str, str] | None = None
     tokens: tuple[Token, ...] | None = None
+    speaker: int | None = None  # from 0, in order of arrival on its channel
 
 
 @dataclass(frozen=True)
@@ -86,6 +88,16 @@ _EVENT_TYPES: dict[str, type[Event]] = {kind.__name__.lower(): kind for kind in 
 _SENT_AS_NULL = frozenset({"language"})
 
 
+def word_bounds(final: Final) -> list[tuple[int, int]]:
+    """Where each word stands in the text. Empty unless all of them do."""
+    bounds, stop = [], 0
+    for word in final.words:
+        if (start := final.text.find(word.word, stop)) < 0:
+            return []
+        bounds.append((start, stop := start + len(word.word)))
+    return bounds
+
+
 def to_wire(event: Event | TritoneError) -> dict[str, Any]:
     """The JSON object for an event. Optional fields that it lacks are left out."""
     if isinstance(event, TritoneError):
@@ -94,6 +106,9 @@ def to_wire(event: Event | TritoneError) -> dict[str, Any]:
     kind = next(name for name, each in _EVENT_TYPES.items() if isinstance(event, each))
     values: dict[str, Any] = msgspec.to_builtins(event)
     values.pop("source", None)
+    for word in values.get("words", ()):
+        if word.get("speaker") is None:
+            word.pop("speaker", None)
     return {"type": kind} | {k: v for k, v in values.items() if v is not None or k in _SENT_AS_NULL}
 
 

@@ -16,6 +16,8 @@ class ModelInfo(Struct, frozen=True, kw_only=True):
     options: tuple[str, ...] = ()  # the optional ones that it honours
     streaming: bool = False  # it reads audio in chunks, and not segment by segment
     final_model: "ModelInfo | None" = None  # reads its segments again
+    speaker_model: str | None = None  # the name of the one that serves beside it
+    punctuates: bool = True
 
     @property
     def passes(self) -> tuple["ModelInfo", ...]:

@@ -88,7 +88,18 @@ class StepResult(Result, frozen=True, kw_only=True):
 
 
 @dataclass(frozen=True)
+class Window:
+    """A few words that are likely to be one speaker's, and how that speaker sounds."""
+
+    start: float
+    end: float
+    embedding: bytes  # float16, of length 1
+    narrowband: bool = False  # as on the telephone, where all voices are more alike
+
+
+@dataclass(frozen=True)
 class NodePartial(Partial):
+    heard_language: str | None = None  # for redaction
     source: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
 
 
@@ -96,6 +107,7 @@ class NodePartial(Partial):
 class NodeFinal(Final):
     samples: tuple[int, int] = (0, 0)  # the segment's first, and the one after its last
     language_guessed: bool | None = None  # the segment alone was too brief or unclear to tell
+    windows: tuple[Window, ...] | None = None  # for speaker labels
     source: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
 
 
@@ -109,7 +121,7 @@ class OtherEvent:
 
 NodeEvent = NodePartial | NodeFinal | OtherEvent
 
-_NOT_FOR_CLIENTS = ("samples", "language_guessed")
+_NOT_FOR_CLIENTS = ("samples", "language_guessed", "heard_language", "windows")
 
 
 def read_event(source: Mapping[str, Any]) -> NodeEvent:

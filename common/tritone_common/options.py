@@ -7,7 +7,7 @@ second pass and the lists `settings` and `unsupported` all take it from there.
 import enum
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, fields
-from typing import Annotated, Any, get_origin, get_type_hints
+from typing import Annotated, Any, Literal, get_origin, get_type_hints
 
 import msgspec
 from msgspec import Meta, Struct
@@ -27,6 +27,9 @@ MAX_NAME_CHARACTERS = 256
 MAX_BEAM_SIZE = 16
 MAX_ENDPOINT_MS = 30_000
 MAX_IDLE_MS = 600_000
+MAX_SPEAKERS = 32
+
+Redaction = Literal["pci", "ssn", "numbers"]
 
 _USUAL_BEAM_SIZE, _USUAL_BOOST = 5, 4
 _SWITCH = "true or false"
@@ -58,6 +61,9 @@ class Resume(Struct, frozen=True):
     segment: _Count = 0
     language: Annotated[str, Meta(pattern="^[a-z]{2,3}$")] | None = None
     vad: Annotated[bytes, Meta(max_length=1 << 15)] | None = None  # the node's own checkpoint
+    # What the node's post-processing remembers, for a caller that leaves that to it.
+    speakers: Annotated[bytes, Meta(max_length=1 << 20)] | None = None
+    redaction: Annotated[bytes, Meta(max_length=1 << 10)] | None = None
 
 
 class Options(Struct, frozen=True, kw_only=True):
@@ -99,6 +105,18 @@ class Options(Struct, frozen=True, kw_only=True):
     ] = 600
     vad: Annotated[bool, Option(_SWITCH)] = True
     tokens: Annotated[bool, Option(_SWITCH)] = False
+    speakers: Annotated[bool, Option(_SWITCH, optional=True)] = False
+    max_speakers: Annotated[
+        Annotated[int, Meta(ge=1, le=MAX_SPEAKERS)] | None,
+        Option(f"a whole number from 1 to {MAX_SPEAKERS}", optional=True),
+    ] = None
+    redact: Annotated[
+        tuple[Redaction, ...],
+        Option(
+            'a list among "pci", "ssn" and "numbers"',
+            clean=lambda classes: tuple(dict.fromkeys(classes)),
+        ),
+    ] = ()
     # A wait without audio that closes the segment; 0 is off.
     idle_ms: Annotated[
         int,
@@ -113,6 +131,9 @@ class Options(Struct, frozen=True, kw_only=True):
     # These serve the second pass. One only finds the segments, and the next reads one whole.
     recognize: Annotated[bool, Option(_SWITCH, Scope.TRITON)] = True
     one_segment: Annotated[bool, Option(_SWITCH, Scope.TRITON)] = False
+    # Off, the caller labels speakers and redacts, and events come with what that takes.
+    postprocess: Annotated[bool, Option(_SWITCH, Scope.TRITON)] = True
+    embed: Annotated[bool, Option(_SWITCH, Scope.TRITON)] = True  # off if a second pass will
     # Stands for a long list of hotwords that the node has been sent before.
     hotwords_digest: Annotated[str | None, Option("text", Scope.TRITON)] = None
 
@@ -121,6 +142,14 @@ class Options(Struct, frozen=True, kw_only=True):
         """Whether its search may take many times as long as others'. A large boost runs on."""
         boosts = (each.boost for each in self.hotwords)
         return (self.beam_size or 1) > _USUAL_BEAM_SIZE or max(boosts, default=1) > _USUAL_BOOST
+
+    @property
+    def labels_speakers(self) -> bool:
+        return self.speakers or self.max_speakers is not None
+
+    @property
+    def needs_postprocessing(self) -> bool:
+        return self.labels_speakers or bool(self.redact)
 
     @property
     def spoken_language(self) -> str | None:

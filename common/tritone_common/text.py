@@ -13,6 +13,14 @@ _OTHER_UNSPACED = "\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff"  # Thai, Lao, Tibeta
 
 _UNSPACED = re.compile(f"[{CJK}{_OTHER_UNSPACED}]")
 _NO_SPACE_BETWEEN = re.compile(f"[{CJK_WITH_MARKS}]{{2}}")
+_CLOSERS = "[\"'”’»」』)]*$"
+_SENTENCE_END = re.compile(f"[.!?。！？…؟।]{_CLOSERS}")
+_CLAUSE_END = re.compile(f"[.!?,;:—。！？，；：、،]{_CLOSERS}")
+# Titles and initials, which belong to the name after them.
+_ABBREVIATION = re.compile(
+    r"(?<![\w.'’])(?:(?i:mrs?|ms|mx|messrs|dr|prof|st|mt|rev|hon|gen|col|capt|lt|sgt|sen|gov"
+    r"|sra?|srta|dra|mme|mlle|hr|fr|nr|vs|e\.g|i\.e)|[A-HJ-Z])\.$"
+)
 _UNIT = re.compile(rf"\s*[^\w\s]*(?:[{CJK}][^\w\s]*|[^\s{CJK}]+)")
 
 
@@ -38,7 +46,24 @@ def units(text: str) -> list[str]:
     return _UNIT.findall(text)
 
 
+def is_abbreviation(word: str) -> bool:
+    return _ABBREVIATION.search(word) is not None
+
+
+def ends_sentence(word: str) -> bool:
+    return _SENTENCE_END.search(word) is not None and not is_abbreviation(word)
+
+
+def ends_clause(word: str) -> bool:
+    return _CLAUSE_END.search(word) is not None and not is_abbreviation(word)
+
+
 def bare(word: str) -> str:
     """Without the spaces and punctuation around it."""
     marks = {each for each in word if unicodedata.category(each)[0] in "PZ"}
     return word.strip("".join(marks))
+
+
+def one_line(text: str) -> str:
+    """Without line breaks, or the control characters that a terminal would obey."""
+    return " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text).split())

@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from tritone_common.options import Redaction
+
 
 class StartError(Exception):
     """The gateway cannot start. The message is one line, written for the user."""
@@ -36,6 +38,7 @@ class Settings:
     drain_seconds: float = 10.0
     log_level: str = "info"
     language: str | None = None  # of requests that name none
+    redact: tuple[Redaction, ...] = ()  # in every stream
     sherpa: SherpaPreferences = field(default_factory=SherpaPreferences)
 
     @property

@@ -106,7 +106,7 @@ async def lost_clips(
 
     def join(clips: Sequence[Recording], trim: bool) -> Recording:
         pauses = (np.zeros(int(chance.uniform(*_PAUSE_SECONDS) * SAMPLE_RATE)) for _ in clips)
-        spoken = (_trimmed(each.samples) if trim else each.samples for each in clips)
+        spoken = (trimmed(each.samples) if trim else each.samples for each in clips)
         return Recording(np.concatenate(list(map(np.append, spoken, pauses)), dtype=np.float32))
 
     distinct = list(dict.fromkeys(itertools.chain.from_iterable(files)))
@@ -140,7 +140,7 @@ async def right_digits(transcribe: Transcribe, digits: Sequence[Recording]) -> i
     )
 
 
-def _trimmed(samples: Samples) -> Samples:
+def trimmed(samples: Samples) -> Samples:
     first, last = Clip(Utterance(Path(), ""), to_s16le(samples)).speech
     return samples[max(int((first - 0.05) * SAMPLE_RATE), 0) : int((last + 0.05) * SAMPLE_RATE)]
 

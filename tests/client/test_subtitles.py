@@ -1,13 +1,16 @@
 import io
-from itertools import pairwise
+import re
+from dataclasses import replace
+from itertools import accumulate, pairwise
 
 import av
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tritone_common.cues import to_cues
 from tritone_common.events import Final, Word
-from tritone_common.subtitles import to_cues, to_srt, to_text, to_vtt
+from tritone_common.subtitles import to_srt, to_text, to_vtt
 
 
 def spoken(text, start=0.0, pace=0.3, channel=0):
@@ -95,3 +98,34 @@ def test_cues_keep_every_word_and_fit_the_screen(words, pace, has_times):
     assert all(0 < len(line) + line.count("好") <= 42 for line in lines)
     assert all(len(cue.lines) <= 2 and cue.start < cue.end for cue in cues)
     assert all(before.end <= after.start for before, after in pairwise(cues))
+
+
+def test_each_cue_has_one_speaker_and_its_label():
+    finals = [Final(0, n, text, n, n + 1, speaker=n) for n, text in enumerate(["Yes?", "No."])]
+    assert to_text(finals) == "[speaker 0] Yes?\n[speaker 1] No.\n"
+    assert to_srt(finals).splitlines()[2::4] == ["[speaker 0] Yes?", "[speaker 1] No."]
+    assert to_vtt(finals).splitlines()[3::3] == ["<v speaker 0>Yes?", "<v speaker 1>No."]
+
+
+WORDS = ["a", "talked", "with,", "end.", "Mr. Lee", "Dr. J. Ode", "x" * 70, "internationalization"]
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.lists(st.sampled_from(WORDS), min_size=1, max_size=40), st.integers(0, 1))
+def test_lines_fit_with_their_labels_and_none_ends_at_a_title(words, channel):
+    final = replace(spoken(" ".join(words)), channel=channel, speaker=11)
+    lines = [line for line in to_srt([final]).splitlines() if not re.match(r"\d|$", line)]
+    assert all(len(line) <= 42 and not line.endswith(("Mr.", "Dr.", "J.")) for line in lines)
+    assert re.sub(r"\[.*?\]| ", "", "".join(lines)) == final.text.replace(" ", "")
+
+
+def test_a_title_waits_for_the_name_in_the_next_final():
+    finals = [Final(0, 0, "I would like to welcome Mr.", 0, 2), Final(0, 1, "Lee.", 3.2, 4)]
+    assert [cue.lines for cue in to_cues(finals)] == [("I would like to welcome Mr. Lee.",)]
+
+
+@pytest.mark.parametrize("count", range(8, 40, 3))
+def test_no_line_ends_within_a_chinese_word(count):
+    words = (["我们", "今天", "讨论", "房地产", "市场", "的", "发展"] * 6)[:count]
+    lines = [line for cue in to_cues([Final(0, 0, "".join(words), 0, 20)]) for line in cue.lines]
+    assert set(accumulate(map(len, lines))) <= set(accumulate(map(len, words)))

@@ -110,7 +110,7 @@ def check_openai(server):
         (floats, {}, "NaN"),
         (quiet[:24] + header(3) + quiet[28:], {}, "sample_rate"),
         (quiet, {"language": "xx"}, "language"),
-        (quiet, {"response_format": "diarized_json"}, "response_format"),
+        (quiet, {"response_format": "diarized_json"}, "--speaker-model"),
         (quiet, {"prompt": "word " * 10_000}, "maximum size"),
     ]:
         with pytest.raises(openai.BadRequestError, match=cause) as refusal:

@@ -40,6 +40,9 @@ def test_every_family_has_been_stored(stored):
 def test_a_stored_repository_says_what_its_release_said(stored, format, name, then):
     with stock_triton(stored / str(format) / name) as (_, address):
         now = hear(address, extras=then.keys() - {"streaming_asr", "offline_asr"})
+        if name == "speakers":
+            _, result = infer(address, "offline_asr", read(), parameters={"speakers": True})
+            assert result["events"][0]["speaker"] == 0
     # Random weights make close calls, which another processor may round the other way.
     # Formats 1 and 2 were heard by releases that left a punctuated Zipformer's text in capitals.
     for ensemble, text in then.items():

@@ -10,13 +10,13 @@ import pytest
 
 from tests.support.audio import RATE, read
 from tests.support.driver import MODELS, Driver, parse
-from tritone.engine.audio.filterbank import FrameStream
+from tritone.engine.audio.filterbank import FrameStream, standardized
 from tritone.engine.audio.stretches import Stretch
 from tritone.engine.decoding.scripts import scripts_in
 from tritone.engine.errors import SetupError
 from tritone.engine.families.fastconformer.gaps import trimmed
 from tritone.engine.families.fastconformer.noise import is_noise
-from tritone.engine.families.fastconformer.reading import Excerpt, normalized
+from tritone.engine.families.fastconformer.reading import Excerpt
 from tritone.engine.families.fastconformer.spec import FRAME_SECONDS, Spec
 from tritone.engine.families.interface import Step
 from tritone.engine.types import Token
@@ -56,7 +56,7 @@ def placed(tokens):
 @pytest.mark.parametrize("name", WHOLE + STREAMING)
 def test_features_equal_those_of_transformers(name):
     frames = frames_of(load(name), CLIP)[: len(CLIP) // 160]
-    features = normalized(frames) if name in WHOLE else frames
+    features = standardized(frames) if name in WHOLE else frames
     np.testing.assert_allclose(features[::133, ::16], reference(name)["features"], atol=1e-3)
 
 

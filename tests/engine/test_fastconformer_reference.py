@@ -9,7 +9,7 @@ import pytest
 from tests.engine.test_fastconformer import frames_of, placed, read_once
 from tests.support.audio import CLIP_TEXT, RATE, plain, read, utterances
 from tests.support.driver import Driver
-from tritone.engine.families.fastconformer.reading import normalized
+from tritone.engine.audio.filterbank import standardized
 
 pytestmark = [pytest.mark.models, pytest.mark.timeout(3600)]
 
@@ -31,7 +31,7 @@ def test_features_tokens_and_frames_equal_those_of_transformers(speech, tmp_path
     reference, parakeet = np.load(tmp_path / "reference.npz"), Driver.of(PARAKEET, "fp32")
     errors, count = [], 0
     for key, samples in audio.items():
-        features = normalized(frames_of(parakeet, samples))
+        features = standardized(frames_of(parakeet, samples))
         errors.append(np.abs(features - reference[f"{key}-features"]).max())
         assert placed(read_once(parakeet, samples)) == reference[f"{key}-tokens"].tolist(), key
         count += len(reference[f"{key}-tokens"])

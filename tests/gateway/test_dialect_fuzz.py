@@ -34,7 +34,6 @@ fuzz = settings(
     suppress_health_check=list(HealthCheck),
 )
 
-CALL = Call("id", "now", "model")
 WORDS = """true false 0 25 16000 -1 ٣ a:2 a:1e999 : multi en 2pass online offline pcm mp3 h5
     linear16 mulaw opus json verbose_json srt word segment logprobs {"a":20} {"a":NaN} { a,b"""
 TEXTS = st.sampled_from([*WORDS.split(), "", "\ud800", "9" * 5000]) | st.text(max_size=8)
@@ -153,11 +152,11 @@ def test_native(frames, events):
 def test_deepgram(parameters, frames, events):
     try:
         query = Query.parse(Fields(parameters))
-        DeepgramRecording(query, CALL)  # which checks the options
+        DeepgramRecording(Call("id", "now", query))  # which checks the options
     except TritoneError:
         query = replace(Query.parse(Fields()), interim_results=True, utterance_end_ms=1000)
-    converse(DeepgramLive(query, CALL), frames, events)
-    recording = DeepgramRecording(query, CALL)
+    converse(DeepgramLive(Call("id", "now", query)), frames, events)
+    recording = DeepgramRecording(Call("id", "now", query))
     (body,) = (piece for event in [*events, Done(9.0)] for piece in recording.encode(event))
     assert json.loads(body)["results"]["channels"]
 

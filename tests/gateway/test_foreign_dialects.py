@@ -31,7 +31,7 @@ def root(*frames, binary=False):
 
 
 def deepgram(query):
-    return DeepgramLive(Query.parse(Fields(parse_qsl(query))), Call("id", "now", "model"))
+    return DeepgramLive(Call("id", "now", Query.parse(Fields(parse_qsl(query)))))
 
 
 def replies(dialect, *events):

@@ -6,15 +6,20 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from tritone.bench.clips import Clip, to_bytes
 from tritone.bench.errors import BenchError
 from tritone.bench.manifest import Utterance
+from tritone.bench.rttm import Turn
 from tritone.bench.scoring import ErrorRate, error_rate, primary_tag
 from tritone.bench.target import Call, Result, Target
 from tritone_common.errors import TritoneError
 from tritone_common.tasks import together
 from tritone_common.text import HAN
+
+if TYPE_CHECKING:
+    from tritone.bench.speakers import SpeakerErrors
 
 _PACKET_BYTES = to_bytes(30)
 _RETRY_SECONDS = 0.25
@@ -26,12 +31,14 @@ class Transcript:
     utterance: Utterance
     text: str
     detected: str | None  # the language that the server heard
+    words: tuple[Turn, ...] = ()  # if they have speakers
 
     @classmethod
     def of(cls, utterance: Utterance, results: Iterable[Result]) -> "Transcript":
         finals = [result for result in results if result.final and result.text]
         detected = next((final.language for final in finals), None)
-        return cls(utterance, " ".join(final.text for final in finals), detected)
+        words = tuple(word for final in finals for word in final.words)
+        return cls(utterance, " ".join(final.text for final in finals), detected, words)
 
 
 @dataclass(frozen=True)
@@ -79,6 +86,7 @@ async def transcribe_all(
 
 def score(transcripts: Sequence[Transcript]) -> Mapping[str, ErrorRate]:
     """By language. Recordings that name none are taken to share one."""
+    transcripts = [each for each in transcripts if each.utterance.text or not each.utterance.turns]
     unnamed = [each for each in transcripts if not each.utterance.language]
     guess = _likeliest_language(unnamed)
     groups = defaultdict(list)
@@ -88,6 +96,18 @@ def score(transcripts: Sequence[Transcript]) -> Mapping[str, ErrorRate]:
         language: error_rate((t.utterance.text for t in group), (t.text for t in group), language)
         for language, group in sorted(groups.items())
     }
+
+
+def score_speakers(transcripts: Sequence[Transcript]) -> "SpeakerErrors | None":
+    """Over the recordings that have an RTTM file. None if the server gave no labels."""
+    known = [each for each in transcripts if each.utterance.turns]
+    if not any(each.words for each in known):
+        return None
+    from tritone.bench.speakers import SpeakerErrors, speaker_errors  # it takes seconds
+
+    return sum(
+        (speaker_errors(each.utterance.turns, each.words) for each in known), SpeakerErrors()
+    )
 
 
 def _likeliest_language(transcripts: Sequence[Transcript]) -> str:

@@ -1,22 +1,17 @@
 """Lists of recordings with their transcripts: JSON Lines, Kaldi's and LibriSpeech's."""
 
-import codecs
 import json
 import math
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tritone.bench.errors import BenchError
+from tritone.bench.lines import Line, read_lines, read_seconds
+from tritone.bench.rttm import Turn, read_rttm
 
-_BYTE_ORDER_MARKS = {  # UTF-32's first, as it begins like UTF-16's
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
-_KINDS = "a JSON Lines file, a Kaldi wav.scp or a LibriSpeech folder"
+_KINDS = "a JSON Lines file, a Kaldi wav.scp, a LibriSpeech folder or a folder with RTTM files"
 
 
 @dataclass(frozen=True)
@@ -26,16 +21,7 @@ class Utterance:
     language: str | None = None
     start: float = 0.0  # these two are seconds, for a part of a longer recording
     end: float | None = None
-
-
-@dataclass(frozen=True)
-class _Line:
-    file: Path
-    number: int
-    text: str
-
-    def error(self, problem: str) -> BenchError:
-        return BenchError(f"{self.file}, line {self.number}: {problem}")
+    turns: tuple[Turn, ...] = ()  # who speaks when, if an RTTM file says; from `start` on
 
 
 def read_manifest(path: Path | str) -> list[Utterance]:
@@ -45,14 +31,14 @@ def read_manifest(path: Path | str) -> list[Utterance]:
         inside = (path / name for name in ("manifest.jsonl", "wav.scp"))
         path = next(filter(Path.is_file, inside), path)
     if path.is_dir():
-        utterances = list(_librispeech(path))
+        utterances = list(_librispeech(path)) or list(_with_rttm(path))
     elif path.suffix == ".scp":
         utterances = list(_kaldi(path))
     else:
-        utterances = [_from_json(line) for line in _lines(path)]
+        utterances = [_from_json(line) for line in read_lines(path, _KINDS)]
     if not utterances:
         raise BenchError(f"{path} lists no recordings: give {_KINDS}")
-    return utterances
+    return [_with_turns(each, each.path.with_suffix(".rttm")) for each in utterances]
 
 
 def named_language(tag: str | None) -> str | None:
@@ -61,14 +47,15 @@ def named_language(tag: str | None) -> str | None:
     return None if tag.lower() in ("", "auto") else tag
 
 
-def _from_json(line: _Line) -> Utterance:
+def _from_json(line: Line) -> Utterance:
     try:
         entry = json.loads(line.text)
     except (ValueError, RecursionError):
         entry = None
     if not isinstance(entry, dict):
         raise line.error(f"this is not one JSON object; give {_KINDS}")
-    for key in ("audio_filepath", "text"):
+    rttm = entry.get("rttm_filepath")
+    for key in ("audio_filepath", "text" if rttm is None else "rttm_filepath"):
         if not isinstance(entry.get(key), str):
             raise line.error(f'"{key}" must be given, as a string')
     language = entry.get("language") or ""
@@ -76,11 +63,33 @@ def _from_json(line: _Line) -> Utterance:
         raise line.error('"language" must be a string, such as "en"')
     start, end = 0.0, None
     if entry.get("offset") is not None:  # without it, `duration` is only a rounded note
-        start = _seconds(entry["offset"], line)
+        start = read_seconds(entry["offset"], line)
         if entry.get("duration") is not None:
-            end = start + _seconds(entry["duration"], line)
+            end = start + read_seconds(entry["duration"], line)
     path = _audio(entry["audio_filepath"], line)
-    return Utterance(path, entry["text"], named_language(language), start, end)
+    text = entry.get("text")
+    text = text if isinstance(text, str) and text != "-" else ""  # NeMo writes "-" for none
+    utterance = Utterance(path, text, named_language(language), start, end)
+    return utterance if rttm is None else _with_turns(utterance, _audio(rttm, line))
+
+
+def _with_turns(utterance: Utterance, rttm: Path) -> Utterance:
+    if utterance.turns or not rttm.is_file():
+        return utterance
+    first, stop = utterance.start, math.inf if utterance.end is None else utterance.end
+    turns = (
+        Turn(max(start, first) - first, min(end, stop) - first, speaker)
+        for start, end, speaker in read_rttm(rttm)
+        if end > first and start < stop
+    )
+    return replace(utterance, turns=tuple(turns))
+
+
+def _with_rttm(folder: Path) -> Iterator[Utterance]:
+    for path in sorted(folder.iterdir()):
+        is_audio = path.suffix.lower() in (".flac", ".wav", ".mp3", ".ogg", ".opus", ".m4a")
+        if is_audio and not path.name.startswith("._") and path.with_suffix(".rttm").is_file():
+            yield Utterance(path, "")
 
 
 def _kaldi(scp: Path) -> Iterator[Utterance]:
@@ -99,13 +108,13 @@ def _kaldi(scp: Path) -> Iterator[Utterance]:
         yield Utterance(_audio(source.text, source), texts[key].text, None, start, end)
 
 
-def _segment(line: _Line) -> tuple[str, float, float | None]:
+def _segment(line: Line) -> tuple[str, float, float | None]:
     fields = line.text.split()
     if len(fields) != 3:
         raise line.error("expected an utterance, a recording, a start and an end")
     recording, start, end = fields
     to_the_end = re.fullmatch(r"-1(\.0*)?", end)
-    return recording, _seconds(start, line), None if to_the_end else _seconds(end, line)
+    return recording, read_seconds(start, line), None if to_the_end else read_seconds(end, line)
 
 
 def _librispeech(folder: Path) -> Iterator[Utterance]:
@@ -117,36 +126,18 @@ def _librispeech(folder: Path) -> Iterator[Utterance]:
             yield Utterance(_audio(key + suffix, line), line.text)
 
 
-def _table(file: Path) -> dict[str, _Line]:
+def _table(file: Path) -> dict[str, Line]:
     """What follows the first word of each line, by that word."""
-    table: dict[str, _Line] = {}
-    for line in _lines(file):
+    table: dict[str, Line] = {}
+    for line in read_lines(file, _KINDS):
         key, *rest = line.text.split(maxsplit=1)
         if key in table:
             raise line.error(f"{key} is also on line {table[key].number}")
-        table[key] = _Line(file, line.number, "".join(rest))
+        table[key] = Line(file, line.number, "".join(rest))
     return table
 
 
-def _lines(file: Path) -> Iterator[_Line]:
-    """Those that are not blank."""
-    try:
-        data = file.read_bytes()
-        marked = (name for mark, name in _BYTE_ORDER_MARKS.items() if data.startswith(mark))
-        content = data.decode(next(marked, "utf-8"))
-    except OSError as error:
-        raise BenchError(f"cannot read {file}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        content = "\0"
-    if "\0" in content:
-        raise BenchError(f"{file} is not UTF-8 text: save it as that, and give {_KINDS}")
-    # Not splitlines(), which also breaks at characters that a JSON string may hold.
-    for number, text in enumerate(re.split(r"\r\n|\r|\n", content), 1):
-        if text := text.lstrip("\ufeff").strip():
-            yield _Line(file, number, text)
-
-
-def _audio(name: str, line: _Line) -> Path:
+def _audio(name: str, line: Line) -> Path:
     """Beside the list, or else from the working folder, as Kaldi's recipes have it."""
     for spelling in (name, name.replace("\\", "/")):
         for path in (line.file.parent / spelling, Path(spelling)):
@@ -156,13 +147,3 @@ def _audio(name: str, line: _Line) -> Path:
             except OSError as error:
                 raise line.error(f"cannot read {name!r}: {error.strerror}") from None
     raise line.error(f"there is no file {name!r}")
-
-
-def _seconds(value: object, line: _Line) -> float:
-    try:
-        seconds = float(str(value))
-    except ValueError:
-        seconds = math.nan
-    if not 0 <= seconds < math.inf:
-        raise line.error(f"{value!r} is not a number of seconds")
-    return seconds

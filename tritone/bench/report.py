@@ -10,7 +10,7 @@ from rich.console import RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
-from tritone.bench.files import Batch, score
+from tritone.bench.files import Batch, score, score_speakers
 from tritone.bench.latency import Spread
 from tritone.bench.live import Bounds, Load, Trial
 from tritone.bench.scoring import ErrorRate
@@ -80,6 +80,9 @@ def describe_files(batch: Batch) -> Iterator[RenderableType]:
     table.add_row("Recordings", f"{len(batch.transcripts)}, {batch.audio_seconds:.1f} s in all")
     for language, rate in score(batch.transcripts).items():
         table.add_row(Text(f"Errors, {language}"), str(rate))
+    if any(each.utterance.turns for each in batch.transcripts):
+        errors = score_speakers(batch.transcripts)
+        table.add_row("Speakers", str(errors or "none were given: serve with --speaker-model"))
     table.add_row(
         "Real-time factor",
         f"{batch.real_time_factor:.4f} ({1 / batch.real_time_factor:.1f} times real time), "
@@ -106,6 +109,7 @@ def trial_json(trial: Trial, bounds: Bounds) -> dict[str, Any]:
 
 
 def _batch_json(batch: Batch) -> dict[str, Any]:
+    speakers = score_speakers(batch.transcripts)
     return {
         "connections": batch.connections,
         "audio_seconds": batch.audio_seconds,
@@ -113,6 +117,12 @@ def _batch_json(batch: Batch) -> dict[str, Any]:
         "real_time_factor": batch.real_time_factor,
         "retries": batch.retries,
         "error_rates": _rates_json(score(batch.transcripts)),
+        "speakers": speakers
+        and {
+            "word_percent": speakers.word_percent,
+            "der_percent": speakers.der_percent,
+            **asdict(speakers),
+        },
         "transcripts": [
             {
                 "path": str(each.utterance.path),

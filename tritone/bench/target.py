@@ -11,9 +11,11 @@ from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 
 from tritone.bench.errors import BenchError
+from tritone.bench.rttm import Turn
 from tritone_common.errors import TritoneError
 from tritone_common.events import Done, Final, Partial, Ready, from_wire
 from tritone_common.urls import read_url
+from tritone_gateway.dialects.text import timed_words
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,7 @@ class Result:
     start: float | None = None
     end: float | None = None
     language: str | None = None
+    words: tuple[Turn, ...] = ()  # if they have speakers
 
 
 class Call(Protocol):
@@ -72,8 +75,14 @@ async def open_socket(url: str, api_key: str | None = None) -> AsyncIterator[Cli
 
 class Tritone:
     def __init__(
-        self, url: str, api_key: str | None = None, endpoint_ms: int | None = None
+        self,
+        url: str,
+        api_key: str | None = None,
+        endpoint_ms: int | None = None,
+        speakers: bool = False,
     ) -> None:
+        """With `speakers`, recordings get labels if the server has them."""
+        self._recording = {"recording": True} | ({"speakers": True} if speakers else {})
         self._url = _stream_url(url)
         self._api_key = api_key
         self._endpoint_ms = endpoint_ms
@@ -85,7 +94,7 @@ class Tritone:
 
     @asynccontextmanager
     async def call(self, language: str | None, live: bool) -> AsyncIterator["_TritoneCall"]:
-        options = {"endpoint_ms": self._endpoint_ms} if live else {"recording": True}
+        options = {"endpoint_ms": self._endpoint_ms} if live else self._recording
         async with open_socket(self._url, self._api_key) as socket:
             await socket.send(json.dumps({"type": "start", "language": language, **options}))
             ready = None
@@ -112,13 +121,21 @@ class _TritoneCall:
             if isinstance(event, Partial):
                 yield Result(event.text, False)
             elif isinstance(event, Final):
-                yield Result(event.text, True, event.start, event.end, event.language)
+                yield Result(
+                    event.text, True, event.start, event.end, event.language, labelled_words(event)
+                )
 
     async def _send(self, frame: bytes | str) -> None:
         try:
             await self._socket.send(frame)
         except ConnectionClosed:
             return  # `results` raises the server's own reason
+
+
+def labelled_words(final: Final) -> tuple[Turn, ...]:
+    if final.speaker is None:
+        return ()
+    return tuple(Turn(word.start, word.end, str(final.speaker)) for word in timed_words(final))
 
 
 def _stream_url(server: str) -> str:

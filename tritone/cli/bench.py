@@ -78,7 +78,8 @@ def bench(
     """Measure a running server's error rate, speed, latency and capacity.
 
     MANIFEST is a JSON Lines file with audio_filepath and text, a Kaldi wav.scp with its text
-    beside it, or a LibriSpeech folder.
+    beside it, or a LibriSpeech folder. Speakers are scored where a recording has an RTTM file
+    beside it, and a folder of such pairs will do as MANIFEST.
     """
     # Not at the top, as `tritone --help` must work without the bench extra.
     from rich.console import Console, Group
@@ -104,8 +105,11 @@ def bench(
     utterances = [
         replace(each, language=each.language or named_language(language)) for each in chosen
     ]
+    has_turns = any(each.turns for each in utterances)
+    if has_turns and not any(each.text for each in utterances):
+        only = only or "files"  # latency needs transcripts
     report = Report(Load(seconds, packet=packet_ms / 1000), Bounds(bound, partial_bound))
-    session = Session(Tritone(server, api_key, endpoint_ms), utterances, report)
+    session = Session(Tritone(server, api_key, endpoint_ms, has_turns), utterances, report)
     console = Console(highlight=False)
 
     async def measure() -> None:

@@ -10,14 +10,15 @@ from rich.live import Live
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 from rich.text import Text
 
-from tritone_client import Event, Final, Partial, Stream
-from tritone_common.subtitles import channel_label, one_line
+from tritone_client import AsyncStream, Event, Final, Partial, Ready
+from tritone_common.subtitles import label
+from tritone_common.text import one_line
 
 Show = Callable[[Event], None]
 
 
 @contextlib.contextmanager
-def captions(stream: Stream, err: bool = False) -> Iterator[Show]:
+def captions(ready: Ready, err: bool = False) -> Iterator[Show]:
     """Finals are printed for good. On a terminal, the partials show dimly below them."""
     console = Console(stderr=err)
     if isinstance(console.file, io.TextIOWrapper):
@@ -27,8 +28,9 @@ def captions(stream: Stream, err: bool = False) -> Iterator[Show]:
     def show(event: Event) -> None:
         if not isinstance(event, Partial | Final):
             return
-        label = channel_label(event.channel) if stream.ready.settings["split_channels"] else ""
-        partials[event.channel, event.segment] = line = label + one_line(event.text)
+        channel = event.channel if ready.settings["split_channels"] else None
+        who = label(channel, event.speaker if isinstance(event, Final) else None)
+        partials[event.channel, event.segment] = line = who + one_line(event.text)
         if isinstance(event, Final):
             del partials[event.channel, event.segment]
         live.update(Text("\n".join(partials.values()), style="dim"), refresh=True)
@@ -40,29 +42,52 @@ def captions(stream: Stream, err: bool = False) -> Iterator[Show]:
         yield show
 
 
-@contextlib.contextmanager
-def progress(stream: Stream, name: str) -> Iterator[Show]:
-    """A bar on standard error, if that is a terminal."""
-    console = Console(stderr=True)
-    bar = Progress(
-        TextColumn("{task.description}", markup=False),
-        BarColumn(),
-        TaskProgressColumn(),
-        TimeRemainingColumn(),
-        console=console,
-        transient=True,
-        redirect_stdout=False,
-    )
-    task = bar.add_task(one_line(name), total=stream.expected_duration)
+class Bars:
+    """One for each file that is under way, on standard error if that is a terminal."""
 
-    def show(event: Event) -> None:
-        if isinstance(event, Final):
-            bar.update(task, completed=max(event.end, bar.tasks[0].completed))
+    def __init__(self) -> None:
+        console = Console(stderr=True)
+        self._bars = Progress(
+            TextColumn("{task.description}", markup=False),
+            BarColumn(),
+            TaskProgressColumn(),
+            TimeRemainingColumn(),
+            console=console,
+            transient=True,
+            redirect_stdout=False,
+            disable=not console.is_terminal,
+        )
 
-    with bar if console.is_terminal else contextlib.nullcontext():
-        yield show
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        """While something else is printed."""
+        self._bars.stop()
+        yield
+        if self._bars.tasks:
+            self._bars.start()
+
+    @contextlib.contextmanager
+    def following(self, stream: AsyncStream, name: str) -> Iterator[Show]:
+        # With speaker labels, a recording's finals all come at its end.
+        total = None if stream.ready.settings.get("speakers") else stream.expected_duration
+        task, reached = self._bars.add_task(one_line(name), total=total), 0.0
+
+        def show(event: Event) -> None:
+            nonlocal reached
+            if isinstance(event, Final):
+                self._bars.update(task, completed=(reached := max(event.end, reached)))
+
+        self._bars.start()
+        try:
+            yield show
+        finally:
+            with self.paused():
+                self._bars.remove_task(task)
 
 
-def warn_of_unsupported(stream: Stream) -> None:
-    if names := stream.ready.unsupported:
-        click.echo(f"Warning: this server does not apply {', '.join(names)}", err=True)
+def warn_of_unsupported(ready: Ready) -> None:
+    if ready.unsupported:
+        advice = "; speakers need --speaker-model" * ("speakers" in ready.unsupported)
+        click.echo(
+            f"Warning: this server does not apply {', '.join(ready.unsupported)}{advice}", err=True
+        )

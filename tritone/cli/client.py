@@ -3,14 +3,16 @@
 import contextlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 
-from tritone.cli.flags import combine, option
+from tritone.cli.flags import combine, option, redact_option
 from tritone.cli.hotwords import read_hotwords
 from tritone.cli.node import model_options, private_server
-from tritone_client import Client
+from tritone_client import AsyncClient, Client
+
+_Client = TypeVar("_Client", Client, AsyncClient)
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
@@ -23,6 +25,9 @@ recognition_options = combine(
         "--hotwords-file", type=_FILE, help="A phrase on each line, and a boost if wanted: Ada :2"
     ),
     click.option("--itn", is_flag=True, help="Write numbers, dates and money in figures."),
+    click.option("--speakers", is_flag=True, help="Say who speaks. It needs --speaker-model."),
+    click.option("--max-speakers", type=int, help="The same, with at most this many."),
+    redact_option("Mask card numbers, social security numbers, or all long numbers."),
     click.option("--beam-size", type=int, help="Chosen by the model by default."),
     click.option(
         "--endpoint-ms", type=int, help="The silence that ends a segment; longer for files."
@@ -56,6 +61,9 @@ def take_options(flags: dict[str, Any]) -> dict[str, Any]:
         "itn": flags.pop("itn"),
         "beam_size": flags.pop("beam_size"),
     }
+    # Only if given, since a server of an earlier release does not know them.
+    asked = {name: flags.pop(name) for name in ("speakers", "max_speakers", "redact")}
+    options |= {name: value for name, value in asked.items() if value is not False and value != ()}
     if flags["server"] and _is_given("model"):
         options["model"] = flags.pop("model")
     if (endpoint_ms := flags.pop("endpoint_ms")) is not None:
@@ -65,19 +73,24 @@ def take_options(flags: dict[str, Any]) -> dict[str, Any]:
 
 @contextlib.contextmanager
 def open_client(
-    server: str | None, api_key: str | None, ca_file: Path | None, compression: Any, **models: Any
-) -> Iterator[Client]:
+    kind: type[_Client],
+    server: str | None,
+    api_key: str | None,
+    ca_file: Path | None,
+    compression: Any,
+    **models: Any,
+) -> Iterator[_Client]:
     """Takes the values of `server_options`."""
     if not server:
         with private_server(**models) as url:
-            yield Client(url, compression=compression)
+            yield kind(url, compression=compression)
         return
     for parameter in click.get_current_context().command.params:
         if parameter.name in models and _is_given(parameter.name):
             flag = parameter.opts[0]
             raise click.UsageError(f"{flag} is for a private server, so it cannot go with --server")
     try:
-        client = Client(server, api_key=api_key, ca_file=ca_file, compression=compression)
+        client = kind(server, api_key=api_key, ca_file=ca_file, compression=compression)
     except ValueError as error:
         raise click.UsageError(str(error)) from None
     except OSError:

@@ -1,13 +1,14 @@
 """Flags that can also be set from the environment."""
 
 import os
-from collections.abc import Callable
-from typing import Any, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar, get_args
 
 import click
 import cloup
 
 from tritone_common.languages import language_tag
+from tritone_common.options import Redaction
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -17,6 +18,28 @@ def option(flag: str, *names: str, **settings: Any) -> Callable[[Command], Comma
     variable = "TRITONE_" + flag.split("/")[0].removeprefix("--").replace("-", "_").upper()
     defaults: dict[str, Any] = {"envvar": variable, "show_envvar": True, "show_default": True}
     return cloup.option(flag, *names, **(defaults | settings))
+
+
+def split_commas(
+    context: click.Context, flag: click.Parameter, values: Sequence[str]
+) -> tuple[str, ...]:
+    """A list may be given by repeating its flag, or with commas."""
+    items = tuple(item.strip() for value in values for item in value.split(","))
+    if not all(items):
+        raise click.BadParameter("must not be empty")
+    return items
+
+
+def redact_option(help: str) -> Callable[[Any], Any]:
+    classes = get_args(Redaction)
+
+    def read(
+        context: click.Context, flag: click.Parameter, values: Sequence[str]
+    ) -> tuple[str, ...]:
+        choose = click.Choice(classes, case_sensitive=False)
+        return tuple(choose(each, flag, context) for each in split_commas(context, flag, values))
+
+    return option("--redact", multiple=True, callback=read, metavar=",".join(classes), help=help)
 
 
 def combine(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:

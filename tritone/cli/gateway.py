@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import click
 import cloup
 
-from tritone.cli.flags import combine, language_option, option
+from tritone.cli.flags import combine, language_option, option, redact_option, split_commas
 from tritone.cli.sherpa import sherpa_options, take_sherpa_preferences
 from tritone_gateway import logs
 from tritone_gateway.settings import Settings, StartError
@@ -22,14 +22,6 @@ if TYPE_CHECKING:
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _SECONDS = {"type": click.FloatRange(min=0), "metavar": "SECONDS"}
-
-
-def _items(context: click.Context, flag: click.Parameter, values: Sequence[str]) -> tuple[str, ...]:
-    """A list may be given by repeating its flag, or with commas."""
-    items = tuple(item.strip() for value in values for item in value.split(","))
-    if not all(items):
-        raise click.BadParameter("must not be empty")
-    return items
 
 
 _access = cloup.option_group(
@@ -42,7 +34,7 @@ _access = cloup.option_group(
         "--api-key",
         "api_keys",
         multiple=True,
-        callback=_items,
+        callback=split_commas,
         metavar="KEY",
         help="Require this key, or any one of several.",
     ),
@@ -55,7 +47,7 @@ _access = cloup.option_group(
         "--allow-origin",
         "allowed_origins",
         multiple=True,
-        callback=_items,
+        callback=split_commas,
         metavar="ORIGIN",
         help="Let web pages of this origin connect, such as https://example.com, or * for all.",
     ),
@@ -90,13 +82,14 @@ _operation = cloup.option_group(
         **_SECONDS,
     ),
 )
+_redact = redact_option("Mask these in every stream through the gateway, whatever it asks for.")
 _log_level = option(
     "--log-level",
     type=click.Choice(["info", "warning", "error"]),
     default=Settings.log_level,
     help="The least that the gateway logs.",
 )
-gateway_options = combine(_access, _operation, sherpa_options, _log_level)
+gateway_options = combine(_access, _operation, sherpa_options, _redact, _log_level)
 
 
 def open_gateway(
@@ -151,7 +144,7 @@ def stop_on_signals() -> asyncio.Event:
 @option(
     "--triton",
     multiple=True,
-    callback=_items,
+    callback=split_commas,
     default=Settings.triton,
     metavar="HOST:PORT",
     help="A node's gRPC address, or a DNS name for many. May be repeated.",

@@ -8,7 +8,7 @@ import click
 from tritone.cli.captions import captions, warn_of_unsupported
 from tritone.cli.client import open_client, recognition_options, server_options, take_options
 from tritone.cli.flags import option
-from tritone_client import Microphone, Stream, TritoneError
+from tritone_client import Client, Microphone, Stream, TritoneError
 
 
 @click.command()
@@ -27,8 +27,8 @@ def listen(microphone: str | None, list_microphones: bool, **flags: Any) -> None
         source = Microphone(
             int(microphone) if microphone and microphone.isdecimal() else microphone
         )
-        with open_client(**flags) as client, client.stream(source, **options) as stream:
-            warn_of_unsupported(stream)
+        with open_client(Client, **flags) as client, client.stream(source, **options) as stream:
+            warn_of_unsupported(stream.ready)
             click.echo(f"Listening to {source.name}. Ctrl-C stops.", err=True)
             _follow(stream)
     except TritoneError as error:
@@ -36,7 +36,7 @@ def listen(microphone: str | None, list_microphones: bool, **flags: Any) -> None
 
 
 def _follow(stream: Stream) -> None:
-    with captions(stream) as show:
+    with captions(stream.ready) as show:
         with contextlib.suppress(KeyboardInterrupt):
             for event in stream:
                 show(event)

@@ -37,6 +37,11 @@ _models = cloup.option_group(
     ),
     option("--punctuation-model", help="Punctuation for models that have none of their own."),
     option(
+        "--speaker-model",
+        metavar="SOURCE",
+        help="Tells speakers apart. A Hugging Face id, a folder, or one .onnx file in either.",
+    ),
+    option(
         "--vad-model",
         type=click.Path(exists=True, dir_okay=False, path_type=Path),
         help="A copy of Silero's silero_vad_16k_sequence.onnx, instead of fetching it.",

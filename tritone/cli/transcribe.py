@@ -1,7 +1,7 @@
 """`tritone transcribe`: audio and video files to text, JSON and subtitles."""
 
+import asyncio
 import io
-import json
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -10,37 +10,19 @@ from typing import Any
 
 import click
 
-from tritone.cli.captions import captions, progress, warn_of_unsupported
+from tritone.cli.captions import Bars, captions, warn_of_unsupported
 from tritone.cli.client import open_client, recognition_options, server_options, take_options
-from tritone_client import Client, Done, Final, TritoneError, to_srt, to_text, to_vtt
-from tritone_common.events import to_wire
+from tritone.cli.jobs import STDIN, SUFFIXES, Job, find_jobs, prepare_folder
+from tritone_client import AsyncClient, Done, Final, TritoneError
+from tritone_common.tasks import together
 
-_STDIN = Path("-")
-_SUFFIXES = {"text": ".txt", "json": ".json", "srt": ".srt", "vtt": ".vtt"}
-
-
-@dataclass
-class _Job:
-    path: Path
-    finals: list[Final] = field(default_factory=list)
-    duration: float | None = None  # known once all has been heard
-
-    def render(self, format: str) -> str:
-        if format != "json":
-            return {"text": to_text, "srt": to_srt, "vtt": to_vtt}[format](self.finals)
-        report = {
-            "file": click.format_filename(self.path),
-            "duration": self.duration,
-            "text": to_text(self.finals).rstrip("\n"),
-            "finals": [to_wire(final) for final in sorted(self.finals, key=lambda f: f.start)],
-        }
-        return json.dumps(report, ensure_ascii=False) + "\n"
+_RETRY_SECONDS = 0.5
 
 
 def _read_formats(context: click.Context, parameter: click.Parameter, value: str) -> list[str]:
     formats = list(dict.fromkeys(name.strip().lower() for name in value.split(",")))
-    if not set(formats) <= _SUFFIXES.keys():
-        raise click.BadParameter(f"choose from {', '.join(_SUFFIXES)}")
+    if not set(formats) <= SUFFIXES.keys():
+        raise click.BadParameter(f"choose from {', '.join(SUFFIXES)}")
     return formats
 
 
@@ -49,7 +31,7 @@ def _read_formats(context: click.Context, parameter: click.Parameter, value: str
     "files",
     nargs=-1,
     required=True,
-    type=click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path),
+    type=click.Path(exists=True, allow_dash=True, path_type=Path),
 )
 @click.option(
     "--format",
@@ -65,7 +47,17 @@ def _read_formats(context: click.Context, parameter: click.Parameter, value: str
     "-o",
     type=click.Path(file_okay=False, path_type=Path),
     help="Write NAME.txt, NAME.srt and so on here. By default that is the current folder for "
-    "several formats or several files' subtitles, and anything else is printed.",
+    "a FOLDER, several formats or several files' subtitles, and anything else is printed.",
+)
+@click.option("--skip-existing", is_flag=True, help="Leave out files whose outputs are all there.")
+@click.option(
+    "--jobs",
+    "-j",
+    "at_once",
+    type=click.IntRange(1, 256),
+    default=4,
+    show_default=True,
+    help="Files that are sent at once.",
 )
 @click.option("--live", is_flag=True, help="Send at the pace of speech, and show text as it comes.")
 @click.option("--split-channels", is_flag=True, help="Transcribe each channel by itself.")
@@ -75,85 +67,135 @@ def transcribe(
     files: Sequence[Path],
     formats: list[str],
     output_dir: Path | None,
+    skip_existing: bool,
+    at_once: int,
     live: bool,
     split_channels: bool,
     **flags: Any,
 ) -> None:
-    """Transcribe audio or video files. A FILE of - is standard input."""
+    """Transcribe audio or video files, or all those in a FOLDER. A FILE of - is standard input."""
     options: dict[str, Any] = ({"idle_ms": 0} if live else {"recording": True}) | take_options(
         flags
     )
     options["split_channels"] = split_channels
-    if len(formats) > 1 or (len(files) > 1 and formats[0] in ("srt", "vtt")):
+    jobs = list(find_jobs(files))
+    is_batch = skip_existing or any(path != STDIN and path.is_dir() for path in files)
+    if is_batch or len(formats) > 1 or (len(jobs) > 1 and formats[0] in ("srt", "vtt")):
         output_dir = output_dir or Path()
     if output_dir:
-        _prepare_folder(output_dir, files)
-    captions_suffice = live and formats == ["text"] and not output_dir
-
-    failed = False
-    with open_client(**flags) as client:
-        for job in map(_Job, files):
-            if len(files) > 1 and formats == ["text"] and not output_dir:
-                click.echo(f"==> {click.format_filename(job.path)} <==")
-            try:
-                failed |= not _hear(job, client, options, live, captions_suffice)
-            finally:  # an hour's words are worth keeping, whatever came after them
-                if not captions_suffice and (job.finals or job.duration is not None):
-                    _write(job, formats, output_dir)
-    if failed:
+        prepare_folder(output_dir, jobs)
+    if output_dir and skip_existing:
+        left = [job for job in jobs if not job.is_done(formats, output_dir)]
+        click.echo(f"Skipping {len(jobs) - len(left)} of {len(jobs)}, done before", err=True)
+        jobs = left
+    if jobs:
+        with open_client(AsyncClient, **flags) as client:
+            batch = _Batch(client, options, formats, output_dir, live, has_many=len(jobs) > 1)
+            asyncio.run(batch.run(jobs, 1 if live else at_once))
+    if any(job.duration is None for job in jobs):
         raise click.exceptions.Exit(1)
 
 
-def _hear(job: _Job, client: Client, options: dict[str, Any], live: bool, to_stdout: bool) -> bool:
-    """False if this file failed. A failure that every file would meet is raised."""
-    # Unbuffered, so that audio from a pipe is sent as it comes.
-    audio = io.FileIO(sys.stdin.fileno(), closefd=False) if job.path == _STDIN else job.path
-    name = click.format_filename(job.path)
-    try:
-        with client.stream(audio, realtime=live, **options) as stream:
-            warn_of_unsupported(stream)
-            with captions(stream, err=not to_stdout) if live else progress(stream, name) as show:
-                for event in stream:
+@dataclass
+class _Batch:
+    client: AsyncClient
+    options: dict[str, Any]
+    formats: list[str]
+    folder: Path | None
+    live: bool
+    has_many: bool
+    bars: Bars = field(default_factory=Bars)
+    open_streams: int = 0
+    has_warned: bool = False
+
+    async def run(self, jobs: Sequence[Job], at_once: int) -> None:
+        """What is printed keeps the order of the files."""
+        waiting, ended = iter(enumerate(jobs)), set[int]()
+        printed = 0
+
+        async def work() -> None:
+            nonlocal printed
+            for index, job in waiting:
+                try:
+                    await self._hear(job)
+                finally:  # an hour's words are worth keeping, whatever came after them
+                    ended.add(index)
+                    with self.bars.paused():
+                        if self.folder:
+                            self._give(job)
+                        while not self.folder and printed in ended:
+                            printed += 1
+                            self._give(jobs[printed - 1])
+
+        await together(*(work() for _ in range(at_once)))
+
+    @property
+    def _captions_suffice(self) -> bool:
+        return self.live and self.formats == ["text"] and not self.folder
+
+    def _give(self, job: Job) -> None:
+        if self._captions_suffice:
+            return
+        self._print_heading(job)
+        if job.finals or job.duration is not None:
+            if self.folder:
+                job.write(self.formats, self.folder)
+            else:
+                click.echo(job.render(self.formats[0]).encode(), nl=False)
+        job.finals.clear()
+
+    def _print_heading(self, job: Job) -> None:
+        if self.has_many and self.formats == ["text"] and not self.folder:
+            click.echo(f"==> {click.format_filename(job.path)} <==")
+
+    async def _hear(self, job: Job) -> None:
+        """A failure that every file would meet is raised."""
+        if self._captions_suffice:
+            self._print_heading(job)
+        try:
+            while not await self._was_admitted(job):
+                await asyncio.sleep(_RETRY_SECONDS)
+            return
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            cause = error.strerror
+        except TritoneError as error:
+            if error.code in ("unavailable", "unauthenticated"):
+                raise click.ClickException(error.message) from None
+            cause = error.message
+        with self.bars.paused():
+            click.echo(f"Error: {click.format_filename(job.path)}: {cause}", err=True)
+
+    async def _was_admitted(self, job: Job) -> bool:
+        """False if the server is full, and our own other files may be why."""
+        self.open_streams += 1
+        try:
+            await self._stream(job)
+        except TritoneError as error:
+            can_repeat = job.path != STDIN and job.path.is_file() and not job.finals
+            if error.code == "overloaded" and self.open_streams > 1 and can_repeat:
+                return False
+            raise
+        finally:
+            self.open_streams -= 1
+        return True
+
+    async def _stream(self, job: Job) -> None:
+        # Unbuffered, so that audio from a pipe is sent as it comes.
+        audio = io.FileIO(sys.stdin.fileno(), closefd=False) if job.path == STDIN else job.path
+        async with self.client.stream(audio, realtime=self.live, **self.options) as stream:
+            if not self.has_warned:
+                self.has_warned = True
+                warn_of_unsupported(stream.ready)
+            if self.live:
+                display = captions(stream.ready, err=not self._captions_suffice)
+            else:
+                display = self.bars.following(stream, click.format_filename(job.path))
+            with display as show:
+                async for event in stream:
                     show(event)
                     if isinstance(event, Final) and event.text:
                         job.finals.append(event)
                     elif isinstance(event, Done):
                         job.duration = event.duration
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        click.echo(f"Error: {name}: {error.strerror}", err=True)
-    except TritoneError as error:
-        if error.code in ("unavailable", "unauthenticated"):
-            raise click.ClickException(error.message) from None
-        click.echo(f"Error: {name}: {error.message}", err=True)
-    return job.duration is not None
-
-
-def _prepare_folder(folder: Path, files: Sequence[Path]) -> None:
-    owners: dict[str, Path] = {}
-    for path in files:
-        if (owner := owners.setdefault(_stem(path), path)) != path:
-            raise click.UsageError(f"{owner} and {path} would be written to the same file")
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise click.ClickException(f"cannot make {folder}: {error.strerror}") from None
-
-
-def _write(job: _Job, formats: Sequence[str], folder: Path | None) -> None:
-    for format in formats:
-        data = job.render(format).encode()
-        if folder is None:
-            click.echo(data, nl=False)
-            continue
-        target = folder / (_stem(job.path) + _SUFFIXES[format])
-        try:
-            target.write_bytes(data)
-        except OSError as error:
-            raise click.ClickException(f"cannot write {target}: {error.strerror}") from None
-        click.echo(f"Wrote {click.format_filename(target)}", err=True)
-
-
-def _stem(path: Path) -> str:
-    return "stdin" if path == _STDIN else path.stem

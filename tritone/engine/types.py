@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from tritone_common.node_protocol import Window
+
 Precision = Literal["fp32", "fp16", "int8"]
 
 
@@ -46,6 +48,7 @@ class Hypothesis:
     tags: Mapping[str, str] = field(default_factory=dict)  # such as the speaker's emotion
     language_guessed: bool = False  # the audio was too brief or unclear to tell it
     switches: Sequence[Switch] = ()  # `language` is that of the tokens before the first
+    windows: Sequence[Window] = ()  # if speakers are asked for; in seconds of the stream
 
     @property
     def last_certain_language(self) -> str | None:

@@ -18,7 +18,9 @@ from tritone.engine.audio import NO_SAMPLES
 from tritone.engine.audio.vad import Silero
 from tritone.engine.families import Family
 from tritone.engine.runtime import Runtime
+from tritone.engine.speakers.embedder import Embedder
 from tritone.engine.stages.detokenizer import Detokenizer, Reply, Writer
+from tritone.engine.stages.embedding import SpeakerTrack
 from tritone.engine.stages.features import Chunk, Features, cut_rows
 from tritone.engine.stages.messages import Hypotheses, Segments
 from tritone.engine.stages.recognizer import Loaded, Recognizer
@@ -130,7 +132,9 @@ class RecognizerAdapter(_Adapter):
         def load(family: Family, folder: Path) -> Loaded:
             return Loaded(family.loading.load(folder, runtime), family.description.traits(folder))
 
-        self._stage = Recognizer(self.for_each_model(load), runtime)
+        self._stage = Recognizer(
+            self.for_each_model(load), runtime, speakers=self._speakers(runtime)
+        )
         self._stage.warm_up()
         self._bulk = BulkThread(self._stage.scheduler)
         self._read = partial(_received, "SEGMENTS", msgspec.msgpack.Decoder(Segments))
@@ -141,6 +145,14 @@ class RecognizerAdapter(_Adapter):
 
     def finalize(self) -> None:
         self._bulk.stop()
+
+    def _speakers(self, runtime: Runtime) -> ByModel[Callable[[], SpeakerTrack]] | None:
+        if not (self.folder / layout.SPEAKERS).exists():
+            return None
+        track = partial(SpeakerTrack, Embedder(self.folder / layout.SPEAKERS, runtime))
+        return self.for_each_model(
+            lambda family, folder: partial(track, family.description.vocabulary(folder))
+        )
 
 
 class DetokenizerAdapter(_Adapter):

@@ -2,13 +2,14 @@
 
 from tritone.engine.errors import SetupError
 
-FORMAT = 3
+FORMAT = 4
 
 # Inside a stage's version folder.
 MODEL = "model"
 EXTRA = "extra"  # holds a folder like MODEL for each further model, by its name
 VAD = "silero_vad.onnx"
 PUNCTUATION = "punctuation"
+SPEAKERS = "speakers"
 
 # While this file lies in a features stage's version folder, the stage refuses new callers.
 DRAINING = "draining"

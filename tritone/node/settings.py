@@ -11,6 +11,7 @@ class Models:
     extra_models: tuple[str, ...] = ()  # each as NAME=SOURCE
     language: str | None = None
     punctuation_model: str | None = None
+    speaker_model: str | None = None
     vad_model: Path | None = None
     device: str = "auto"
     precision: str = "auto"

@@ -32,8 +32,9 @@ class Converter:
 
     def check_length(self, seconds: float) -> None:
         if seconds > self._longest_seconds:
-            hours = f"{self._longest_seconds / 3600:g} hours"
-            raise AudioError(f"the audio is longer than {hours}; send it in parts", "too_large")
+            most = self._longest_seconds
+            limit = f"{most / 3600:g} hours; send it in parts" if most >= 3600 else f"{most:g} s"
+            raise AudioError(f"the audio is longer than {limit}", "too_large")
 
     def convert(self, block: Block) -> Samples:
         self.check_length(self.samples_given / SAMPLE_RATE)

@@ -2,17 +2,19 @@
 
 import asyncio
 import math
+from contextlib import closing
 from dataclasses import dataclass
 
 import numpy as np
 
 from tritone_common.audio.conversion import Converter
-from tritone_common.audio.format import AudioError, AudioFormat, Samples
+from tritone_common.audio.format import SAMPLE_RATE, AudioError, AudioFormat, Samples
 from tritone_common.audio.pcm import PcmReader
 from tritone_common.audio.pipe import End, Flush, Mark, Pipe
 from tritone_common.audio.sniffing import Container, identify
 from tritone_common.audio.wav import WavReader
 from tritone_common.audio.worker import ContainerWorker
+from tritone_common.tasks import together
 
 MAX_ENCODED_BYTES = 2**20
 MAX_DECODED_BYTES = 2**21
@@ -158,3 +160,22 @@ class Decoder:
             reader.finish(self._whole_file)
             self._converter.finish(self._whole_file)
         self._decoded.put(item)
+
+
+async def read_clip(file: bytes, longest_seconds: float) -> Samples:
+    """A short audio file as mono samples, decoded away from the event loop."""
+    decoder = Decoder(AudioFormat("auto"), whole_file=True, longest_seconds=longest_seconds)
+    pieces: list[Piece] = []
+
+    async def write() -> None:
+        await decoder.write(file)
+        decoder.end()
+
+    async def read() -> None:
+        while not (pieces and pieces[-1].last):
+            await decoder.wait(SAMPLE_RATE)
+            pieces.append(decoder.take(SAMPLE_RATE))
+
+    with closing(decoder):
+        await together(write(), read())
+    return np.concatenate([piece.samples[0] for piece in pieces])

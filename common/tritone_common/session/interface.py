@@ -25,6 +25,7 @@ class Start:
     partials_overtake: bool = False
     # Another server's client names that server's models, so an unknown name is no error.
     model_if_served: object = None
+    known_speakers: Sequence[bytes] = ()  # an audio file of each; they get the first numbers
 
 
 @dataclass(frozen=True)

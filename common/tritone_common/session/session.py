@@ -3,18 +3,22 @@
 import asyncio
 import secrets
 from collections.abc import AsyncIterator
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import msgspec
 
 from tritone_common.audio import SAMPLE_RATE
+from tritone_common.audio.decoder import read_clip
 from tritone_common.errors import TritoneError
 from tritone_common.events import Done, Finalized, Ready
 from tritone_common.options import Options, Scope
 from tritone_common.session.interface import Nodes, Progress, Report, Start
+from tritone_common.session.last_stage import LastStage
 from tritone_common.session.pump import Pump
 from tritone_common.session.second_pass import SecondPass
 from tritone_common.tasks import together
+
+LONGEST_CLIP_SECONDS = 30  # of a known speaker
 
 _MOST_WAITING_EVENTS = 8
 
@@ -25,10 +29,14 @@ class Session:
     def __init__(self, start: Start, nodes: Nodes, id: str | None = None) -> None:
         self.id = id or new_id()
         self._start, self._nodes = start, nodes
-        self._second_pass = SecondPass(
-            nodes, self._emit, start.partials_overtake, start.audio.split_channels
+        self._last_stage = LastStage(start.options, self._emit)
+        emit, overtake = self._emit, start.partials_overtake
+        if start.options.needs_postprocessing:
+            emit, overtake = self._last_stage.put, False
+        self._second_pass = SecondPass(nodes, emit, overtake, start.audio.split_channels)
+        self.pump = Pump(
+            replace(start, options=self._for_nodes(start.options)), nodes, self._second_pass.put
         )
-        self.pump = Pump(start, nodes, self._second_pass.put)
         self._outbox: asyncio.Queue[tuple[Report | Exception, float | None]] = asyncio.Queue(
             _MOST_WAITING_EVENTS
         )
@@ -51,6 +59,9 @@ class Session:
             unsupported = result.node.final_unsupported
         elif result.node.final_model:
             unsupported = [*unsupported, "final_model"]
+        if "speakers" not in unsupported:
+            clips = [await read_clip(each, LONGEST_CLIP_SECONDS) for each in start.known_speakers]
+            await self._last_stage.learn_voices(clips, self._nodes)
         self._work = asyncio.create_task(self._run())
         return Ready(self.id, settings, tuple(unsupported))
 
@@ -64,9 +75,12 @@ class Session:
             await self.pump.cut("finalize", Finalized(id))
 
     async def configure(self, options: Options) -> None:
-        """Close the open segment, and hear the audio after it with these options."""
+        """Close the open segment, and hear the audio after it with these options.
+
+        Speakers and redaction stay as they were at the start.
+        """
         if not self._ended:
-            await self.pump.cut("finalize", options=options)
+            await self.pump.cut("finalize", options=self._for_nodes(options))
 
     def end(self, error: TritoneError | None = None) -> None:
         """No more audio. The remaining finals follow, and then Done or else `error`."""
@@ -98,9 +112,19 @@ class Session:
             self._work.cancel()
         return asyncio.gather(*self.pump.release())
 
+    def _for_nodes(self, options: Options) -> Options:
+        first = self._start.options
+        kept = {name: getattr(first, name) for name in ("speakers", "max_speakers", "redact")}
+        return msgspec.structs.replace(options, postprocess=not first.needs_postprocessing, **kept)
+
     async def _run(self) -> None:
         try:
-            await together(self._feed(), self._second_pass.run())
+            try:
+                await together(self._feed(), self._second_pass.run())
+            except TritoneError:
+                await self._last_stage.flush()  # the finals that were held back are not lost
+                raise
+            await self._last_stage.flush()
             # Only now, since a draining node stays for the second pass while its slots are held.
             await asyncio.shield(self.close())
             await self._outbox.put((self._ending_error or Done(self.duration), None))

@@ -15,10 +15,17 @@ class ModelChoice:
     name: str | None = None
     language: str | None = None
     given: ModelInfo | None = None
+    labels_speakers: bool = False
+
+    def is_given(self, model: ModelInfo) -> bool:
+        """Embeddings of two speaker models cannot be compared, so that one must be the same too."""
+        if not (self.given and self.given.is_same(model)):
+            return False
+        return not self.labels_speakers or model.speaker_model == self.given.speaker_model
 
     def suits(self, node: Node) -> bool:
         if self.given:
-            return any(map(self.given.is_same, node.info.models))
+            return any(map(self.is_given, node.info.models))
         with suppress(TritoneError):
             return bool(
                 node.info.models and choose_model(node.info.models, self.name, self.language)

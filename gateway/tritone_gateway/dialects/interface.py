@@ -75,6 +75,7 @@ class FileDialect(Protocol):
     name: str
     start: session.Start
     media_type: str
+    unsupported: Sequence[str] = ()  # for a header, if the body has no place for them
 
     def see(self, data: bytes) -> None:
         """Is shown the file as it is read."""

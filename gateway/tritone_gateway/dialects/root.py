@@ -1,11 +1,12 @@
 """The three protocols that live on `/`, told apart by the client's first message."""
 
 import struct
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from tritone_common.audio.format import MAX_SAMPLE_RATE, MIN_SAMPLE_RATE
 from tritone_common.errors import invalid_argument
+from tritone_common.options import LIVE, Scope
 from tritone_common.session.interface import Start
 from tritone_gateway.dialects.funasr.runtime import SUBPROTOCOL, FunAsr
 from tritone_gateway.dialects.interface import (
@@ -16,6 +17,7 @@ from tritone_gateway.dialects.interface import (
     Report,
     SocketEndpoint,
 )
+from tritone_gateway.dialects.settings import redaction
 from tritone_gateway.dialects.sherpa.offline import K2_HEADER, ONNX_HEADER, SherpaOffline
 from tritone_gateway.dialects.sherpa.streaming import SherpaStreaming
 from tritone_gateway.settings import SherpaPreferences
@@ -29,8 +31,10 @@ class RootDialect(Dialect):
         offers_funasr_subprotocol: bool,
         preferences: SherpaPreferences,
         model: str | None = None,
+        redact: Sequence[str] = (),
     ) -> None:
-        """`model` comes from the URL, since sherpa's messages have no place for one."""
+        """The last two come from the URL, since sherpa's messages have no place for them."""
+        self._redact = LIVE.changed({"redact": redact}, Scope.STREAM).redact
         self._preferences, self._model = preferences, model
         self._chosen: Dialect | None = FunAsr(True) if offers_funasr_subprotocol else None
 
@@ -42,15 +46,19 @@ class RootDialect(Dialect):
         if not self._chosen and frame == b"":
             return ()
         self._chosen = self._chosen or self._choose(frame)
-        return map(self._with_model, self._chosen.decode(frame))
+        return map(self._with_query, self._chosen.decode(frame))
 
     def encode(self, event: Report) -> Iterable[Reply]:
         return self._chosen.encode(event) if self._chosen else ()
 
-    def _with_model(self, command: Command) -> Command:
-        if isinstance(command, Start) and command.model_if_served is None:
-            return replace(command, model_if_served=self._model)
-        return command
+    def _with_query(self, command: Command) -> Command:
+        if not isinstance(command, Start):
+            return command
+        model = self._model if command.model_if_served is None else command.model_if_served
+        classes = {"redact": [*command.options.redact, *self._redact]}
+        return replace(
+            command, options=command.options.changed(classes, Scope.STREAM), model_if_served=model
+        )
 
     def _choose(self, frame: bytes | str) -> Dialect:
         if isinstance(frame, bytes):
@@ -88,7 +96,9 @@ def _is_count(word: int) -> bool:
 
 def _open(handshake: Handshake) -> RootDialect:
     is_funasr = SUBPROTOCOL in handshake.subprotocols
-    return RootDialect(is_funasr, handshake.sherpa, handshake.fields.get("model"))
+    return RootDialect(
+        is_funasr, handshake.sherpa, handshake.fields.get("model"), redaction(handshake.fields)
+    )
 
 
 ENDPOINTS = [SocketEndpoint("/", _open, [SUBPROTOCOL], refuses_when_full=True)]

@@ -1,6 +1,6 @@
 """Turns the settings of other protocols into those of a stream."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from tritone_common.audio import AudioFormat
@@ -8,6 +8,9 @@ from tritone_common.errors import invalid_argument
 from tritone_common.hotwords import MAX_HOTWORD_BOOST
 from tritone_common.options import stream_options
 from tritone_common.session.interface import Start
+from tritone_gateway.dialects.interface import Fields
+
+_MOST_NAMES, _LONGEST_NAME = 32, 64
 
 
 def parse_bool(values: Mapping[str, str], name: str) -> bool:
@@ -16,6 +19,26 @@ def parse_bool(values: Mapping[str, str], name: str) -> bool:
     if value not in ("true", "false"):
         raise invalid_argument(f"{name} must be true or false")
     return value == "true"
+
+
+def listed(fields: Fields, name: str) -> list[str]:
+    """A list may repeat its name, with or without brackets."""
+    return fields.getlist(f"{name}[]") + fields.getlist(name)
+
+
+def redaction(fields: Fields) -> list[str]:
+    """The classes in `redact`. The options refuse one that is not known."""
+    names = (name.strip().lower() for each in listed(fields, "redact") for name in each.split(","))
+    return ["numbers" if name == "true" else name for name in names if name not in ("", "false")]
+
+
+def unknown_names(fields: Fields, known: Collection[str]) -> list[str]:
+    """Those that ask for something, and that nothing here reads. A reply names only so many."""
+    asking = (
+        name.removesuffix("[]") for name in fields if fields[name].lower() not in ("", "false")
+    )
+    unknown = (name[:_LONGEST_NAME] for name in asking if name not in (*known, "api_key"))
+    return list(dict.fromkeys(unknown))[:_MOST_NAMES]
 
 
 def live(audio: AudioFormat, options: Mapping[str, object], **fields: Any) -> Start:

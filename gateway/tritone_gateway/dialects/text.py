@@ -11,6 +11,8 @@ from tritone_common.text import bare, joined, separator, units
 
 MAX_TRANSCRIPT_CHARACTERS = 1_000_000  # about 18 hours of English
 
+_USUAL_WORD_SECONDS, _LEAST_WORD_SECONDS = 0.5, 0.001
+
 
 class TimedWord(NamedTuple):
     word: str
@@ -30,10 +32,12 @@ def timed_words(event: Partial | Final) -> list[TimedWord]:
             round(start + (end - start) * at / len(words), 3) for at in (place, place + 1)
         )
         if word.start is not None:
-            first, last = word.start, max(word.start, word.end or 0.0)
-        timed.append(
-            TimedWord(word.word, first, last, 1.0 if word.confidence is None else word.confidence)
-        )
+            following = words[place + 1].start if place + 1 < len(words) else end
+            guess = min(following or end, word.start + _USUAL_WORD_SECONDS)
+            first, last = word.start, guess if word.end is None else word.end
+        last = round(max(last, first + _LEAST_WORD_SECONDS), 3)
+        confidence = 1.0 if word.confidence is None else word.confidence
+        timed.append(TimedWord(word.word, first, last, confidence))
     return timed
 
 

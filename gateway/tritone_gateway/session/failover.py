@@ -33,7 +33,9 @@ class ClusterNodes:
     ) -> None:
         self._cluster, self._keys = cluster, keys
         self.stream_id, self.key_name = new_id(), key_name
-        self._choice = ModelChoice(options.model, options.spoken_language)
+        self._choice = ModelChoice(
+            options.model, options.spoken_language, labels_speakers=options.labels_speakers
+        )
 
     def link(self, waits: bool) -> "FailoverLink":
         """Each channel takes a slot, so each counts against its key's limit."""
@@ -155,7 +157,7 @@ class FailoverLink:
         check_version(result.node)
         model = choose_model(result.node.models, result.node.model, None)
         self._choice.given = self._choice.given or model
-        if not model.is_same(self._choice.given):
+        if not self._choice.is_given(model):
             raise TritoneError("unavailable", "the node now serves another model")
 
     async def _send(self, lease: Lease, request: Request) -> StepResult:
@@ -164,4 +166,6 @@ class FailoverLink:
             start = msgspec.structs.replace(start, model=self._choice.given.name)
         if start and not start.partials and lease.node.has_second_pass:
             start = msgspec.structs.replace(start, recognize=False)  # nobody would see that text
+        if start and start.labels_speakers and lease.node.has_second_pass:
+            start = msgspec.structs.replace(start, embed=False)
         return await lease.send(request.samples, start, request.flags)

@@ -72,6 +72,8 @@ class Service:
                 self._check_not_draining()
                 ready = await stream.open()
             logs.info("stream opened", stream=stream.id, dialect=dialect, key=key_name)
+            if ready.unsupported:  # some protocols have no way to tell their caller
+                logs.info("options not applied", stream=stream.id, options=ready.unsupported)
             try:
                 yield stream, ready
             finally:
@@ -111,6 +113,7 @@ class Service:
         return msgspec.structs.replace(
             start.options,
             language=start.options.language or self.settings.language,
+            redact=tuple(dict.fromkeys([*start.options.redact, *self.settings.redact])),
             model=start.model_if_served if start.model_if_served in names else start.options.model,
         )
 

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, replace
+from urllib.parse import quote_plus
 
 from starlette.datastructures import UploadFile
 from starlette.requests import ClientDisconnect, Request
@@ -108,6 +109,8 @@ class UploadRoute:
                         yield piece
 
             headers = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
+            if dialect.unsupported:
+                headers["Tritone-Unsupported"] = ", ".join(map(quote_plus, dialect.unsupported))
             await StreamingResponse(body(), 200, headers, dialect.media_type).stream_response(send)
 
 

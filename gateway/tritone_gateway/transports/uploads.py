@@ -16,9 +16,21 @@ from tritone_gateway.dialects.interface import Fields
 MAX_UPLOAD_BYTES = 4 << 30
 MAX_WAITING_BYTES = 16 << 30  # of all uploads together
 MAX_FIELDS = 1_024
-MAX_FIELD_BYTES = 16 << 10
+MAX_FIELD_BYTES = 4 << 20  # a known speaker's clip is a field
+MAX_TEXT_BYTES = 20 << 20  # of all fields together, which wait in memory
 
 _READ_BYTES = 1 << 18
+
+
+class _FormParser(MultiPartParser):
+    _text_bytes = 0
+
+    def on_part_end(self) -> None:
+        super().on_part_end()
+        if isinstance(text := self.items[-1][1], str):
+            self._text_bytes += len(text)
+        if self._text_bytes > MAX_TEXT_BYTES:
+            raise MultiPartException(f"its fields hold more than {MAX_TEXT_BYTES >> 20} MiB")
 
 
 class Uploads:
@@ -33,7 +45,7 @@ class Uploads:
         with self._counted(request) as body:
             limits = {"max_files": 1, "max_fields": MAX_FIELDS, "max_part_size": MAX_FIELD_BYTES}
             try:
-                form = await MultiPartParser(request.headers, body, **limits).parse()
+                form = await _FormParser(request.headers, body, **limits).parse()
             except (MultiPartException, ValueError) as error:
                 raise invalid_argument(f"the form cannot be read: {error}") from None
             try:

@@ -15,6 +15,7 @@ import numpy.typing as npt
 from tritone.engine.audio import FRAME_LENGTH, FRAME_SHIFT, NO_SAMPLES, Floats, Frames, Samples
 
 _BLOCK = 64  # frames, which stay in the processor's cache from one step to the next
+_LEAST_DEVIATION = 1e-5
 _WHISPER_RANGE = 8  # it keeps this many powers of ten below the loudest bin
 
 
@@ -94,7 +95,7 @@ def _windows(audio: npt.NDArray[np.float64]) -> npt.NDArray[np.float64]:
 
 
 class FrameStream:
-    """The frames of one segment, as its audio arrives."""
+    """The frames of one segment after another, as their audio arrives."""
 
     def __init__(self, filterbank: Filterbank) -> None:
         self._filterbank = filterbank
@@ -111,7 +112,8 @@ class FrameStream:
         if last and len(audio):
             audio = bank.with_trail(audio)
         frames = bank.compute(audio)
-        self._unframed = audio[len(frames) * FRAME_SHIFT :].copy()
+        self._unframed = NO_SAMPLES if last else audio[len(frames) * FRAME_SHIFT :].copy()
+        self._has_lead &= not last
         return frames
 
 
@@ -135,6 +137,14 @@ def nemo_filterbank(bins: int, padding: int = 0) -> Filterbank:
         trail=FRAME_LENGTH // 2 - FRAME_SHIFT,  # a frame for each whole shift of the audio
         padding=padding,
     )
+
+
+def standardized(frames: Frames) -> Frames:
+    """Each bin with a mean of 0 and a deviation of 1, as NeMo's models take them."""
+    centred: Frames = frames - frames.mean(axis=0)
+    deviation = np.sqrt(np.square(centred).sum(axis=0) / max(len(frames) - 1, 1))
+    centred /= deviation + _LEAST_DEVIATION
+    return centred
 
 
 def whisper_filterbank(bins: int) -> Filterbank:

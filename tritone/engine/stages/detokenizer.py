@@ -1,7 +1,7 @@
 """The last stage: tokens become words with times, and those become events and a transcript."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,21 +9,24 @@ import msgspec
 
 from tritone.engine.audio import SAMPLE_RATE
 from tritone.engine.audio.segmenter import Span
-from tritone.engine.audio.stretches import pauses
 from tritone.engine.families.interface import Vocabulary
 from tritone.engine.stages.messages import Hypotheses
 from tritone.engine.stages.served import ByModel, part_for
 from tritone.engine.stages.streams import Streams, explain
+from tritone.engine.stages.words import spoken_words
 from tritone.engine.text.formatter import Formatter
-from tritone.engine.text.words import Word, group_words, join_words, off_pauses
+from tritone.engine.text.words import Word, join_words
 from tritone.engine.types import Hypothesis, Token
 from tritone_common import events
-from tritone_common.events import Partial, to_wire
-from tritone_common.node_protocol import NodeFinal, Result
+from tritone_common.events import to_wire
+from tritone_common.node_protocol import NodeFinal, NodePartial, Result
 from tritone_common.options import Options
+from tritone_common.postprocessing import Postprocessor
 from tritone_common.text import joined
 
 TRANSCRIPT_BYTES = 16_384
+
+_Event = NodePartial | NodeFinal
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,7 @@ class Writer(NamedTuple):
 @dataclass
 class _Stream:
     options: Options
+    postprocessor: Postprocessor | None
     settled: str = ""
     partial: str = ""
 
@@ -82,31 +86,34 @@ class Detokenizer:
         envelope = message.envelope
         if options := envelope.opening():
             self._streams.remove(envelope.stream)
-            self._streams.add(envelope.stream, _Stream(options))
+            is_needed = options.needs_postprocessing and options.postprocess
+            postprocessor = Postprocessor(options) if is_needed else None
+            self._streams.add(envelope.stream, _Stream(options, postprocessor))
         stream = self._streams.get(envelope.stream)
+        told = [self._event(*segment, stream.options) for segment in message.segments]
+        result = message.result
+        if postprocessor := stream.postprocessor:
+            told = list(_postprocessed(told, postprocessor, envelope.end))
+            result = msgspec.structs.replace(result, resume=postprocessor.checkpoint(result.resume))
         said = []
-        for span, hypothesis in message.segments:
-            event = self._event(span, hypothesis, stream.options)
-            if span.reason:
+        for event in told:
+            is_final = isinstance(event, NodeFinal)
+            if is_final:
                 stream.settled = joined([stream.settled, event.text])[-TRANSCRIPT_BYTES:]
-            if span.reason or event.text != stream.partial:
+            if is_final or event.text != stream.partial:
                 said.append(to_wire(event))
-            stream.partial = "" if span.reason else event.text
+            stream.partial = "" if is_final else event.text
         transcript = joined([stream.settled, stream.partial]).encode()
         if len(transcript) > TRANSCRIPT_BYTES:
             transcript = transcript[-TRANSCRIPT_BYTES:].decode(errors="ignore").encode()
-        result = Result() if envelope.stream is None else message.result
-        return Reply(transcript, msgspec.json.encode(msgspec.structs.replace(result, events=said)))
+        whole = Result() if envelope.stream is None else result
+        return Reply(transcript, msgspec.json.encode(msgspec.structs.replace(whole, events=said)))
 
-    def _event(self, span: Span, hypothesis: Hypothesis, options: Options) -> Partial | NodeFinal:
+    def _event(self, span: Span, hypothesis: Hypothesis, options: Options) -> _Event:
         vocabulary, formatter = part_for(options, self._writers)
         pieces = vocabulary.pieces([token.id for token in hypothesis.tokens])
-        silences = [
-            (first / SAMPLE_RATE, stop / SAMPLE_RATE)
-            for first, stop in pauses(span.speech, span.stop - span.first)
-        ]
         words = formatter.format(
-            [off_pauses(word, silences) for word in group_words(hypothesis.tokens, pieces)],
+            spoken_words(span, hypothesis.tokens, pieces),
             options.language or hypothesis.language,
             options.itn,
             final=span.reason is not None,
@@ -118,9 +125,10 @@ class Detokenizer:
                 _token(*each, span) for each in zip(hypothesis.tokens, pieces, strict=True)
             )
         if not span.reason:
+            heard = (hypothesis.language or options.spoken_language) if options.redact else None
             if options.tokens:
-                return Partial(0, span.number, text, start, end, tokens)
-            return Partial(0, span.number, text)
+                return NodePartial(0, span.number, text, start, end, tokens, heard)
+            return NodePartial(0, span.number, text, heard_language=heard)
         timed = tuple(_word(word, span) for word in words)
         return NodeFinal(
             channel=0,
@@ -135,7 +143,20 @@ class Detokenizer:
             tokens=tokens,
             samples=(span.first, span.stop),
             language_guessed=(hypothesis.language_guessed and bool(words)) or None,
+            windows=tuple(hypothesis.windows) or None,
         )
+
+
+def _postprocessed(told: Sequence[_Event], stage: Postprocessor, ends: bool) -> Iterator[_Event]:
+    for event in told:
+        if isinstance(event, NodeFinal):
+            stage.hold(event)
+        elif partial := stage.partial(event):
+            yield partial
+        if stage.is_due:
+            yield from stage.release()
+    if ends:
+        yield from stage.release()
 
 
 def _speech_seconds(span: Span, options: Options) -> tuple[float, float]:
@@ -147,9 +168,7 @@ def _speech_seconds(span: Span, options: Options) -> tuple[float, float]:
 
 def _word(word: Word, span: Span) -> events.Word:
     def seconds(offset: float | None) -> float | None:
-        # A model may place a word in its padding, behind the audio.
-        length = (span.stop - span.first) / SAMPLE_RATE
-        return None if offset is None else _stream_seconds(min(offset, length), span)
+        return None if offset is None else _stream_seconds(offset, span)
 
     confidence = None if word.confidence is None else round(word.confidence, 3)
     return events.Word(word.text.strip(), seconds(word.start), seconds(word.end), confidence)

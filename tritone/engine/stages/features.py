@@ -187,9 +187,8 @@ class Features:
             closing_frames = None
             if self._speculates(stream) and span.has_lead_out and len(audio) and not closed:
                 closing_frames = copy(stream.frames).push(NO_SAMPLES, last=True).tobytes()
-            pieces.append(Piece(span, frames, closing_frames))
-            if closed:
-                stream.frames = FrameStream(stream.traits.filterbank)
+            voice = audio.tobytes() if stream.options.embed else b""
+            pieces.append(Piece(span, frames, closing_frames, voice))
         return pieces
 
     def _speculates(self, stream: _Stream) -> bool:

@@ -1,7 +1,8 @@
 """Runs several streams' work in one call to each model. A failure ends only its own stream."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import Any
 
 import msgspec
@@ -74,6 +75,7 @@ class Job:
     steps: Sequence[Step[None]]
     spans: Sequence[Span]  # one for each step
     resume: Resume  # no audio before it is needed once the job is done
+    finish: Callable[[Span, Hypothesis], Hypothesis] = lambda span, hypothesis: hypothesis
     answers: list[Hypothesis | None] = field(default_factory=list)
     error: Exception | None = None
     done: bool = False
@@ -115,6 +117,8 @@ def _advance(model: Model[Any], jobs: Sequence[Job]) -> None:
     steps = [replace(step, state=job.stream.state) for job in jobs for step in job.steps]
     answers = iter(model.advance(steps) if steps else ())
     for job in jobs:
-        job.answers = [next(answers) for _ in job.steps]
+        own = zip(job.spans, islice(answers, len(job.steps)), strict=True)
+        job.answers = [answer and job.finish(span, answer) for span, answer in own]
+    for job in jobs:
         for step, answer in zip(job.steps, job.answers, strict=True):
             job.stream.note(step, answer)

@@ -33,6 +33,7 @@ class Piece(Struct, frozen=True):
     span: Span
     frames: bytes  # the segment's new frames, float32 [frames, bins]
     closing_frames: bytes | None = None  # once it has its lead-out: the frames that would close it
+    audio: bytes = b""  # the new samples in float32, if the speaker model is to hear them
 
 
 class Segments(Struct, frozen=True):

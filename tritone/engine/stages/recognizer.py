@@ -13,6 +13,7 @@ from tritone.engine.audio.filterbank import FrameStream
 from tritone.engine.audio.segmenter import Span
 from tritone.engine.families.interface import Model, Step, Traits
 from tritone.engine.runtime import Runtime
+from tritone.engine.stages.embedding import SpeakerTrack
 from tritone.engine.stages.jobs import Job, ModelStream
 from tritone.engine.stages.messages import Hypotheses, Piece, Segments
 from tritone.engine.stages.scheduler import Lane, Priority, Scheduler
@@ -37,6 +38,7 @@ class _Stream:
     traits: Traits
     lane: Lane
     resume: Resume
+    speakers: SpeakerTrack | None
     open_piece: Piece | None = None  # the latest of the segment that is still open
     shown: list[int] = field(default_factory=list)  # the tokens of the last partial
 
@@ -52,8 +54,9 @@ class Recognizer:
         models: ByModel[Loaded],
         runtime: Runtime,
         clock: Callable[[], float] = time.monotonic,
+        speakers: ByModel[Callable[[], SpeakerTrack]] | None = None,
     ) -> None:
-        self._models, self._clock = models, clock
+        self._models, self._clock, self._speakers = models, clock, speakers
         self._max_streams = runtime.max_streams
         self._streams = Streams(self._release, clock)
         self._spellings = Spellings()
@@ -96,7 +99,10 @@ class Recognizer:
             lane = Lane(ModelStream(model, options, traits.chunks is not None, spelling))
             if options.hotwords_digest and lane.stream.is_spelling:  # this caller asks again
                 raise TritoneError("overloaded", "the hotwords are still being spelled")
-            self._streams.add(key, _Stream(options, traits, lane, options.resume))
+            track = (
+                part_for(options, self._speakers)() if self._speakers and options.embed else None
+            )
+            self._streams.add(key, _Stream(options, traits, lane, options.resume, track))
         return self._streams.get(key)
 
     def _submit(self, stream: _Stream, message: Segments) -> None:
@@ -106,6 +112,8 @@ class Recognizer:
             return
         steps = [self._step(stream, piece) for piece in message.pieces]
         job = Job(lane.stream, steps, [piece.span for piece in message.pieces], resume)
+        if stream.speakers:
+            job.finish = stream.speakers.take(message.pieces)
         is_aside = lane.stream.is_costly and message.flags.polls
         priority = Priority.BULK if message.flags.background or is_aside else Priority.LIVE_FINAL
         self.scheduler.submit(lane, job, priority, is_last=message.envelope.end)

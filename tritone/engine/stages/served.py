@@ -12,6 +12,7 @@ from tritone.engine.text.formatter import formats_numbers
 from tritone_common.languages import AUTO
 from tritone_common.models import ModelInfo, choose_model
 from tritone_common.options import Options
+from tritone_common.redaction.redactor import check_language
 
 Part = TypeVar("Part")
 # What a stage has of each model: an extra model's under its name, and the default's under None.
@@ -25,10 +26,26 @@ class ServedModel(Struct, frozen=True):
     # Since format 3.
     source: str | None = None  # if it is not the name
     language: str | None = None  # for requests that name none, where detection cannot be trusted
+    # Since format 4.
+    speaker_model: str | None = None
+    punctuates: bool = True  # by itself, or with the punctuation model
 
     @classmethod
-    def of(cls, name: str, traits: Traits, source: str | None = None) -> "ServedModel":
-        return cls(name, traits.languages, traits.supported_options, source, traits.language)
+    def of(
+        cls,
+        name: str,
+        traits: Traits,
+        source: str | None = None,
+        speaker_model: str | None = None,
+        adds_punctuation: bool = False,
+    ) -> "ServedModel":
+        options = traits.supported_options | (
+            {"speakers", "max_speakers"} if speaker_model else set()
+        )
+        punctuates = traits.punctuates or adds_punctuation
+        return cls(
+            name, traits.languages, options, source, traits.language, speaker_model, punctuates
+        )
 
     def info(self, final_model: "ServedModel | None" = None) -> ModelInfo:
         return ModelInfo(
@@ -37,6 +54,8 @@ class ServedModel(Struct, frozen=True):
             languages=tuple(sorted(self.languages)),
             options=tuple(sorted(self.supported_options | {"itn"})),
             final_model=final_model.info() if final_model else None,
+            speaker_model=self.speaker_model,
+            punctuates=self.punctuates,
         )
 
     def unsupported(self, options: Options) -> list[str]:
@@ -66,13 +85,18 @@ class Served(Struct, frozen=True, dict=True):
         options = msgspec.structs.replace(options, language=options.language or self.language)
         chosen = choose_model(self.models, options.model, options.spoken_language)
         language = options.language or self.by_name[chosen.name].language
-        return msgspec.structs.replace(
+        # A gateway may expect a second pass, which only the default model has.
+        is_last_pass = chosen.name != self.model.name
+        options = msgspec.structs.replace(
             options,
             model=chosen.name,
             language=None if language == AUTO else language,
-            # A gateway may expect a second pass, which only the default model has.
-            recognize=options.recognize or chosen.name != self.model.name,
+            recognize=options.recognize or is_last_pass,
+            embed=options.labels_speakers and (options.embed or is_last_pass),
         )
+        if options.redact:
+            check_language(options.spoken_language)
+        return options
 
 
 def part_for(options: Options, parts: ByModel[Part]) -> Part:

@@ -28,4 +28,9 @@ def split_at_switches(span: Span, whole: Hypothesis) -> Iterator[tuple[Span, Hyp
             speech=speech,
         )
         tokens = [token.shifted(-this.time) for token in whole.tokens[this.token : following.token]]
-        yield part, replace(whole, tokens=tokens, language=this.language, switches=())
+        since, until = part.first / SAMPLE_RATE, part.stop / SAMPLE_RATE
+        windows = [each for each in whole.windows if each.end >= since and each.start <= until]
+        yield (
+            part,
+            replace(whole, tokens=tokens, language=this.language, switches=(), windows=windows),
+        )

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from tritone.engine.types import Token
 from tritone_common.text import is_unspaced
 
-_LONGEST_PAUSE_IN_A_WORD = 0.35  # seconds
+_LONGEST_PAUSE_IN_A_WORD, _SHORTEST_WORD = 0.35, 0.02  # seconds
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,22 @@ def off_pauses(word: Word, pauses: Sequence[tuple[float, float]]) -> Word:
         if start <= begins and ends <= end and ends - begins > _LONGEST_PAUSE_IN_A_WORD:
             start, end = (start, begins) if begins - start > end - ends else (ends, end)
     return replace(word, start=start, end=end)
+
+
+def with_lengths(words: Sequence[Word], seconds: float) -> list[Word]:
+    """Keep the words within the audio, and give each a length, at the cost of those before it.
+
+    A model may place several words at one instant, or in its padding behind the audio.
+    """
+    least = min(_SHORTEST_WORD, seconds / max(len(words), 1))
+    fitted, latest = [], seconds
+    for index, word in reversed(list(enumerate(words))):
+        if word.start is not None:
+            start = max(min(word.start, latest - least), index * least)
+            end = None if word.end is None else min(max(word.end, start + least), latest)
+            word, latest = replace(word, start=start, end=end), start
+        fitted.append(word)
+    return fitted[::-1]
 
 
 def _whole_characters(

@@ -15,7 +15,7 @@ import tritone.engine
 from tritone.engine.errors import SetupError
 
 _UNUSED_SECONDS = 30 * 86_400
-_PREPARING_CODE = ("families", "onnx_tools", "runtime")
+_PREPARING_CODE = ("families", "onnx_tools", "runtime", "speakers")
 
 
 def cache_root() -> Path:

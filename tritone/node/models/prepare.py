@@ -25,6 +25,7 @@ from tritone.engine.families.interface import Traits
 from tritone.engine.onnx_tools import silero as silero
 from tritone.engine.onnx_tools.prepack import prepack
 from tritone.engine.onnx_tools.subgraphs import embed_subgraph_weights
+from tritone.engine.speakers import prepare as speakers
 from tritone.engine.text import punctuation
 from tritone.engine.types import Build
 from tritone.node.models.cache import cache_root, cached, versioned
@@ -57,7 +58,10 @@ def prepare_model(model: str, build: Build) -> Prepared:
     def prepare(target: Path) -> None:
         family, chosen = _detect(source, build)
         files = list(map(source.fetch, chosen))
-        with _reading(source), _progress(f"Preparing {source.name} ({build.precision})") as report:
+        with (
+            _reading(source.name),
+            _progress(f"Preparing {source.name} ({build.precision})") as report,
+        ):
             family.preparation.prepare(files, target, build, report)
             if not build.for_gpu and build.precision != "fp16":
                 report("packing the weights for the processor")
@@ -85,10 +89,27 @@ def prepare_punctuation(model: str, build: Build) -> Path:
 
     def prepare(target: Path) -> None:
         files = list(map(source.fetch, punctuation.choose_files(source.list_files(), build)))
-        with _reading(source), _progress(f"Preparing {source.name}") as report:
+        with _reading(source.name), _progress(f"Preparing {source.name}") as report:
             punctuation.prepare(files, target, build, report)
 
     return cached(_entry(source, build, "punctuation"), prepare)
+
+
+def prepare_speakers(model: str) -> Prepared:
+    """`model` may end with the name of one `.onnx` file, in a folder or on the hub."""
+    place, _, name = model.rpartition("/") if model.endswith(".onnx") else (model, "", "")
+    source = find_source(place or ("/" if model.startswith("/") else "."))
+    title = Path(name).stem or source.name
+
+    def prepare(target: Path) -> None:
+        names = source.list_files()
+        if name and name not in names:
+            raise SetupError(f"there is no file {model}")
+        published = source.fetch(name or speakers.choose_file(names, model))
+        with _reading(title):
+            speakers.prepare(published, target)
+
+    return Prepared(title, cached(_entry(source, Build("fp32"), f"speakers {name}"), prepare))
 
 
 def prepare_vad(local: Path | None) -> Path:
@@ -139,7 +160,7 @@ def _entry(source: Source, build: Build, kind: str = "") -> Path:
 
 
 @contextmanager
-def _reading(source: Source) -> Iterator[None]:
+def _reading(name: str) -> Iterator[None]:
     """A damaged file fails in whichever library opens it, with an error of that library's own."""
     try:
         yield
@@ -147,7 +168,7 @@ def _reading(source: Source) -> Iterator[None]:
         cause = _first_line(error)
         if not isinstance(error, SetupError):
             cause = f"{type(error).__name__}: {cause}"
-        raise SetupError(f"cannot prepare {source.name}: {cause}") from error
+        raise SetupError(f"cannot prepare {name}: {cause}") from error
 
 
 @contextmanager

@@ -4,6 +4,7 @@ import re
 import shutil
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
@@ -17,7 +18,13 @@ from tritone.engine.stages.served import Served, ServedModel
 from tritone.engine.types import Build, Precision
 from tritone.node import layout
 from tritone.node.models.aliases import Alias
-from tritone.node.models.prepare import Prepared, prepare_model, prepare_punctuation, prepare_vad
+from tritone.node.models.prepare import (
+    Prepared,
+    prepare_model,
+    prepare_punctuation,
+    prepare_speakers,
+    prepare_vad,
+)
 from tritone.node.process.hardware import choose_gpus, count_cores
 from tritone.node.settings import Models
 from tritone_common.errors import TritoneError
@@ -48,6 +55,7 @@ class Contents:
     extras: dict[str, Prepared]
     voice: Path
     punctuation: Path | None
+    speakers: Prepared | None
     gpus: list[int]
     aliases: list[Alias]
     summary: str
@@ -60,6 +68,7 @@ def gather(choices: Models, runs_here: bool) -> Contents:
         raise SetupError("--precision int8 is for the CPU: on a GPU use fp16 or fp32")
     build = Build(cast(Precision, precision), choices.full_window, for_gpu=bool(gpus))
     sources = _extra_sources(choices)
+    speakers = prepare_speakers(choices.speaker_model) if choices.speaker_model else None
     live = prepare_model(choices.model, build)
     final = prepare_model(choices.final_model, build) if choices.final_model else live
     if taken := sources.keys() & {live.name, final.name}:
@@ -80,9 +89,11 @@ def gather(choices: Models, runs_here: bool) -> Contents:
         extras,
         prepare_vad(choices.vad_model),
         punctuation,
+        speakers,
         gpus,
         [Alias.parse(text, streams) for text in dict.fromkeys(choices.aliases)],
-        f"{names} in {precision} on {device}",
+        f"{names} in {precision} on {device}"
+        + (f", with {speakers.name} for speakers" if speakers else ""),
     )
 
 
@@ -141,13 +152,18 @@ def _write_ensemble(
     contents: Contents, target: Path, prefix: str, model: Prepared, place: Place
 ) -> None:
     choices, is_live = contents.choices, prefix == "asr"
-    final = ServedModel.of(contents.final.name, contents.final.traits)
+    describe = partial(
+        ServedModel.of,
+        speaker_model=contents.speakers.name if contents.speakers else None,
+        adds_punctuation=bool(contents.punctuation),
+    )
+    final = describe(contents.final.name, contents.final.traits)
     served = Served(
-        ServedModel.of(model.name, model.traits),
+        describe(model.name, model.traits),
         final if is_live and choices.final_model else None,
         choices.max_streams,
         choices.language,
-        [ServedModel.of(name, each.traits, each.name) for name, each in contents.extras.items()],
+        [describe(name, each.traits, each.name) for name, each in contents.extras.items()],
     )
     try:
         served.settle(Options())
@@ -167,6 +183,8 @@ def _write_ensemble(
         parameters: dict[str, object] = {"format": layout.FORMAT}
         for name, each in models.items():
             _place_folder(each.folder, folder / "1" / name, place, stage == "recognizer")
+        if contents.speakers and stage == "recognizer":
+            _place_folder(contents.speakers.folder, folder / "1" / layout.SPEAKERS, place, True)
         if stage == "features":
             place(contents.voice, folder / "1" / layout.VAD)
             parameters["offer"] = msgspec.json.encode(served, order="sorted").decode()

@@ -8,19 +8,20 @@ from tritone_gateway.dialects.deepgram.results import Call, error_body
 from tritone_gateway.dialects.interface import Endpoint, Handshake, SocketEndpoint, UploadEndpoint
 
 
-def _call(handshake: Handshake) -> Call:
-    return Call(handshake.request_id, handshake.created)
+def _call(handshake: Handshake, is_live: bool) -> Call:
+    query = Query.parse(handshake.fields, is_live)
+    return Call(handshake.request_id, handshake.created, query, handshake.models)
 
 
 def _live(handshake: Handshake) -> DeepgramLive:
-    return DeepgramLive(Query.parse(handshake.fields), _call(handshake))
+    return DeepgramLive(_call(handshake, is_live=True))
 
 
 def _recording(handshake: Handshake) -> DeepgramRecording:
-    query = Query.parse(handshake.fields)
+    call = _call(handshake, is_live=False)
     if handshake.headers.get("content-type", "").startswith("application/json"):
         raise invalid_argument("this server fetches no URL; send the audio itself as the body")
-    return DeepgramRecording(query, _call(handshake))
+    return DeepgramRecording(call)
 
 
 ENDPOINTS: list[Endpoint] = [

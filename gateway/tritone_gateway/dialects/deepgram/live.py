@@ -6,10 +6,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from tritone_common.audio import AudioFormat
 from tritone_common.errors import TritoneError, invalid_argument
 from tritone_common.events import Done, Final, Finalized, Partial, Ready
 from tritone_common.session.interface import Progress, Start
-from tritone_gateway.dialects.deepgram.query import LEAST_UTTERANCE_END_MS, Query
+from tritone_gateway.dialects.deepgram import opus
+from tritone_gateway.dialects.deepgram.query import LEAST_UTTERANCE_END_MS
 from tritone_gateway.dialects.deepgram.results import (
     Call,
     Message,
@@ -44,8 +46,9 @@ class _Channel:
 class DeepgramLive(Dialect):
     name = "deepgram"
 
-    def __init__(self, query: Query, call: Call) -> None:
-        self._query = query
+    def __init__(self, call: Call) -> None:
+        self._query = query = call.query
+        self._opus: opus.OpusPackets | None = None
         self._call = call
         self._started = False
         self._digest = hashlib.sha256()
@@ -53,14 +56,17 @@ class DeepgramLive(Dialect):
         self._channels = defaultdict(_Channel, {index: _Channel() for index in range(count)})
 
     def decode(self, frame: bytes | str) -> Iterator[Command]:
-        if not self._started:
+        command = frame if isinstance(frame, bytes) else read_object(frame).get("type")
+        # Only the first audio tells raw Opus packets from a container.
+        awaits_audio = self._query.opus_channels and command in (b"", "KeepAlive", "Configure")
+        if not (self._started or awaits_audio):
             self._started = True
-            yield self._start()
-        if isinstance(frame, bytes):
-            self._digest.update(frame)
-            yield frame
-            return
-        match read_object(frame).get("type"):
+            yield self._start(frame if isinstance(frame, bytes) else None)
+        match command:
+            case bytes():
+                self._digest.update(command)
+                if self._started:
+                    yield self._opus.decode(command) if self._opus else command
             case "KeepAlive":
                 pass
             case "Finalize":
@@ -77,14 +83,17 @@ class DeepgramLive(Dialect):
         if isinstance(event, Done):
             yield Close()
 
-    def _start(self) -> Start:
-        query = self._query
+    def _start(self, first_audio: bytes | None) -> Start:
+        query, audio = self._query, self._query.audio
+        if query.opus_channels and first_audio and opus.is_raw_packet(first_audio):
+            self._opus = opus.OpusPackets(query.opus_channels)
+            audio = AudioFormat(
+                "f32le", opus.SAMPLE_RATE, query.opus_channels, audio.split_channels
+            )
         partials = query.interim_results or query.vad_events
         # Only partials with tokens have times.
         options = {"partials": partials, "tokens": partials, "endpoint_ms": query.endpoint_ms}
-        return live(
-            query.audio, query.options | options, progress=True, model_if_served=query.model
-        )
+        return live(audio, query.options | options, progress=True, model_if_served=query.model)
 
     def _messages(self, event: Report) -> Iterator[Message]:
         match event:
@@ -118,6 +127,7 @@ class DeepgramLive(Dialect):
             if self._query.interim_results:
                 yield self._results(event)
             return
+        self._call = self._call.having_heard(event.language)
         yield self._results(event)
         channel.settled = max(channel.settled, event.end)
         channel.finalized |= event.reason == "finalize"
@@ -147,7 +157,7 @@ class DeepgramLive(Dialect):
     def _results(self, event: Partial | Final) -> Message:
         start = self._channels[event.channel].settled
         reason = event.reason if isinstance(event, Final) else None
-        goes_on = reason in (None, "length") or (
+        goes_on = reason in (None, "length", "speaker") or (
             reason == "endpoint" and not self._query.endpoint_ms
         )
         return {
@@ -158,11 +168,12 @@ class DeepgramLive(Dialect):
             "is_final": isinstance(event, Final),
             "speech_final": not goes_on,
             "from_finalize": reason == "finalize",
-            "channel": {"alternatives": [alternative([event])]},
+            "channel": {"alternatives": [alternative([event], self._query.filters)]},
             "metadata": {
                 "request_id": self._call.request_id,
                 "model_uuid": self._call.model,
                 "model_info": model_info(self._call),
+                **self._call.warnings,
             },
         }
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from tritone_common.events import Done, Final, Ready
 from tritone_common.session.interface import Progress
-from tritone_gateway.dialects.deepgram.query import Query
+from tritone_gateway.dialects.deepgram.passages import paragraphs, utterances
 from tritone_gateway.dialects.deepgram.results import Call, Message, alternative, summary
 from tritone_gateway.dialects.interface import FileDialect, Report
 from tritone_gateway.dialects.settings import recording
@@ -17,7 +17,8 @@ class DeepgramRecording(FileDialect):
     name = "deepgram-file"
     media_type = "application/json"
 
-    def __init__(self, query: Query, call: Call) -> None:
+    def __init__(self, call: Call) -> None:
+        self._query = query = call.query
         # Progress shows the channels on which nobody speaks.
         self.start = recording(
             query.audio, query.options, progress=True, model_if_served=query.model
@@ -38,9 +39,14 @@ class DeepgramRecording(FileDialect):
                 self._channels = max(self._channels, event.channel + 1)
                 if isinstance(event, Final):
                     self._transcript.add(event)
+                    self._call = self._call.having_heard(event.language)
             case Done(duration):
                 metadata = summary(self._call, duration, self._channels)
                 results = {"channels": list(map(self._channel, range(self._channels)))}
+                if (pause := self._query.utterance_pause) is not None:
+                    results["utterances"] = utterances(
+                        self._transcript.finals, pause, self._query.filters
+                    )
                 yield json.dumps(
                     {
                         "metadata": metadata | {"sha256": self._digest.hexdigest()},
@@ -52,4 +58,7 @@ class DeepgramRecording(FileDialect):
         finals = [final for final in self._transcript.finals if final.channel == index]
         language = next((final.language for final in finals if final.language), None)
         detected = {"detected_language": language} if language else {}
-        return {"alternatives": [alternative(finals)], **detected}
+        best = alternative(finals, self._query.filters)
+        if self._query.paragraphs:
+            best["paragraphs"] = paragraphs(best["words"])
+        return {"alternatives": [best], **detected}

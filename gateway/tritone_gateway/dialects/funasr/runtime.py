@@ -10,8 +10,16 @@ from tritone_common.errors import TritoneError, invalid_argument
 from tritone_common.events import Done, Final, Partial
 from tritone_common.session.interface import Start
 from tritone_gateway.dialects.funasr.stamps import page_can_read, stamps
-from tritone_gateway.dialects.interface import Command, Dialect, End, Reply, Report, read_object
-from tritone_gateway.dialects.settings import live, recording, weighted_hotwords
+from tritone_gateway.dialects.interface import (
+    Command,
+    Dialect,
+    End,
+    Fields,
+    Reply,
+    Report,
+    read_object,
+)
+from tritone_gateway.dialects.settings import live, recording, redaction, weighted_hotwords
 from tritone_gateway.dialects.text import Appender, StableText, Transcript
 
 SUBPROTOCOL = "binary"
@@ -32,6 +40,7 @@ _DEFAULTS: dict[str, Any] = {
     "svs_itn": True,
     "svs_lang": None,
     "model": None,
+    "redact": None,
 }
 
 
@@ -156,9 +165,11 @@ def _start(settings: Mapping[str, Any]) -> Start:
     is_raw = container.lower() in ("pcm", "")
     audio = AudioFormat("s16le", settings["audio_fs"]) if is_raw else AudioFormat("auto")
     itn = settings["svs_itn"] if settings["itn"] is None else settings["itn"]
+    classes = settings["redact"]
     options = {
         "language": settings["svs_lang"],
         "hotwords": settings["hotwords"],
+        "redact": redaction(Fields([("redact", classes)])) if isinstance(classes, str) else classes,
         "itn": bool(itn) if isinstance(itn, int) else itn,
     }
     if settings["mode"] == "offline":

@@ -24,5 +24,6 @@ def _entry(one_pass: ModelInfo, model: ModelInfo) -> dict[str, Any]:
         "languages": one_pass.languages,
         "options": one_pass.options,
         "streaming": one_pass.streaming,
+        "speaker_model": one_pass.speaker_model,
         "finals_by": model.passes[0].name,
     }

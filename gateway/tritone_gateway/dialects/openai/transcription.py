@@ -5,26 +5,40 @@ import math
 import zlib
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
+from itertools import starmap
 from statistics import fmean
 from typing import Any
 
 from tritone_common.audio.format import AudioFormat
+from tritone_common.cues import to_cues
 from tritone_common.errors import TritoneError, invalid_argument, kind_of
-from tritone_common.events import Done, Final, Token
+from tritone_common.events import Done, Final, Ready, Token
 from tritone_common.languages import LANGUAGE_NAMES
-from tritone_common.subtitles import to_cues, to_srt, to_vtt
+from tritone_common.subtitles import to_srt, to_vtt
 from tritone_common.text import bare, joined
 from tritone_gateway.dialects.interface import Fields, FileDialect, Report
-from tritone_gateway.dialects.settings import parse_bool, recording
+from tritone_gateway.dialects.openai.speakers import Speakers
+from tritone_gateway.dialects.settings import (
+    listed,
+    parse_bool,
+    recording,
+    redaction,
+    unknown_names,
+)
 from tritone_gateway.dialects.text import Appender, Transcript, timed_words
 
 _MEDIA_TYPES = {
     "json": "application/json",
     "verbose_json": "application/json",
+    "diarized_json": "application/json",
     "text": "text/plain",
     "srt": "text/plain",
     "vtt": "text/vtt",
 }
+_READ = ["model", "response_format", "stream", "timestamp_granularities", "include", "language"]
+_READ += ["keywords", "redact", "chunking_strategy"]
+_READ_FOR_SPEAKERS = ["known_speaker_names", "known_speaker_references"]
+_OUR_NAMES = {"hotwords": "keywords"}
 
 
 class OpenAiTranscription(FileDialect):
@@ -33,36 +47,66 @@ class OpenAiTranscription(FileDialect):
     def __init__(self, fields: Fields) -> None:
         self._format = fields.get("response_format") or "json"
         self._streams = parse_bool(fields, "stream")
-        self._granularities = set(_listed(fields, "timestamp_granularities")) or {"segment"}
-        self._with_logprobs = "logprobs" in _listed(fields, "include")
+        self._granularities = set(listed(fields, "timestamp_granularities")) or {"segment"}
+        self._with_logprobs = "logprobs" in listed(fields, "include")
         if self._format not in _MEDIA_TYPES:
             raise invalid_argument(f"response_format must be one of {', '.join(_MEDIA_TYPES)}")
         if not self._granularities <= {"word", "segment"}:
             raise invalid_argument("timestamp_granularities must be word or segment")
-        languages = _listed(fields, "languages")
+        self._speakers = Speakers(fields) if self._format == "diarized_json" else None
+        languages = listed(fields, "languages")
         options = {
             "language": fields.get("language") or (languages[0] if len(languages) == 1 else None),
-            "hotwords": _listed(fields, "keywords"),
+            "hotwords": listed(fields, "keywords"),
             "tokens": self._with_logprobs or self._format == "verbose_json",
+            "speakers": bool(self._speakers),
+            "redact": redaction(fields),
         }
-        self.start = recording(AudioFormat("auto"), options, model_if_served=fields.get("model"))
+        self.start = recording(
+            AudioFormat("auto"),
+            options,
+            model_if_served=fields.get("model"),
+            known_speakers=self._speakers.clips if self._speakers else (),
+        )
+        read = (
+            _READ
+            + _READ_FOR_SPEAKERS * bool(self._speakers)
+            + ["languages"] * (len(languages) == 1)
+        )
+        read += ["temperature"] * (fields.get("temperature") in ("0", "0.0"))
+        self.unsupported = unknown_names(fields, read)
         self.media_type = "text/event-stream" if self._streams else _MEDIA_TYPES[self._format]
         self._transcript = Transcript()
         self._deltas = Appender()
 
     def encode(self, event: Report) -> Iterator[str]:
         match event:
+            case Ready(unsupported=names):
+                if "speakers" in names:
+                    raise invalid_argument("diarized_json needs a server with --speaker-model")
+                self.unsupported = [
+                    *self.unsupported,
+                    *(_OUR_NAMES.get(each, each) for each in names),
+                ]
             case Final():
                 self._transcript.add(event)
                 if self._streams and event.text:
-                    delta = {"delta": self._deltas.append(event.text), **self._logprobs([event])}
-                    yield _server_event({"type": "transcript.text.delta", **delta})
+                    yield from map(_server_event, self._streamed(event))
             case Done() if self._streams:
                 yield _server_event({"type": "transcript.text.done", **self._plain()})
             case Done(duration):
                 yield self._body(duration)
             case TritoneError():
                 yield _server_event(error_body(event))
+
+    def _streamed(self, final: Final) -> Iterator[dict[str, Any]]:
+        text = self._deltas.append(final.text)
+        delta = {"type": "transcript.text.delta", "delta": text, **self._logprobs([final])}
+        if self._speakers:
+            segment = self._speakers.segment(len(self._transcript.finals) - 1, final)
+            yield from (delta | {"segment_id": segment["id"]}, segment)
+        else:
+            yield delta
 
     def _body(self, duration: float) -> str:
         match self._format:
@@ -72,7 +116,10 @@ class OpenAiTranscription(FileDialect):
                 return to_srt(self._transcript.finals)
             case "vtt":
                 return to_vtt(self._transcript.finals)
-        body = self._plain() if self._format == "json" else self._verbose(duration)
+        body = self._verbose(duration) if self._format == "verbose_json" else self._plain()
+        if self._speakers:
+            segments = list(starmap(self._speakers.segment, enumerate(self._transcript.finals)))
+            body |= {"task": "transcribe", "duration": duration, "segments": segments}
         usage = {"type": "duration", "seconds": math.ceil(duration)}
         return json.dumps(body | {"usage": usage}, ensure_ascii=False)
 
@@ -109,10 +156,6 @@ def error_body(error: TritoneError) -> dict[str, Any]:
     kind = "invalid_request_error" if kind_of(error.code).http_status < 500 else "server_error"
     code = "invalid_api_key" if error.code == "unauthenticated" else error.code
     return {"error": {"message": error.message, "type": kind, "param": None, "code": code}}
-
-
-def _listed(fields: Fields, name: str) -> list[str]:
-    return fields.getlist(f"{name}[]") + fields.getlist(name)
 
 
 def _server_event(message: dict[str, Any]) -> str:

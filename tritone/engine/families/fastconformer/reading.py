@@ -8,6 +8,7 @@ import numpy as np
 from more_itertools import constrained_batches
 
 from tritone.engine.audio import FRAME_RATE, Floats, Frames
+from tritone.engine.audio.filterbank import standardized
 from tritone.engine.decoding.beam import Beam
 from tritone.engine.families.fastconformer.search import load_search
 from tritone.engine.families.fastconformer.spec import ENCODER, SUBSAMPLING, Spec
@@ -16,7 +17,6 @@ from tritone.engine.types import Token
 
 # The audio that shares one pass. On a CPU more gains nothing, and takes memory.
 _CPU_SECONDS, _GPU_SECONDS = 30, 600
-_LEAST_DEVIATION = 1e-5
 
 
 class Excerpt(NamedTuple):
@@ -25,14 +25,6 @@ class Excerpt(NamedTuple):
     stop: int
     beam: Beam  # says how to search
     final: bool = True
-
-
-def normalized(frames: Frames) -> Frames:
-    """Each bin with a mean of 0 and a deviation of 1."""
-    centred: Frames = frames - frames.mean(axis=0)
-    deviation = np.sqrt(np.square(centred).sum(axis=0) / max(len(frames) - 1, 1))
-    centred /= deviation + _LEAST_DEVIATION
-    return centred
 
 
 class Reader:
@@ -44,7 +36,7 @@ class Reader:
     def read(self, excerpts: Sequence[Excerpt]) -> list[list[Token]]:
         """The tokens' times count from the start of the segment."""
         beams = [each.beam.fresh() for each in excerpts]
-        features = [normalized(each.frames[each.first : each.stop]) for each in excerpts]
+        features = [standardized(each.frames[each.first : each.stop]) for each in excerpts]
         self.search.advance(beams, self.encode(features))
         return [
             [

@@ -4,57 +4,53 @@ A run of number words is written in figures only if all of it has one reading. S
 and "fifty fifty" stay as spoken, and no figure is made from a piece of a longer number.
 """
 
-import calendar
 import re
 from collections.abc import Iterator
 
 from tritone.engine.text.numbers.rewrite import Rewrite
+from tritone_common.numerals import (
+    MONTHS,
+    ONE_TO_99,
+    ORDINAL,
+    ORDINALS,
+    ROUND,
+    SCALE,
+    SCALES,
+    SMALL,
+    TEN_TO_99,
+    UNIT,
+)
 
-_SMALL = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen
-fifteen sixteen seventeen eighteen nineteen""".split()  # noqa: SIM905
-_ROUND = "twenty thirty forty fifty sixty seventy eighty ninety".split()  # noqa: SIM905
-_SCALES = {"trillion": 10**12, "billion": 10**9, "million": 10**6, "thousand": 1000}
-_VALUES = {"a": 1, "oh": 0, "o": 0, "and": 0} | {word: n for n, word in enumerate(_SMALL)}
-_VALUES |= {word: 10 * n for n, word in enumerate(_ROUND, 2)}
-_IRREGULAR = {"one": "first", "two": "second", "three": "third", "five": "fifth"}
-_IRREGULAR |= {"eight": "eighth", "nine": "ninth", "twelve": "twelfth"}
-_ORDINALS = {
-    _IRREGULAR.get(word) or re.sub("y$", "ie", word) + "th": word for word in _SMALL[1:] + _ROUND
-}
+_VALUES = {"a": 1, "oh": 0, "o": 0, "and": 0} | {word: n for n, word in enumerate(SMALL)}
+_VALUES |= {word: 10 * n for n, word in enumerate(ROUND, 2)}
 _SIGNS = {"dollar": "$", "euro": "€"}
 _LARGEST_SPELLED = 12
 
-_UNIT = f"(?:{'|'.join(_SMALL[1:10])})"
-_TENS = f"(?:{'|'.join(_ROUND)})"
-_DIGIT = f"(?:zero|oh|o|{_UNIT})"
-_SCALE = f"(?:hundred|{'|'.join(_SCALES)})"
-_ORDINAL = f"(?:{'|'.join(_ORDINALS)})"
-_10_TO_99 = f"(?:{_TENS}(?: {_UNIT})?|{'|'.join(_SMALL[10:])})"
-_1_TO_99 = f"(?:{_10_TO_99}|{_UNIT})"
-_1_TO_999 = f"(?:{_UNIT} hundred(?: (?:and )?{_1_TO_99})?|{_1_TO_99})"
-_TWO_FIGURES = f"(?:{_10_TO_99}|(?:oh|o|zero) {_UNIT})"
+_DIGIT = f"(?:zero|oh|o|{UNIT})"
+_1_TO_999 = f"(?:{UNIT} hundred(?: (?:and )?{ONE_TO_99})?|{ONE_TO_99})"
+_TWO_FIGURES = f"(?:{TEN_TO_99}|(?:oh|o|zero) {UNIT})"
 _CARDINAL = re.compile(
-    "".join(f"(?:{_1_TO_999} {scale},? (?:and )?)?" for scale in _SCALES)
-    + f"(?:{_1_TO_999} )?|{_10_TO_99} hundred (?:(?:and )?{_1_TO_99} )?|zero "
+    "".join(f"(?:{_1_TO_999} {scale},? (?:and )?)?" for scale in SCALES)
+    + f"(?:{_1_TO_999} )?|{TEN_TO_99} hundred (?:(?:and )?{ONE_TO_99} )?|zero "
 )
 _YEAR = (
-    f"(?:(?:{'|'.join(_SMALL[11:])}|twenty) (?:{_TWO_FIGURES}|hundred)"
-    f"|two thousand(?: (?:and )?{_1_TO_99})?)"
+    f"(?:(?:{'|'.join(SMALL[11:])}|twenty) (?:{_TWO_FIGURES}|hundred)"
+    f"|two thousand(?: (?:and )?{ONE_TO_99})?)"
 )
 
 _WORD = (
-    rf"(?:{_10_TO_99}|zero|{_UNIT}|{_SCALE}(?:s|ths?)?|{_ORDINAL}"
-    rf"|{'|'.join(word[:-1] + 'ies' for word in _ROUND)})\b"
+    rf"(?:{TEN_TO_99}|zero|{UNIT}|{SCALE}(?:s|ths?)?|{ORDINAL}"
+    rf"|{'|'.join(word[:-1] + 'ies' for word in ROUND)})\b"
 )
 _FILLER = r"(?:oh|o|point|double|triple)\b"
 _AFTER_SCALE = "(?:(?<=hundred)|(?<=thousand)|(?<=illion))"
 _RUN = re.compile(
-    rf"\b(?:a (?={_SCALE})|(?:{_FILLER} )+)?{_WORD}"
+    rf"\b(?:a (?={SCALE})|(?:{_FILLER} )+)?{_WORD}"
     rf"(?:(?: (?:{_FILLER} )*|{_AFTER_SCALE},? (?:and )?){_WORD})*(?: point(?= oh?\b))?"
     r"(?: oh?\b(?!'))*"
 )
-_MONTH = f"(?P<month>{'|'.join(calendar.month_name[1:]).lower()})"
-_DAY = f"(?P<day>(?:(?:twenty|thirty) )?{_ORDINAL})"
+_MONTH = f"(?P<month>{MONTHS.replace(' ', '|')})"
+_DAY = f"(?P<day>(?:(?:twenty|thirty) )?{ORDINAL})"
 _DATE_END = rf"(?:(?P<comma>,?) (?P<year>{_YEAR})\b(?! {_WORD}))?\b"
 _DATES = [
     re.compile(rf"\b{_MONTH} (?:the )?{_DAY}{_DATE_END}"),
@@ -63,7 +59,7 @@ _DATES = [
 
 # What the words beside a run tell about it.
 _MERIDIEM = re.compile(r" ([ap])(?:\. ?m\b\.?| m\b|m\b(?! i\b))")
-_MONEY = re.compile(rf" (dollar|euro)s?\b(?:,? (?:and )?({_1_TO_99}) cents?\b)?")
+_MONEY = re.compile(rf" (dollar|euro)s?\b(?:,? (?:and )?({ONE_TO_99}) cents?\b)?")
 _PERCENT = re.compile(r" per ?cent\b")
 _MEASURE = re.compile(
     r" (?:(?:second|minute|hour|day|week|month|year|dollar|euro|pound|cent|mile|meter|metre|time"
@@ -74,10 +70,10 @@ _BEFORE_YEAR = re.compile(rf"\b(?:in|since|year|until|by|{_MONTH},?) $")
 _BEFORE_PRICE = re.compile(r"(?:\b(?:costs?|is|was|be|for|at|pay|paid|only|just|price)|'s) $")
 _BEFORE_DATE = re.compile(r"(?:^|\b(?:on|by|of|is|until|from|to|since|before|after|\w+day),? )$")
 # "Twenty to thirty thousand" must not become "20 to 30000".
-_RANGE = rf"\b{_1_TO_99} (?:to|or|and) {_1_TO_99} (?:hundred|thousand)\b"
+_RANGE = rf"\b{ONE_TO_99} (?:to|or|and) {ONE_TO_99} (?:hundred|thousand)\b"
 _LEFT_ALONE = re.compile(
-    rf"(?<!hundred )(?<!thousand )(?<!illion ){_RANGE}|\bat one point\b|\bhalf a {_SCALE}"
-    rf"|\b(?:no|which) one\b|(?<=dollar) {_1_TO_99}\b(?! cent)|(?<=dollars) {_1_TO_99}\b(?! cent)"
+    rf"(?<!hundred )(?<!thousand )(?<!illion ){_RANGE}|\bat one point\b|\bhalf a {SCALE}"
+    rf"|\b(?:no|which) one\b|(?<=dollar) {ONE_TO_99}\b(?! cent)|(?<=dollars) {ONE_TO_99}\b(?! cent)"
 )
 _CONTEXT_CHARACTERS = 24
 
@@ -135,9 +131,7 @@ def _read(plain: str, start: int, stop: int) -> Rewrite | None:
         if percent := _PERCENT.match(plain, stop):
             return Rewrite(start, percent.end(), f"{amount}%")
         is_small = amount.isdecimal() and int(amount) <= _LARGEST_SPELLED
-        return (
-            None if is_small or re.fullmatch(f"a {_SCALE}", run) else Rewrite(start, stop, amount)
-        )
+        return None if is_small or re.fullmatch(f"a {SCALE}", run) else Rewrite(start, stop, amount)
     written = _ordinal(run)
     if not written and not _MEASURE.match(plain, stop):
         written = _time_or_year(run, before) or _digits(run)
@@ -147,10 +141,10 @@ def _read(plain: str, start: int, stop: int) -> Rewrite | None:
 def _sum(words: str) -> int:
     total = group = 0
     for word in re.findall(r"\w+", words):
-        if word in _SCALES:
-            total, group = total + group * _SCALES[word], 0
+        if word in SCALES:
+            total, group = total + group * SCALES[word], 0
         else:
-            group = group * 100 if word == "hundred" else group + _VALUES[_ORDINALS.get(word, word)]
+            group = group * 100 if word == "hundred" else group + _VALUES[ORDINALS.get(word, word)]
     return total + group
 
 
@@ -161,7 +155,7 @@ def _cardinal(run: str) -> int | None:
 
 def _amount(run: str) -> str | None:
     """A count or a decimal. Round millions keep their word."""
-    parts = re.fullmatch(rf"(.+?)(?: point((?: {_DIGIT})+| {_10_TO_99}))?( \w+illion)?", run)
+    parts = re.fullmatch(rf"(.+?)(?: point((?: {_DIGIT})+| {TEN_TO_99}))?( \w+illion)?", run)
     assert parts
     whole, decimals, scale = parts.groups()
     value = 0 if decimals and whole in ("oh", "o") else _cardinal(f"{whole}")
@@ -196,7 +190,7 @@ def _digits(run: str) -> str | None:
 def _ordinal(run: str) -> str | None:
     *others, last = run.split()
     # "A thirty second delay" is not the 32nd.
-    value = _cardinal(" ".join([*others, _ORDINALS[last]])) if last in _ORDINALS else None
+    value = _cardinal(" ".join([*others, ORDINALS[last]])) if last in ORDINALS else None
     if value is None or value <= _LARGEST_SPELLED or last == "second":
         return None
     suffix = last[-2:] if last in ("first", "third") else "th"
@@ -205,14 +199,14 @@ def _ordinal(run: str) -> str | None:
 
 def _pair(run: str) -> tuple[int, int] | None:
     """Two numbers that are said as one, as times and years are."""
-    pair = re.fullmatch(f"({'|'.join(_SMALL[1:])}|twenty) ({_TWO_FIGURES})", run)
+    pair = re.fullmatch(f"({'|'.join(SMALL[1:])}|twenty) ({_TWO_FIGURES})", run)
     return (_sum(pair[1]), _sum(pair[2])) if pair else None
 
 
 def _clock(run: str) -> str | None:
     if pair := _pair(run):
         return f"{pair[0]}:{pair[1]:02}" if pair[0] <= 12 and pair[1] < 60 else None
-    return str(_VALUES[run]) if run in _SMALL[1:13] else None
+    return str(_VALUES[run]) if run in SMALL[1:13] else None
 
 
 def _time_or_year(run: str, before: str) -> str | None:

@@ -1,0 +1,1 @@
+"""Masks card numbers and the like in a stream's events."""

@@ -1,0 +1,1 @@
+"""Turns the embeddings that a node gives into speaker labels."""

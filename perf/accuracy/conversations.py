@@ -1,0 +1,100 @@
+"""Recordings in which it is known who speaks when: real meetings, and assembled conversations.
+
+Each kind comes in two halves that share no recording. Half 0 is for tuning, and half 1 is reported.
+"""
+
+import random
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import soxr
+from more_itertools import map_reduce
+
+from perf.accuracy.checks import trimmed
+from tritone.bench.rttm import Turn, read_rttm
+from tritone_common.audio import SAMPLE_RATE, Samples, read_audio
+
+_TURN_SECONDS = (1.0, 6.0)
+_TURNS_EACH = 4
+_LEAST_SECONDS_OF_A_VOICE = 6
+_FRAME = SAMPLE_RATE // 50
+_PITCH_LAGS = slice(SAMPLE_RATE // 330, SAMPLE_RATE // 70)
+_TELEPHONE_RATE, _MU = 8_000, 255
+
+
+@dataclass(frozen=True, eq=False)
+class Conversation:
+    samples: Samples
+    turns: Sequence[Turn]
+
+
+def meetings(speech: Path, half: int) -> list[Conversation]:
+    paths = sorted(speech.glob("meetings/*.flac"))[half::2]
+    return [Conversation(read_audio(each), read_rttm(each.with_suffix(".rttm"))) for each in paths]
+
+
+def voices(speech: Path, half: int) -> list[Samples]:
+    """All that each speaker of the English says, from the lowest voice to the highest."""
+    files = map_reduce(sorted(speech.glob("en/*.flac")), lambda path: path.name.split("-")[0])
+    said = (np.concatenate([trimmed(read_audio(each)) for each in own]) for own in files.values())
+    enough = (each for each in said if len(each) >= _LEAST_SECONDS_OF_A_VOICE * SAMPLE_RATE)
+    return sorted(enough, key=_pitch)[half::2]
+
+
+def assembled(
+    voices: Sequence[Samples], sizes: Iterable[int], telephone: bool, seed: int
+) -> list[Conversation]:
+    """One for each number of speakers. On the telephone, they are neighbours in pitch."""
+    chance, conversations = random.Random(seed), []
+    for size in sizes:
+        lowest = chance.randrange(len(voices) - size + 1)
+        chosen = voices[lowest : lowest + size] if telephone else chance.sample(voices, size)
+        talk = take_turns(chosen, size * _TURNS_EACH, chance)
+        conversations.append(
+            Conversation(_over_a_line(talk.samples), talk.turns) if telephone else talk
+        )
+    return conversations
+
+
+def take_turns(voices: Sequence[Samples], most: int, chance: random.Random) -> Conversation:
+    """Turns follow each other with no gap, and may end within a sentence. No audio is repeated."""
+    enough = int(most * _TURN_SECONDS[1] * SAMPLE_RATE)
+    left = [voice[chance.randrange(max(len(voice) - enough, 1)) :] for voice in voices]
+    parts, turns, speaker = [], list[Turn](), None
+    for _ in range(most):
+        able = [index for index, each in enumerate(left) if len(each) >= SAMPLE_RATE]
+        if not (others := [each for each in able if each != speaker or len(voices) == 1]):
+            break
+        speaker = chance.choice(others)
+        cut = _quietest_after(left[speaker], int(chance.uniform(*_TURN_SECONDS) * SAMPLE_RATE))
+        part, left[speaker] = np.split(left[speaker], [cut])
+        start = turns[-1].end if turns else 0.0
+        parts.append(part)
+        turns.append(Turn(start, start + len(part) / SAMPLE_RATE, str(speaker)))
+    return Conversation(np.concatenate(parts), turns)
+
+
+def _quietest_after(samples: Samples, first: int) -> int:
+    """Within 0.4 s, which is likely to lie between two words."""
+    if len(samples) < first + SAMPLE_RATE:
+        return len(samples)
+    frames = samples[first : first + 20 * _FRAME].reshape(-1, _FRAME)
+    return first + int(frames.var(axis=1).argmin()) * _FRAME
+
+
+def _pitch(samples: Samples) -> float:
+    frames = samples[: len(samples) // (2 * _FRAME) * 2 * _FRAME].reshape(-1, 2 * _FRAME)
+    loud = frames[frames.var(axis=1) > np.percentile(frames.var(axis=1), 70)]
+    correlations = np.fft.irfft(np.abs(np.fft.rfft(loud, 4 * _FRAME)) ** 2)
+    lags = correlations[:, _PITCH_LAGS].argmax(axis=1) + _PITCH_LAGS.start
+    return SAMPLE_RATE / float(np.median(lags))
+
+
+def _over_a_line(samples: Samples) -> Samples:
+    narrow = np.clip(soxr.resample(samples, SAMPLE_RATE, _TELEPHONE_RATE), -1, 1)
+    levels = np.rint(127 * np.log1p(_MU * np.abs(narrow)) / np.log1p(_MU))
+    narrow = np.sign(narrow) * np.expm1(levels / 127 * np.log1p(_MU)) / _MU
+    widened: Samples = soxr.resample(narrow.astype(np.float32), _TELEPHONE_RATE, SAMPLE_RATE)
+    return widened

@@ -1,0 +1,150 @@
+"""Speaker labels from made-up embeddings that are as noisy as a real model's."""
+
+from itertools import count
+
+import numpy as np
+import pytest
+
+from tritone_common import postprocessing
+from tritone_common.errors import TritoneError
+from tritone_common.events import Token, Word
+from tritone_common.node_protocol import NodeFinal, NodePartial, Window, for_clients
+from tritone_common.options import Options, Resume
+from tritone_common.postprocessing import Postprocessor
+
+SIZE = 192
+LIVE, FILE = Options(speakers=True), Options(speakers=True, recording=True)
+
+
+def unit(vector):
+    return vector / np.linalg.norm(vector)
+
+
+class Room:
+    """Each window has two words and lasts 1.2 s. `alike` is the cosine between any two voices."""
+
+    def __init__(self, alike=0.1, narrowband=False):
+        self._noise, self._narrowband = np.random.default_rng(0), narrowband
+        shared = self._random() * alike**0.5
+        self._voices = [shared + self._random() * (1 - alike) ** 0.5 for _ in range(40)]
+        self._segments, self._now = count(), 0
+
+    def _random(self):
+        return unit(self._noise.normal(size=SIZE))
+
+    def final(self, *speakers):
+        start, words, windows = self._now, [], []
+        for speaker in speakers:
+            embedding = unit(self._voices[speaker] + self._random()).astype(np.float16)
+            first, self._now = self._now, self._now + 1.2
+            windows.append(Window(first, self._now, embedding.tobytes(), self._narrowband))
+            words += [Word(f"s{speaker}", first, first + 0.6), Word("so", first + 0.6, self._now)]
+        return NodeFinal(
+            *(0, next(self._segments), " ".join(word.word for word in words), start, self._now),
+            words=tuple(words),
+            tokens=tuple(Token(0, f" {word.word}", word.start) for word in words),
+            windows=tuple(windows),
+        )
+
+
+def labelled(stage, finals):
+    released = []
+    for final in finals:
+        stage.hold(final)
+        released += stage.release() if stage.is_due else ()
+    return released + stage.release()
+
+
+def speakers(finals):
+    return [final.speaker for final in finals]
+
+
+@pytest.mark.parametrize("options", [LIVE, FILE])
+def test_a_final_is_split_where_the_speaker_changes(options):
+    room, stage = Room(), Postprocessor(options)
+    finals = labelled(stage, [room.final(7, 7, 3, 3, 7), room.final(3)])
+    assert [(each.segment, each.speaker, each.text, each.reason) for each in finals] == [
+        (0, 0, "s7 so s7 so", "speaker"),
+        (1, 1, "s3 so s3 so", "speaker"),
+        (2, 0, "s7 so", "endpoint"),
+        (3, 1, "s3 so", "endpoint"),
+    ]
+    assert [each.start for each in finals] == pytest.approx([0, 2.4, 4.8, 6])
+    for final in finals:
+        assert {word.speaker for word in final.words} == {final.speaker}
+        assert "".join(token.piece for token in final.tokens).strip() == final.text
+        assert for_clients(final)["text"] == final.text and "windows" not in for_clients(final)
+    assert stage.partial(NodePartial(0, 2, "next")).segment == 4
+
+
+@pytest.mark.parametrize("options", [LIVE, FILE])
+@pytest.mark.parametrize("present", [1, 2, 6])
+def test_labels_hold_through_a_long_talk(options, present):
+    room, turns = Room(), [turn % present for turn in range(300)]
+    finals = [room.final(*[speaker] * 3) for speaker in turns]
+    assert speakers(labelled(Postprocessor(options), finals)) == turns
+
+
+def test_similar_voices_on_the_telephone_come_apart():
+    room, turns = Room(alike=0.7, narrowband=True), [0, 1] * 10
+    finals = [room.final(*[speaker] * 4) for speaker in turns]
+    assert speakers(labelled(Postprocessor(FILE), finals)) == turns
+    live = speakers(labelled(Postprocessor(LIVE), finals))
+    assert len(set(live[-6::2])) == len(set(live[-5::2])) == 1 and live[-1] != live[-2]
+
+
+@pytest.mark.parametrize("recording", [False, True])
+@pytest.mark.parametrize(("most", "expected"), [(1, 1), (3, 3), (None, 32)])
+def test_the_number_of_speakers_is_capped(recording, most, expected):
+    room = Room()
+    stage = Postprocessor(Options(speakers=True, max_speakers=most, recording=recording))
+    finals = labelled(stage, [room.final(*[speaker] * 4) for speaker in range(40)])
+    assert list(dict.fromkeys(speakers(finals))) == list(range(expected))
+
+
+def test_a_very_long_recording_is_released_a_stretch_at_a_time(monkeypatch):
+    monkeypatch.setattr(postprocessing, "MOST_HELD_WINDOWS", 60)
+    room, stage, released = Room(), Postprocessor(FILE), []
+    for turn in range(100):
+        stage.hold(room.final(*[turn % 3] * 3))
+        released += stage.release() if stage.is_due else ()
+    assert speakers(released) == [turn % 3 for turn in range(100)]
+
+
+def test_a_resumed_stream_gets_the_labels_of_an_undisturbed_one():
+    room = Room(alike=0.55)
+    finals = [room.final(turn % 3, turn % 4) for turn in range(60)]
+    undisturbed, before = labelled(Postprocessor(LIVE), finals), Postprocessor(LIVE)
+    given = labelled(before, finals[:40])
+    resume = before.checkpoint(Resume(segment=40))
+    given += labelled(Postprocessor(Options(speakers=True, resume=resume)), finals[40:])
+    assert speakers(given) == speakers(undisturbed)
+    assert len(resume.speakers) < 25_000
+
+
+@pytest.mark.parametrize(
+    "saved", [b"\xc1", b"\x91\x92\x00\xc4\x03abc", b"\x91\x92\x63\xc4\x06aaaaaa"]
+)
+def test_a_resume_point_with_no_voices_is_refused(saved):
+    with pytest.raises(TritoneError, match="resume must be"):
+        Postprocessor(Options(speakers=True, resume=Resume(speakers=saved)))
+
+
+def test_known_speakers_get_the_first_numbers():
+    room = Room()
+    stage = Postprocessor(FILE, [room.final(*[speaker] * 3).windows for speaker in (4, 5, 6)])
+    finals = [room.final(*[speaker] * 3) for speaker in (9, 5, 4, 9)]
+    assert speakers(labelled(stage, finals)) == [3, 1, 0, 3]
+
+
+def test_a_final_without_word_times_goes_whole_to_its_main_speaker():
+    room = Room()
+    first, windows = room.final(0, 0, 0), room.final(0, 1, 1, 1).windows
+    untimed = NodeFinal(0, 1, "a b", 0, 9, words=(Word("a"), Word("b")), windows=windows)
+    assert speakers(labelled(Postprocessor(LIVE), [first, untimed])) == [0, 1]
+
+
+def test_without_embeddings_nothing_is_held_back():
+    stage = Postprocessor(FILE)
+    stage.hold(NodeFinal(0, 0, "Hello", 0, 1))
+    assert stage.is_due and speakers(stage.release()) == [None]

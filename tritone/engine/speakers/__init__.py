@@ -1,0 +1,1 @@
+"""Speaker embeddings. `tritone_common.speakers` turns them into labels."""
