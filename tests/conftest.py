@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.servers import Serve
+from tests.support.servers import Serve, free_ports
 
 # A shell's background job ignores Ctrl-C, and the commands under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -14,7 +14,8 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 def server():
     """One `tritone serve` with Whisper tiny, for every test that leaves it as it found it."""
     aliases = ["streaming_wenet", "attention_rescoring", "sensevoice", "infer_bls"]
-    with Serve(*(f"--alias={name}" for name in aliases)) as running:
+    agents = ["--wyoming-port", *free_ports(1), "--turn-model=smart-turn"]
+    with Serve(*(f"--alias={name}" for name in aliases), *agents) as running:
         yield running
 
 

@@ -9,7 +9,20 @@ from tritone_client._client import AsyncClient, Transcript
 from tritone_client._microphone import Microphone
 from tritone_client._stream import AsyncStream
 from tritone_common.errors import TritoneError
-from tritone_common.events import Done, Event, Final, Finalized, Partial, Ready, Token, Word
+from tritone_common.events import (
+    Done,
+    EagerFinal,
+    Event,
+    Final,
+    Finalized,
+    Partial,
+    Ready,
+    Resumed,
+    SpeechStarted,
+    SpeechStopped,
+    Token,
+    Word,
+)
 from tritone_common.subtitles import to_srt, to_text, to_vtt
 
 __all__ = [
@@ -17,12 +30,16 @@ __all__ = [
     "AsyncStream",
     "Client",
     "Done",
+    "EagerFinal",
     "Event",
     "Final",
     "Finalized",
     "Microphone",
     "Partial",
     "Ready",
+    "Resumed",
+    "SpeechStarted",
+    "SpeechStopped",
     "Stream",
     "Token",
     "Transcript",

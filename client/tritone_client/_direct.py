@@ -1,15 +1,15 @@
 """Carries a stream straight to a node's `streaming_asr`, with no gateway between."""
 
-import asyncio
-from collections.abc import AsyncIterator, Awaitable, Sequence
+from collections.abc import AsyncIterator, Sequence
 from typing import Any
 
 from tritone_common.audio import AudioFormat, Samples
 from tritone_common.events import Event, Ready, from_wire
-from tritone_common.node_protocol import NodeEvent, NodeFinal, StepResult, for_clients
+from tritone_common.node_protocol import NodeEvent, NodeFinal, for_clients
 from tritone_common.options import Options, stream_options
-from tritone_common.session.interface import Progress, Request, Start
+from tritone_common.session.interface import Progress, Start
 from tritone_common.session.session import Session
+from tritone_common.session.single_node import SingleNodeLink
 from tritone_common.triton import NodeSequence, Triton, recognize
 
 
@@ -22,7 +22,7 @@ class DirectLink:
         self, address: str, format: AudioFormat, options: dict[str, Any], timeout: float
     ) -> None:
         self._session = Session(Start(format, stream_options(options, format)), self)
-        self._triton, self._timeout = Triton(address), timeout
+        self.transport, self._timeout = Triton(address), timeout
 
     async def open(self) -> Ready:
         return await self._session.open()
@@ -44,28 +44,12 @@ class DirectLink:
 
     async def close(self) -> None:
         await self._session.close()
-        await self._triton.close()
+        await self.transport.close()
 
-    def link(self, waits: bool) -> "_SequenceLink":
-        return _SequenceLink(NodeSequence(self._triton, self._timeout))
+    def link(self, waits: bool) -> SingleNodeLink:
+        return SingleNodeLink(NodeSequence(self.transport, self._timeout))
 
     async def recognize(
         self, samples: Samples, options: Options, live: bool
     ) -> Sequence[NodeFinal]:
-        return await recognize(self._triton, samples, options, urgent=live, timeout=self._timeout)
-
-
-class _SequenceLink:
-    def __init__(self, sequence: NodeSequence) -> None:
-        self._sequence = sequence
-        self._released: asyncio.Task[None] | None = None
-
-    async def send(self, request: Request) -> StepResult:
-        return await self._sequence.send(request.samples, start=request.start, **request.flags)
-
-    def recover(self, error: Exception, failures: int) -> None:
-        raise error
-
-    def release(self) -> Awaitable[None]:
-        self._released = self._released or asyncio.create_task(self._sequence.abandon())
-        return self._released
+        return await recognize(self.transport, samples, options, urgent=live, timeout=self._timeout)

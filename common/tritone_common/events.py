@@ -1,5 +1,6 @@
 """What a server says about a stream, as objects and as the JSON of `/v1/stream`."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, get_args
@@ -69,6 +70,43 @@ class Final:
 
 
 @dataclass(frozen=True)
+class SpeechStarted:
+    """The voice detector hears a turn begin. It comes with the option `speech_events`."""
+
+    channel: int
+    time: float
+
+
+@dataclass(frozen=True)
+class SpeechStopped:
+    """The turn is over. `time` is when its speech ended."""
+
+    channel: int
+    time: float
+
+
+@dataclass(frozen=True)
+class EagerFinal:
+    """After a pause of `eager_ms`. The final has the same text, unless Resumed comes first."""
+
+    channel: int
+    segment: int
+    text: str
+    start: float
+    end: float
+    language: str | None = None
+    words: tuple[Word, ...] = ()
+
+
+@dataclass(frozen=True)
+class Resumed:
+    """Takes back the segment's EagerFinal."""
+
+    channel: int
+    segment: int
+
+
+@dataclass(frozen=True)
 class Finalized:
     """Answers one `finalize`, after any final that it caused."""
 
@@ -82,9 +120,21 @@ class Done:
     duration: float
 
 
-Event = Ready | Partial | Final | Finalized | Done
+Event = (
+    Ready
+    | Partial
+    | Final
+    | Finalized
+    | Done
+    | SpeechStarted
+    | SpeechStopped
+    | EagerFinal
+    | Resumed
+)
 
-_EVENT_TYPES: dict[str, type[Event]] = {kind.__name__.lower(): kind for kind in get_args(Event)}
+_EVENT_TYPES: dict[str, type[Event]] = {
+    re.sub("(?<=.)(?=[A-Z])", "_", kind.__name__).lower(): kind for kind in get_args(Event)
+}
 _SENT_AS_NULL = frozenset({"language"})
 
 

@@ -5,7 +5,7 @@ default. `VERSION` rises when callers come to need something that earlier nodes 
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import msgspec
@@ -13,13 +13,22 @@ from msgspec import Struct
 
 from tritone_common.audio.format import SAMPLE_RATE
 from tritone_common.errors import invalid_argument
-from tritone_common.events import Final, Partial, to_wire
+from tritone_common.events import (
+    EagerFinal,
+    Final,
+    Partial,
+    Resumed,
+    SpeechStarted,
+    SpeechStopped,
+    to_wire,
+)
 from tritone_common.models import ModelInfo
 from tritone_common.options import Resume
 
 VERSION = 3
 
 STREAMING, OFFLINE = "streaming_asr", "offline_asr"
+FEATURES = "asr_features"  # the first stage of STREAMING, which `detect` requests call alone
 MAX_REQUEST_SAMPLES = 4 * SAMPLE_RATE  # that a credit allows
 
 
@@ -30,6 +39,7 @@ class RequestFlags(Struct, frozen=True):
     background: bool = False  # the audio is ahead of the clock, and its finals may come later
     polls: bool = False  # it is live, but its finals may come later too if its search is costly
     discard: bool = False  # with END: drop whatever has not been answered
+    detect: bool = False  # to FEATURES: only say when speech starts, and take no slot
     probe: bool = False  # with START and END: admit it even if the node is full
 
     @classmethod
@@ -112,6 +122,16 @@ class NodeFinal(Final):
 
 
 @dataclass(frozen=True)
+class NodeEagerFinal(EagerFinal):
+    samples: tuple[int, int] = (0, 0)
+    source: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
+
+    def reading(self, final: Final) -> "NodeEagerFinal":
+        """With the text of that final, and without the node's JSON, which has its own."""
+        return replace(self, text=final.text, words=final.words, language=final.language, source={})
+
+
+@dataclass(frozen=True)
 class OtherEvent:
     """Of a type that a later node added."""
 
@@ -119,14 +139,23 @@ class OtherEvent:
     source: Mapping[str, Any]
 
 
-NodeEvent = NodePartial | NodeFinal | OtherEvent
+NodeEvent = NodePartial | NodeFinal | NodeEagerFinal | OtherEvent
+Notice = SpeechStarted | SpeechStopped | Resumed  # the features stage gives these
 
+_KINDS: dict[str, type[NodeEvent | Notice]] = {
+    "partial": NodePartial,
+    "final": NodeFinal,
+    "eager_final": NodeEagerFinal,
+    "resumed": Resumed,
+    "speech_started": SpeechStarted,
+    "speech_stopped": SpeechStopped,
+}
 _NOT_FOR_CLIENTS = ("samples", "language_guessed", "heard_language", "windows")
 
 
-def read_event(source: Mapping[str, Any]) -> NodeEvent:
+def read_event(source: Mapping[str, Any]) -> NodeEvent | Notice:
     """It keeps its JSON, so that fields which a later node added are not lost on the way."""
-    kind = {"partial": NodePartial, "final": NodeFinal}.get(source["type"])
+    kind = _KINDS.get(source["type"])
     if kind is None:
         return OtherEvent(0, source)
     return msgspec.convert({**source, "source": source}, kind)

@@ -28,6 +28,7 @@ MAX_BEAM_SIZE = 16
 MAX_ENDPOINT_MS = 30_000
 MAX_IDLE_MS = 600_000
 MAX_SPEAKERS = 32
+MAX_PROMPT_CHARACTERS = 4_000
 
 Redaction = Literal["pci", "ssn", "numbers"]
 
@@ -117,6 +118,26 @@ class Options(Struct, frozen=True, kw_only=True):
             clean=lambda classes: tuple(dict.fromkeys(classes)),
         ),
     ] = ()
+    speech_events: Annotated[bool, Option(_SWITCH)] = False
+    eager_ms: Annotated[
+        Annotated[int, Meta(ge=1, le=MAX_ENDPOINT_MS)] | None,
+        Option(f"a whole number from 1 to {MAX_ENDPOINT_MS}"),
+    ] = None
+    turn_detection: Annotated[
+        Literal["silence", "model"], Option('"silence" or "model"', optional=True)
+    ] = "silence"
+    task: Annotated[
+        Literal["transcribe", "translate"], Option('"transcribe" or "translate"', optional=True)
+    ] = "transcribe"
+    prompt: Annotated[
+        str,
+        Meta(max_length=MAX_PROMPT_CHARACTERS),
+        Option(
+            f"text of at most {MAX_PROMPT_CHARACTERS} characters",
+            optional=True,
+            clean=lambda text: " ".join(text.encode().decode().split()),  # no lone surrogates
+        ),
+    ] = ""
     # A wait without audio that closes the segment; 0 is off.
     idle_ms: Annotated[
         int,

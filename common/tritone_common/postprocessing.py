@@ -10,7 +10,7 @@ from dataclasses import replace
 import msgspec
 
 from tritone_common.errors import invalid_argument
-from tritone_common.node_protocol import NodeFinal, NodePartial, Window
+from tritone_common.node_protocol import NodeEagerFinal, NodeFinal, NodePartial, Window
 from tritone_common.options import Options, Resume
 from tritone_common.redaction.redactor import Redactor
 from tritone_common.redaction.runs import Run
@@ -59,6 +59,10 @@ class Postprocessor:
             return None
         self._shown = partial.text
         return replace(partial, segment=partial.segment + self._added)
+
+    def eager(self, eager: NodeEagerFinal) -> NodeEagerFinal | None:
+        eager = self._redactor.eager(eager) if self._redactor else eager
+        return None if self._held else replace(eager, segment=eager.segment + self._added)
 
     def hold(self, final: NodeFinal) -> None:
         self._held.append(self._redactor.final(final) if self._redactor else final)

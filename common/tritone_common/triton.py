@@ -17,6 +17,7 @@ from tritonclient.grpc import service_pb2
 from tritone_common.audio.format import NO_SAMPLES, Samples
 from tritone_common.errors import TritoneError, error_in
 from tritone_common.node_protocol import (
+    FEATURES,
     OFFLINE,
     STREAMING,
     NodeFinal,
@@ -46,7 +47,7 @@ class Transport(Protocol):
     async def infer(
         self, model: str, samples: Samples, parameters: Mapping[str, object], timeout: float | None
     ) -> bytes:
-        """Make one request and return its RESULT."""
+        """Make one request and return its one output."""
 
     async def is_silent(self, seconds: float) -> bool:
         """Whether a ping gets neither an answer nor a refusal in this time."""
@@ -138,9 +139,9 @@ class NodeSequence:
         parameters = start.as_parameters(LIVE) if start else {}
         parameters.update({name: True for name in switches if switches[name]}, sequence_id=self._id)
         self._is_open = True
-        result = await self._transport.infer(STREAMING, samples, parameters, self._timeout)
+        result = await self._infer(samples, parameters)
         self._is_open = not end
-        return _read_step(result)
+        return result
 
     async def abandon(self) -> None:
         """Free the node's slot if the sequence is still open, and drop its last results."""
@@ -150,13 +151,41 @@ class NodeSequence:
                 await self.send(end=True, discard=True)
             self._is_open = False
 
+    async def _infer(self, samples: Samples, parameters: dict[str, object]) -> StepResult:
+        return _read_step(
+            await self._transport.infer(STREAMING, samples, parameters, self._timeout)
+        )
+
+
+class _Envelope(msgspec.Struct):
+    error: str | None = None
+
+
+class _Segments(msgspec.Struct):
+    """What a caller needs of the features stage's message to the recognizer."""
+
+    envelope: _Envelope
+    result: StepResult
+
+
+class DetectorSequence(NodeSequence):
+    """One on the first stage alone, whose answers never wait for the recognizer."""
+
+    async def _infer(self, samples: Samples, parameters: dict[str, object]) -> StepResult:
+        asking = parameters | {"detect": True}
+        message = await self._transport.infer(FEATURES, samples, asking, self._timeout)
+        answer = msgspec.msgpack.decode(message, type=_Segments)
+        if answer.envelope.error:
+            raise error_in(answer.envelope.error) or TritoneError("internal", answer.envelope.error)
+        return answer.result
+
 
 def _request(model: str, samples: Samples, parameters: Mapping[str, object]) -> Any:
     count = len(samples)
     request = service_pb2.ModelInferRequest(model_name=model)
     request.inputs.add(name="WAV", datatype="FP32", shape=(1, max(count, 1)))
     request.inputs.add(name="WAV_LENS", datatype="INT32", shape=(1, 1))
-    request.outputs.add(name="RESULT")
+    request.outputs.add(name="SEGMENTS" if model == FEATURES else "RESULT")
     request.raw_input_contents.append(samples.astype("<f4", copy=False).tobytes() or bytes(4))
     request.raw_input_contents.append(struct.pack("<i", count))
     for name, value in parameters.items():

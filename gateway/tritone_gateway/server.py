@@ -15,8 +15,9 @@ from tritone_gateway.session.service import Service
 from tritone_gateway.settings import Settings, StartError
 from tritone_gateway.transports.app import build_app
 from tritone_gateway.transports.keepalive import Peer, watchful_protocols
-from tritone_gateway.transports.listener import Listener
+from tritone_gateway.transports.listener import Listener, listen
 from tritone_gateway.transports.websocket import MAX_AUDIO_FRAME_BYTES
+from tritone_gateway.transports.wyoming import MAX_CONNECTIONS, serve_wyoming
 
 
 class _Uvicorn(uvicorn.Server):
@@ -39,6 +40,16 @@ class Gateway:
         self.url = f"{scheme}://{host}:{self._listener.port}"
         if not settings.asks_for_keys and not is_loopback(settings.host):
             logs.warning("no --api-key: anyone who can reach this address may use it", url=self.url)
+        self._wyoming, self.wyoming_url = None, ""
+        if settings.wyoming_port is not None:
+            self._wyoming = listen(settings.wyoming_host, settings.wyoming_port, "--wyoming-port")
+            self.wyoming_url = f"tcp://{settings.wyoming_host}:{self._wyoming.getsockname()[1]}"
+            self._listener.limit -= (share := min(self._listener.limit // 4, MAX_CONNECTIONS // 2))
+            self._wyoming_limit = 2 * share  # these need no file for their audio
+            if not is_loopback(settings.wyoming_host):
+                logs.warning(
+                    "Wyoming has no keys: anyone who can reach it may use it", url=self.wyoming_url
+                )
 
     def reload_keys(self) -> None:
         self._service.keys.reload()
@@ -53,13 +64,18 @@ class Gateway:
         async with self._cluster.watching(), asyncio.TaskGroup() as tasks:
             tasks.create_task(self._server.serve(sockets=[]))  # the listener accepts for it
             peers = self._server.server_state.connections
-            listening = tasks.create_task(self._listener.run(self._new_peer, peers))
+            listening = [tasks.create_task(self._listener.run(self._new_peer, peers))]
+            if self._wyoming:
+                wyoming = serve_wyoming(self._wyoming, self._service, self._wyoming_limit)
+                listening.append(tasks.create_task(wyoming))
+                logs.info("listening for Wyoming", url=self.wyoming_url)
             announcement = tasks.create_task(announce())
             logs.info("listening", url=self.url, max_connections=self._listener.limit)
             await stop.wait()
             announcement.cancel()
             await self._service.drain()
-            listening.cancel()
+            for task in listening:
+                task.cancel()
             self._server.should_exit = True
 
     def _new_peer(self) -> Peer:

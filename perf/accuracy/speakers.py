@@ -32,7 +32,7 @@ from tritone_common.numerals import SMALL
 
 _SIZES = [2, 3, 4, 5, 6] * 2 + [2, 2]
 _MODES: dict[str, dict[str, Any]] = {"files": {"recording": True}, "live": {"partials": False}}
-_PEER_THRESHOLD = 0.9  # of 0.5 to 1.0, the best on half 0
+_PEER_THRESHOLD = 0.65  # of four from 0.5 to 0.9, the best on a part of half 0
 _CARDS, _CARD_DIGITS = 24, 16
 _DIGIT = re.compile(rf"\d|\b(?:{'|'.join(SMALL[:10])})\b", re.IGNORECASE)
 

@@ -3,8 +3,6 @@
 import base64
 import json
 import re
-import subprocess
-import sys
 
 import httpx
 import numpy as np
@@ -18,7 +16,7 @@ from websockets.asyncio.client import connect
 from tests.e2e.calls import call, finals_of, words
 from tests.e2e.foreign import deepgram_environment, pieces, wav_of
 from tests.support.audio import CLIP, CLIP_TEXT, RATE, pcm16, plain, silence
-from tests.support.servers import MODELS, TINY, Gateway, Serve
+from tests.support.servers import MODELS, TINY, Gateway, Serve, run_example
 from tests.support.speakers import conversation, voice, write_speaker_model
 from tests.support.triton import infer
 from tritone.cli import main
@@ -84,6 +82,15 @@ async def test_labels_survive_the_loss_of_the_sequence(labelling):
     assert "stream resumed" in labelling.log
 
 
+async def test_an_eager_final_is_read_by_the_final_model(labelling):
+    async with call(labelling, eager_ms=200, endpoint_ms=3000, idle_ms=0) as caller:
+        await caller.say(voice(0)[: int(3.7 * RATE)], packet=0.1, speed=1)
+        eager = await caller.next("eager_final")
+        [final] = await caller.end()
+    assert words([final]) == words(caller.of("eager_final")[-1:]) == SPOKEN[:6]
+    assert words([eager])[0] == "hello"
+
+
 def test_tritons_own_callers_get_labels_and_carry_them_in_resume(labelling):
     _, result = infer(labelling.grpc, "offline_asr", TALK, parameters={"speakers": True})
     check_turns((each["speaker"], each["text"]) for each in result["events"])
@@ -110,10 +117,10 @@ def test_openais_diarized_json_with_a_named_speaker(labelling):
     asked["response_format"] = "diarized_json"
     named = {"known_speaker_names": ["agent"], "known_speaker_references": [clip]}
 
-    raw = client.audio.transcriptions.with_raw_response.create(**asked, **named, prompt="Hi")
+    raw = client.audio.transcriptions.with_raw_response.create(**asked, **named, temperature=0.5)
     answer = TranscriptionDiarized.model_validate_json(raw.content)
     check_turns(((each.speaker, each.text) for each in answer.segments), ("A", "agent"))
-    assert raw.headers["Tritone-Unsupported"] == "prompt"
+    assert raw.headers["Tritone-Unsupported"] == "temperature"
 
     events = list(client.audio.transcriptions.create(**asked, stream=True))
     segments = [each for each in events if each.type == "transcript.text.segment"]
@@ -151,11 +158,6 @@ async def test_deepgrams_diarize(labelling):
         await socket.send_close_stream()
         results = [each.channel.alternatives[0] async for each in socket if each.type == "Results"]
     check_turns((word.speaker, word.word) for each in results for word in each.words)
-
-
-def run_example(name, *arguments):
-    command = [sys.executable, CLIP.with_name(name), *arguments]
-    return subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
 
 
 def test_the_meeting_example(labelling, tmp_path):

@@ -111,7 +111,7 @@ def check_openai(server):
         (quiet[:24] + header(3) + quiet[28:], {}, "sample_rate"),
         (quiet, {"language": "xx"}, "language"),
         (quiet, {"response_format": "diarized_json"}, "--speaker-model"),
-        (quiet, {"prompt": "word " * 10_000}, "maximum size"),
+        (quiet, {"prompt": "word " * 1_000_000}, "maximum size"),
     ]:
         with pytest.raises(openai.BadRequestError, match=cause) as refusal:
             create(model="whisper-1", file=("a.wav", file), **options)

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support.audio import RATE, silence
-from tritone.engine.audio.segmenter import LEAD_IN, LEAD_OUT, Segmenter
+from tritone.engine.audio.segmenter import EARLY_LEAD_OUT, LEAD_IN, LEAD_OUT, Pauses, Segmenter
 from tritone.engine.audio.vad import WINDOW
 from tritone_common.errors import TritoneError
 from tritone_common.options import Resume
@@ -155,3 +155,69 @@ def test_the_endpoint_comes_exactly_when_it_was_announced():
     almost = np.zeros(segmenter.samples_to_endpoint - 1, np.float32)
     assert [span.reason for span, _ in segmenter.push(almost)] == [None]
     assert [span.reason for span, _ in segmenter.push(almost[:1])] == ["endpoint"]
+
+
+def finalized(audio, cuts=(), pauses=Pauses(closes_early=True), endpoint=2 * RATE):  # noqa: B008
+    """All spans, and the changes that were heard."""
+    segmenter = Segmenter(Loudness(), endpoint, LONGEST, Resume(), pauses)
+    pieces = [each for part in np.split(audio, sorted(cuts)) for each in segmenter.push(part)]
+    pieces += segmenter.push(audio[:0], "finalize")
+    for _, group in itertools.groupby(pieces, key=lambda piece: piece[0].number):
+        spans, samples = zip(*group, strict=True)
+        assert np.array_equal(np.concatenate(samples), audio[spans[-1].first : spans[-1].stop])
+    return [span for span, _ in pieces], segmenter.take_changes()
+
+
+@pytest.mark.parametrize("pause", [0.13, 0.2, 0.45])
+def test_a_finalize_anywhere_in_a_quiet_pause_closes_what_was_read_ahead(pause):
+    audio = talk(1, 1, pause)
+    spans, _ = finalized(audio, range(0, len(audio), 320))
+    [ahead], closed = [span for span in spans if span.awaits], spans[-1]
+    assert (ahead.awaits, closed.reason) == ("finalize", "finalize")
+    assert ahead.stop == closed.stop == closed.speech_stop + EARLY_LEAD_OUT
+
+
+def test_a_sound_that_the_detector_missed_is_kept_at_a_finalize():
+    audio = np.append(talk(1, 1, 0.2), np.full(RATE // 10, 0.09, np.float32))
+    assert finalized(audio)[0][-1].stop == len(audio)
+
+
+@settings(derandomize=True, max_examples=60, deadline=None)
+@given(
+    st.lists(st.sampled_from([0.1, 0.25, 0.55, 1, 3, 33]), max_size=7),
+    st.lists(st.integers(0, 12 * RATE), max_size=40),
+    st.sampled_from([None, 1_600, 12_000]),
+    st.sampled_from([None, lambda samples: samples.sum() % 2 < 1]),
+)
+def test_no_split_changes_what_pauses_do(seconds, cuts, eager, end_of_turn):
+    audio, pauses = talk(*seconds), Pauses(True, eager, end_of_turn)
+    (split, changes), (whole, same) = (finalized(audio, each, pauses) for each in (cuts, ()))
+    assert [span for span in split if span.reason] == [span for span in whole if span.reason]
+    kinds = [change.kind for change in changes if change.kind != "resumed"]
+    assert kinds == ["started", "stopped"] * (len(kinds) // 2)
+    assert [change for change in changes if change.kind != "resumed"] == same
+
+
+def test_a_turn_starts_and_stops_once_however_long_it_is():
+    _, changes = finalized(talk(1, 70, 3, 1, 0.5, 1))
+    assert [round(change.sample / RATE) for change in changes] == [1, 71, 74, 76]
+
+
+def test_the_turn_model_is_asked_once_in_each_pause():
+    asked = []
+
+    def is_over(samples):
+        asked.append(len(samples) / RATE)
+        return len(asked) == 2
+
+    spans, _ = finalized(talk(1, 1, 1, 9, 1, 1, 3), pauses=Pauses(end_of_turn=is_over))
+    assert asked == pytest.approx([1.62, 8, 1.62], abs=0.05)
+    assert [round(span.speech_stop / RATE) for span in spans if span.reason] == [12, 14]
+
+
+def test_an_eager_segment_is_the_final_one_unless_speech_resumes():
+    audio = talk(1, 1, 0.4, 1, 3)
+    spans, changes = finalized(audio, range(0, len(audio), 320), Pauses(eager=RATE // 5))
+    first, second = (span for span in spans if span.is_eager)
+    assert first.stop < second.stop == spans[-1].stop
+    assert [change.kind for change in changes] == ["started", "resumed", "stopped"]

@@ -2,6 +2,7 @@
 
 import json
 import threading
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,9 +14,10 @@ from tritone.engine.audio.segmenter import Span
 from tritone.engine.stages.detokenizer import TRANSCRIPT_BYTES
 from tritone.engine.stages.features import Chunk
 from tritone.engine.stages.messages import Envelope, Hypotheses
+from tritone.engine.stages.splitting import split_at_switches
 from tritone.engine.stages.streams import IDLE_SECONDS
-from tritone.engine.types import Hypothesis, Token
-from tritone_common.hotwords import clean_hotwords, digest
+from tritone.engine.types import Hypothesis, Switch, Token
+from tritone_common.hotwords import Hotword, clean_hotwords, digest
 from tritone_common.options import Options
 
 pytestmark = pytest.mark.models
@@ -172,7 +174,7 @@ def test_a_long_list_is_spelled_once_and_holds_up_nobody_else(pipeline, monkeypa
 
 
 def test_a_list_that_the_node_has_seen_is_known_by_its_digest(pipeline):
-    hotwords = [*LONG_LIST, "Synthetic Voice"]
+    hotwords = [*LONG_LIST, Hotword("Synthetic Voice", 3)]
     brief = {"hotwords_digest": digest(clean_hotwords(hotwords))}
     assert pipeline.process(Chunk(CLIP, brief))[0].error.startswith("expired")
     pipeline.process(Chunk(CLIP, brief | {"hotwords": hotwords}))
@@ -188,3 +190,11 @@ def test_a_wide_beam_is_searched_outside_the_shared_batch(pipeline):
     assert not finals(first)
     pipeline.run_bulk()
     assert finals(pipeline.result(more(2, polls=True))) == expected
+
+
+def test_a_final_that_is_read_ahead_is_not_split_before_it_comes_true():
+    span = Span(0, 0, 32_000, 0, 24_000, None, awaits="endpoint")
+    heard = Hypothesis([Token(1, 0.1), Token(2, 1.1)], "en", switches=[Switch(1, 1.0, "de")])
+    assert [part.reason for part, _ in split_at_switches(span, heard)] == [None]
+    closed = split_at_switches(replace(span, reason="endpoint"), heard)
+    assert [part.reason for part, _ in closed] == ["length", "endpoint"]

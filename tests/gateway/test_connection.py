@@ -73,7 +73,7 @@ async def test_a_dialects_own_fault_is_logged_and_not_taken_for_a_closed_socket(
 @in_virtual_time
 async def test_a_flood_of_tiny_frames_leaves_the_loop_to_others():
     socket = AsyncMock(**{"receive.return_value": {"bytes": b"0"}})
-    frames = WebSocketFrames(socket)
+    frames = WebSocketFrames(socket, 100)
     for _ in range(2_000):
         await frames.receive()
     assert now() > 0.15

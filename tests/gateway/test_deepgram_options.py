@@ -14,7 +14,7 @@ from tritone_common.models import ModelInfo
 from tritone_gateway.dialects.deepgram import ENDPOINTS
 from tritone_gateway.dialects.interface import Fields, Handshake
 
-LIVE, RECORDED = ENDPOINTS
+LIVE, RECORDED = (each for each in ENDPOINTS if each.path == "/v1/listen")
 READY = Ready("id", {"model": "m"})
 
 
@@ -65,7 +65,7 @@ def test_a_live_stream_does_too():
     assert warned(result["metadata"]) == warned(metadata) == expected
 
 
-@pytest.mark.parametrize("endpoint", ENDPOINTS)
+@pytest.mark.parametrize("endpoint", [LIVE, RECORDED])
 @pytest.mark.parametrize("query", ["callback=http://a.test", "redact=pii", "redact=pci&redact=phi"])
 def test_what_would_do_harm_if_ignored_is_refused(endpoint, query):
     with pytest.raises(TritoneError, match=query.partition("=")[0]):

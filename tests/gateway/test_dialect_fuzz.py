@@ -14,15 +14,18 @@ from tritone_common.errors import TritoneError
 from tritone_common.events import Done, Final, Finalized, Partial, Token, Word
 from tritone_common.session.interface import Progress, Start
 from tritone_common.text import units
+from tritone_gateway.dialects.deepgram.flux import Flux
 from tritone_gateway.dialects.deepgram.live import DeepgramLive
 from tritone_gateway.dialects.deepgram.query import Query
 from tritone_gateway.dialects.deepgram.recording import DeepgramRecording
 from tritone_gateway.dialects.deepgram.results import Call
-from tritone_gateway.dialects.interface import Close, End, Fields, Finalize
+from tritone_gateway.dialects.interface import Close, End, Fields, Finalize, Handshake
 from tritone_gateway.dialects.native.stream import NativeDialect
+from tritone_gateway.dialects.openai.realtime import Realtime
 from tritone_gateway.dialects.openai.transcription import OpenAiTranscription
 from tritone_gateway.dialects.root import RootDialect
 from tritone_gateway.dialects.text import StableText
+from tritone_gateway.dialects.wyoming import Wyoming
 from tritone_gateway.settings import SherpaPreferences
 from tritone_gateway.transports.uploads import Uploads
 
@@ -159,6 +162,63 @@ def test_deepgram(parameters, frames, events):
     recording = DeepgramRecording(Call("id", "now", query))
     (body,) = (piece for event in [*events, Done(9.0)] for piece in recording.encode(event))
     assert json.loads(body)["results"]["channels"]
+
+
+def nested(names, depth):
+    inner = nested(names, depth - 1) if depth else VALUES
+    return st.dictionaries(st.sampled_from(names.split()), inner | VALUES, max_size=3)
+
+
+SETTINGS = nested("format transcription turn_detection type rate language prompt keywords", 1)
+
+
+@fuzz
+@given(
+    frames(
+        "type session audio event_id",
+        {"type": "input_audio_buffer.append", "audio": "AAAA"},
+        *({"type": f"input_audio_buffer.{kind}"} for kind in ("commit", "clear")),
+    ),
+    SETTINGS,
+    speech(),
+)
+def test_realtime(frames, settings, events):
+    update = json.dumps({"type": "session.update", "session": {"audio": {"input": settings}}})
+    converse(dialect := Realtime(Handshake()), [*frames[:4], update, *frames[4:]], events)
+    assert all(reply.encode() for event in events for reply in dialect.encode(event))
+
+
+@fuzz
+@given(
+    parameters("encoding sample_rate eot_threshold eot_timeout_ms keyterm language_hint redact"),
+    frames(
+        "type thresholds keyterms language_hints numerals",
+        *({"type": kind} for kind in ("Configure", "ForceEndTurn", "CloseStream")),
+    ),
+    speech(),
+)
+def test_flux(parameters, frames, events):
+    try:
+        dialect = Flux(Handshake(Fields(parameters)))
+    except TritoneError:
+        dialect = Flux(Handshake())
+    assert json.loads(*dialect.greet())["type"] == "Connected"
+    converse(dialect, frames, events)
+
+
+@fuzz
+@given(
+    frames(
+        "type data",
+        *({"type": kind} for kind in ("describe", "ping", "transcribe", "audio-stop")),
+        {"type": "audio-chunk", "data": {"rate": 16_000, "width": 3, "channels": 1}},
+    ),
+    nested("rate width channels language name text", 0),
+    speech(),
+)
+def test_wyoming(frames, data, events):
+    asked = [json.dumps({"type": kind, "data": data}) for kind in ("transcribe", "audio-start")]
+    converse(Wyoming(list), [asked[0], *frames, asked[1]], events)
 
 
 @fuzz

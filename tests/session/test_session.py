@@ -101,3 +101,20 @@ async def test_the_words_before_bad_audio_come_before_its_error():
             async for event in service.transcribe(start(), "test", at_its_pace(audio)):
                 heard.append(event)
     assert texts(heard) == ["w1"]
+
+
+@pytest.mark.parametrize("turns_of_the_loop", range(16))
+@in_virtual_time
+async def test_a_stream_that_is_dropped_at_any_instant_frees_its_slots(turns_of_the_loop):
+    node, asked = FakeNode(), asyncio.Event()
+    node.before = lambda model, samples, parameters: samples.any() and asked.set()
+    async with service_of(node) as service:
+        split = start(AudioFormat("f32le", channels=2, split_channels=True))
+        async with service.open(split, "test") as (stream, _):
+            await stream.write(np.repeat(spoken(1, seconds=7), 2).tobytes())
+            await asked.wait()
+            for _ in range(turns_of_the_loop):
+                await asyncio.sleep(0)
+        await asyncio.sleep(5)
+        assert not node.sequences
+        assert [each.occupancy.ours for each in service._cluster.serving] == [0]

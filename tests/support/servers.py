@@ -47,6 +47,14 @@ def run_tritone(*arguments, env=None):
     )
 
 
+def run_example(name, *arguments):
+    """What a program in examples/ prints."""
+    command = [sys.executable, MODELS.parent.parent / "examples" / name, *arguments]
+    return subprocess.run(
+        command, stdout=subprocess.PIPE, text=True, timeout=120, check=True
+    ).stdout
+
+
 class Command:
     """A server for the length of a `with` block. Of two equal flags, the later one counts."""
 

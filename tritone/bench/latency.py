@@ -10,6 +10,7 @@ from tritone.bench.clips import Clip, to_bytes
 from tritone.bench.target import Result
 
 _SLACK_SECONDS = 1.0  # by which a final may end before the speech seems to
+_EARLY_SECONDS = 0.4  # by which the server's detector may differ from our loudness
 
 Heard = tuple[float, Result]  # with the second of the stream at which it came
 
@@ -87,11 +88,27 @@ class Delays:
     first_partial: list[float] = field(default_factory=list)
     partial_interval: list[float] = field(default_factory=list)
     final: list[float] = field(default_factory=list)
+    onset: list[float] = field(default_factory=list)
+    cut_off: int = 0  # turns that the server ended before their speech had
 
-    def add(self, turns: Iterable[tuple[float, float]], heard: Sequence[Heard]) -> None:
-        """Measure one stream."""
+    def add(
+        self,
+        turns: Iterable[tuple[float, float]],
+        heard: Sequence[Heard],
+        onsets: Sequence[float] = (),
+    ) -> None:
+        """Measure one stream. `onsets` are the seconds at which it was told that speech started."""
+        endings = [result.end or 0 for _, result in heard if result.ends_turn]
         placed = _place(heard)
         for start, end in turns:
+            if onsets:
+                told = (
+                    at - start
+                    for at in onsets
+                    if start - _EARLY_SECONDS < at < end + _SLACK_SECONDS
+                )
+                self.onset.append(max(next(told, math.inf), 0))
+            self.cut_off += any(start < each < end - _EARLY_SECONDS for each in endings)
             about = [each for each in placed if each.start < end and each.end > start]
             finals = [each.at for each in about if each.final and each.end >= end - _SLACK_SECONDS]
             self.final.append(max(finals[-1] - end, 0) if finals else math.inf)

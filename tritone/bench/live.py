@@ -11,7 +11,7 @@ from tritone.bench.clips import BYTES_PER_SECOND, Clip
 from tritone.bench.files import Transcript, score
 from tritone.bench.latency import Delays, Heard, Script, Spread, write_scripts
 from tritone.bench.scoring import ErrorRate
-from tritone.bench.target import Call, Target
+from tritone.bench.target import Call, Target, TritoneCall
 from tritone_common.errors import TritoneError
 from tritone_common.tasks import together
 
@@ -25,6 +25,7 @@ class Load:
     pause: float = 1.1  # after each recording; longer than the server's endpoint wait
     packet: float = 0.02
     patience: float = 15.0  # after its last audio, a stream that is not done has failed
+    finalize_after: float | None = None  # the speech, as an agent's own detector would
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class Bounds:
 class Caller:
     script: Script
     heard: list[Heard] = field(default_factory=list)
+    onsets: list[float] = field(default_factory=list)
     failure: str | None = None
     behind: float = 0.0  # the latest that a packet left
 
@@ -49,12 +51,14 @@ class Trial:
     final: Spread
     unanswered: int  # recordings with no final for their end
     error_rates: Mapping[str, ErrorRate]
+    onset: Spread
+    cut_off: int  # recordings that the server ended too early
 
     @classmethod
     def of(cls, callers: Sequence[Caller]) -> "Trial":
         delays, transcripts = Delays(), []
         for caller in callers:
-            delays.add(caller.script.turns(), caller.heard)
+            delays.add(caller.script.turns(), caller.heard, caller.onsets)
             said = [clip.utterance for clip in caller.script.clips]
             whole = replace(said[0], text=" ".join(utterance.text for utterance in said))
             transcripts.append(Transcript.of(whole, (result for _, result in caller.heard)))
@@ -65,6 +69,8 @@ class Trial:
             Spread.of(delays.final),
             delays.final.count(math.inf),
             score(transcripts),
+            Spread.of(delays.onset),
+            delays.cut_off,
         )
 
     @property
@@ -121,7 +127,8 @@ async def find_capacity(
 
 async def _play(target: Target, caller: Caller, load: Load, delay: float) -> None:
     async def speak(call: Call, began: float) -> None:
-        sent = 0
+        sent, after = 0, load.finalize_after
+        cuts = [] if after is None else [end + after for _, end in caller.script.turns()]
         for packet in caller.script.packets(load.packet):
             # A packet leaves once its last sample has been spoken, however late the one before.
             sent += len(packet)
@@ -129,9 +136,14 @@ async def _play(target: Target, caller: Caller, load: Load, delay: float) -> Non
             await asyncio.sleep(due - time.monotonic())
             caller.behind = max(caller.behind, time.monotonic() - due)
             await call.send(packet)
+            if cuts and sent / BYTES_PER_SECOND >= cuts[0] and isinstance(call, TritoneCall):
+                del cuts[0]
+                await call.finalize()
         await call.end()
 
     async def listen(call: Call, began: float) -> None:
+        if isinstance(call, TritoneCall):
+            call.on_onset = lambda: caller.onsets.append(time.monotonic() - began)
         async for result in call.results():
             caller.heard.append((time.monotonic() - began, result))
 

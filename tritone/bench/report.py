@@ -60,10 +60,12 @@ class Report:
                 "\n".join(f"{rate.percent:.1f}%" for rate in trial.error_rates.values()),
                 "yes" if trial.holds(self.bounds) else "no",
             )
-        yield Text(
-            f"Live, in seconds; finals wait for {self.settings['endpoint_ms']} ms of silence",
-            "bold",
-        )
+        wait = f"{self.settings['endpoint_ms']} ms of silence"
+        if self.settings.get("turn_detection") == "model":
+            wait = f"the turn model, or {wait}"
+        if self.load.finalize_after is not None:
+            wait = f"a finalize {self.load.finalize_after * 1000:.0f} ms after the speech"
+        yield Text(f"Live, in seconds; finals wait for {wait}", "bold")
         yield table
         for trial in self.ordered_trials:
             yield from (Text(f"With {trial.streams}: {note}") for note in _notes(trial))
@@ -101,6 +103,8 @@ def trial_json(trial: Trial, bounds: Bounds) -> dict[str, Any]:
         "first_partial": _finite(asdict(trial.first_partial)),
         "partial_interval": _finite(asdict(trial.partial_interval)),
         "final": _finite(asdict(trial.final)),
+        "speech_started": _finite(asdict(trial.onset)),
+        "cut_off": trial.cut_off,
         "unanswered": trial.unanswered,
         "failures": dict(trial.failures),
         "sender_behind": round(trial.behind, 4),
@@ -150,6 +154,10 @@ def _cell(spread: Spread) -> str:
 
 
 def _notes(trial: Trial) -> Iterator[str]:
+    if trial.onset.count:
+        yield f"speech_started came after (p50, p95, p99) {_cell(trial.onset)}"
+    if trial.cut_off:
+        yield f"{trial.cut_off} of {trial.final.count} recordings were cut off before their end"
     if trial.failures:
         yield f"{trial.failures.total()} failed, as in: {trial.failures.most_common(1)[0][0]}"
     if trial.unanswered:

@@ -1,7 +1,7 @@
 """What the load generator needs of a server, and how Tritone gives it."""
 
 import json
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -13,7 +13,7 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketExce
 from tritone.bench.errors import BenchError
 from tritone.bench.rttm import Turn
 from tritone_common.errors import TritoneError
-from tritone_common.events import Done, Final, Partial, Ready, from_wire
+from tritone_common.events import Done, Final, Partial, Ready, SpeechStarted, from_wire
 from tritone_common.urls import read_url
 from tritone_gateway.dialects.text import timed_words
 
@@ -28,6 +28,7 @@ class Result:
     end: float | None = None
     language: str | None = None
     words: tuple[Turn, ...] = ()  # if they have speakers
+    ends_turn: bool = False  # the server itself decided that the turn was over
 
 
 class Call(Protocol):
@@ -80,12 +81,13 @@ class Tritone:
         api_key: str | None = None,
         endpoint_ms: int | None = None,
         speakers: bool = False,
+        **live: object,
     ) -> None:
-        """With `speakers`, recordings get labels if the server has them."""
+        """With `speakers`, recordings get labels. `live` has further options of live streams."""
         self._recording = {"recording": True} | ({"speakers": True} if speakers else {})
         self._url = _stream_url(url)
         self._api_key = api_key
-        self._endpoint_ms = endpoint_ms
+        self._live = {"endpoint_ms": endpoint_ms} | live
 
     async def live_settings(self, language: str | None) -> Mapping[str, Any]:
         """The options that a live stream has in force, the server's defaults among them."""
@@ -93,8 +95,8 @@ class Tritone:
             return call.settings
 
     @asynccontextmanager
-    async def call(self, language: str | None, live: bool) -> AsyncIterator["_TritoneCall"]:
-        options = {"endpoint_ms": self._endpoint_ms} if live else self._recording
+    async def call(self, language: str | None, live: bool) -> AsyncIterator["TritoneCall"]:
+        options = self._live if live else self._recording
         async with open_socket(self._url, self._api_key) as socket:
             await socket.send(json.dumps({"type": "start", "language": language, **options}))
             ready = None
@@ -102,13 +104,19 @@ class Tritone:
                 ready = from_wire(json.loads(await socket.recv()))
             if not isinstance(ready, Ready):
                 raise TritoneError("refused", "the server is not a Tritone gateway")
-            yield _TritoneCall(socket, ready.settings)
+            if "turn_detection" in ready.unsupported:
+                raise TritoneError("refused", "the server has no --turn-model")
+            yield TritoneCall(socket, ready.settings)
 
 
-class _TritoneCall:
+class TritoneCall:
     def __init__(self, socket: ClientConnection, settings: Mapping[str, Any]) -> None:
         self.settings = settings
         self._socket = socket
+        self.on_onset: Callable[[], None] = lambda: None
+
+    async def finalize(self) -> None:
+        await self._send('{"type": "finalize"}')
 
     async def send(self, audio: bytes) -> None:
         await self._send(audio)
@@ -120,9 +128,17 @@ class _TritoneCall:
         while not isinstance(event := from_wire(json.loads(await self._socket.recv())), Done):
             if isinstance(event, Partial):
                 yield Result(event.text, False)
+            elif isinstance(event, SpeechStarted):
+                self.on_onset()
             elif isinstance(event, Final):
                 yield Result(
-                    event.text, True, event.start, event.end, event.language, labelled_words(event)
+                    event.text,
+                    True,
+                    event.start,
+                    event.end,
+                    event.language,
+                    labelled_words(event),
+                    event.reason == "endpoint",
                 )
 
     async def _send(self, frame: bytes | str) -> None:

@@ -54,6 +54,13 @@ _SECONDS = _Seconds(0, 3600, min_open=True)
     type=click.IntRange(100, 10_000),
     help="The silence that ends a live segment. The server's default if left out.",
 )
+@click.option(
+    "--finalize-ms", type=click.IntRange(0, 500), help="Send finalize this long after the speech."
+)
+@click.option(
+    "--turn-detection", type=click.Choice(["silence", "model"]), help="What ends a live turn."
+)
+@click.option("--speech-events", is_flag=True, help="Also time speech_started.")
 @click.option("--packet-ms", type=click.IntRange(10, 1000), default=20, help="Of live audio.")
 @click.option("--json", "json_path", type=_OUTPUT, help="Write every figure and transcript here.")
 @click.option("--plot", "plot_path", type=_OUTPUT, help="Draw the delays: .png, .svg or .pdf.")
@@ -71,6 +78,9 @@ def bench(
     bound: float,
     partial_bound: float,
     endpoint_ms: int | None,
+    finalize_ms: int | None,
+    turn_detection: str | None,
+    speech_events: bool,
     packet_ms: int,
     json_path: Path | None,
     plot_path: Path | None,
@@ -108,8 +118,13 @@ def bench(
     has_turns = any(each.turns for each in utterances)
     if has_turns and not any(each.text for each in utterances):
         only = only or "files"  # latency needs transcripts
-    report = Report(Load(seconds, packet=packet_ms / 1000), Bounds(bound, partial_bound))
-    session = Session(Tritone(server, api_key, endpoint_ms, has_turns), utterances, report)
+    after = None if finalize_ms is None else finalize_ms / 1000
+    asked = {"turn_detection": turn_detection, "speech_events": speech_events}
+    live = {name: value for name, value in asked.items() if value}
+    report = Report(
+        Load(seconds, packet=packet_ms / 1000, finalize_after=after), Bounds(bound, partial_bound)
+    )
+    session = Session(Tritone(server, api_key, endpoint_ms, has_turns, **live), utterances, report)
     console = Console(highlight=False)
 
     async def measure() -> None:

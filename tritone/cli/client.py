@@ -25,6 +25,8 @@ recognition_options = combine(
         "--hotwords-file", type=_FILE, help="A phrase on each line, and a boost if wanted: Ada :2"
     ),
     click.option("--itn", is_flag=True, help="Write numbers, dates and money in figures."),
+    click.option("--prompt", metavar="TEXT", help="Text before the audio, with its names in it."),
+    click.option("--translate", "task", flag_value="translate", help="Write English."),
     click.option("--speakers", is_flag=True, help="Say who speaks. It needs --speaker-model."),
     click.option("--max-speakers", type=int, help="The same, with at most this many."),
     redact_option("Mask card numbers, social security numbers, or all long numbers."),
@@ -62,7 +64,9 @@ def take_options(flags: dict[str, Any]) -> dict[str, Any]:
         "beam_size": flags.pop("beam_size"),
     }
     # Only if given, since a server of an earlier release does not know them.
-    asked = {name: flags.pop(name) for name in ("speakers", "max_speakers", "redact")}
+    asked = {
+        name: flags.pop(name) for name in ("speakers", "max_speakers", "redact", "prompt", "task")
+    }
     options |= {name: value for name, value in asked.items() if value is not False and value != ()}
     if flags["server"] and _is_given("model"):
         options["model"] = flags.pop("model")

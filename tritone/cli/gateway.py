@@ -31,6 +31,14 @@ _access = cloup.option_group(
         "--port", type=click.IntRange(0, 65535), default=Settings.port, help="The gateway's port."
     ),
     option(
+        "--wyoming-port",
+        type=click.IntRange(0, 65535),
+        help="Also speak Home Assistant's Wyoming protocol on this port, usually 10300.",
+    ),
+    option(
+        "--wyoming-host", default=Settings.wyoming_host, help="Its address. It asks for no key."
+    ),
+    option(
         "--api-key",
         "api_keys",
         multiple=True,

@@ -42,6 +42,11 @@ _models = cloup.option_group(
         help="Tells speakers apart. A Hugging Face id, a folder, or one .onnx file in either.",
     ),
     option(
+        "--turn-model",
+        metavar="smart-turn|FILE",
+        help="Tells a finished turn from a hesitation, for streams that ask.",
+    ),
+    option(
         "--vad-model",
         type=click.Path(exists=True, dir_okay=False, path_type=Path),
         help="A copy of Silero's silero_vad_16k_sequence.onnx, instead of fetching it.",

@@ -15,6 +15,7 @@ import numpy as np
 import triton_python_backend_utils as pb
 
 from tritone.engine.audio import NO_SAMPLES
+from tritone.engine.audio.end_of_turn import SmartTurn
 from tritone.engine.audio.vad import Silero
 from tritone.engine.families import Family
 from tritone.engine.runtime import Runtime
@@ -85,7 +86,8 @@ class FeaturesAdapter(_Adapter):
         super().initialize(args)
         served = msgspec.json.decode(self.parameters["offer"], type=Served)
         traits = self.for_each_model(lambda family, folder: family.description.traits(folder))
-        self._stage = Features(traits, Silero(self.folder / layout.VAD), served)
+        turn = SmartTurn(graph) if (graph := self.folder / layout.TURN).exists() else None
+        self._stage = Features(traits, Silero(self.folder / layout.VAD), served, end_of_turn=turn)
         self._streams = _Gauge(layout.ADMITTED_METRIC, "Streams whose end has yet to come in")
 
     def answer(self, requests: Sequence[Request]) -> list[Response]:
@@ -103,6 +105,7 @@ class FeaturesAdapter(_Adapter):
             chunk = replace(chunk, stream=request.correlation_id(), start=start, end=end)
         # A recording with a resume point is the second pass of a stream that is still open.
         is_newcomer = chunk.start and (self.is_live or "resume" not in chunk.parameters)
+        is_newcomer |= "detect" in chunk.parameters  # nothing waits for those, so they end now
         try:
             if is_newcomer and (self.folder / layout.DRAINING).exists():
                 raise TritoneError("shutting_down", "the node is shutting down")

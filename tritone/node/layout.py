@@ -9,6 +9,7 @@ MODEL = "model"
 EXTRA = "extra"  # holds a folder like MODEL for each further model, by its name
 VAD = "silero_vad.onnx"
 PUNCTUATION = "punctuation"
+TURN = "smart_turn.onnx"
 SPEAKERS = "speakers"
 
 # While this file lies in a features stage's version folder, the stage refuses new callers.

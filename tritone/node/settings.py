@@ -12,6 +12,7 @@ class Models:
     language: str | None = None
     punctuation_model: str | None = None
     speaker_model: str | None = None
+    turn_model: str | None = None
     vad_model: Path | None = None
     device: str = "auto"
     precision: str = "auto"

@@ -3,12 +3,13 @@
 from collections.abc import Collection, Iterator, Sequence
 from copy import copy
 from dataclasses import replace
+from typing import get_type_hints
 
 from more_itertools import split_when
 
 from tritone_common.errors import invalid_argument
-from tritone_common.events import Word, word_bounds
-from tritone_common.node_protocol import NodeFinal, NodePartial
+from tritone_common.events import EagerFinal, Word, word_bounds
+from tritone_common.node_protocol import NodeEagerFinal, NodeFinal, NodePartial
 from tritone_common.redaction.runs import Mask, Run
 from tritone_common.text import units
 
@@ -34,6 +35,12 @@ class Redactor:
         text = _masked(partial.text, masks, 0, len(partial.text) if stop is None else stop).strip()
         tokens = partial.tokens if text == partial.text else partial.tokens and ()
         return replace(partial, text=text, tokens=tokens, source={})
+
+    def eager(self, eager: NodeEagerFinal) -> NodeEagerFinal:
+        """As its final will be, if it holds."""
+        fields = {name: getattr(eager, name) for name in get_type_hints(EagerFinal)}
+        final = NodeFinal(**fields, language_guessed=True)
+        return eager.reading(Redactor(self._classes, copy(self.run)).final(final))
 
     def final(self, final: NodeFinal) -> NodeFinal:
         """Raises `invalid_argument` if the speech is clearly in another language."""

@@ -10,10 +10,12 @@ from tritone_common.errors import TritoneError
 from tritone_common.events import Final
 from tritone_common.node_protocol import (
     VERSION,
+    NodeEagerFinal,
     NodeEvent,
     NodeFinal,
     NodeInfo,
     NodePartial,
+    Notice,
     OtherEvent,
     StepResult,
     read_event,
@@ -31,6 +33,18 @@ class FirstPassFinal:
     samples: Samples
     options: Options
     stands: bool  # its text is right, unless the language was guessed wrong
+
+
+@dataclass(frozen=True)
+class FirstPassEager:
+    """An eager final that is to be read again, with its audio."""
+
+    eager: NodeEagerFinal
+    samples: Samples
+    options: Options
+
+
+Said = NodeEvent | Notice | FirstPassFinal | FirstPassEager
 
 
 class SequenceDriver:
@@ -79,11 +93,11 @@ class SequenceDriver:
         self._must_ask = False
         return Request(samples, finalize=bool(self._closes), background=self._background)
 
-    def accept(self, result: StepResult) -> list[NodeEvent | FirstPassFinal | Progress]:
+    def accept(self, result: StepResult) -> list[Said | Progress]:
         if result.node is not msgspec.UNSET:
             check_version(result.node)
             self.node, self._is_started = result.node, True
-        events: list[NodeEvent | FirstPassFinal | Progress] = [*self._events(result)]
+        events: list[Said | Progress] = [*self._events(result)]
         if result.resume.sample > self.result.resume.sample:
             settled = result.resume.sample / SAMPLE_RATE + self.node.lead_in_seconds
             events.append(Progress(self._channel, settled))
@@ -97,16 +111,19 @@ class SequenceDriver:
             return None
         return Final(self._channel, self._last_partial, "", duration, duration)
 
-    def _events(self, result: StepResult) -> Iterator[NodeEvent | FirstPassFinal]:
+    def _events(self, result: StepResult) -> Iterator[Said]:
         for event in map(read_event, result.events):
             event = replace(event, channel=self._channel) if self._channel else event
-            if isinstance(event, OtherEvent):
+            if isinstance(event, OtherEvent | Notice):
                 yield event
             elif event.segment <= self._last_final:
                 continue  # said before the replay
             elif isinstance(event, NodePartial):
                 self._last_partial = event.segment
                 yield event
+            elif isinstance(event, NodeEagerFinal):
+                again = FirstPassEager(event, self._buffer.copy(*event.samples), self._options)
+                yield again if self._runs_second_pass and self.node.final_model else event
             else:
                 self._last_final = event.segment
                 yield self._final(event)

@@ -10,6 +10,7 @@ from tritone_common.audio.format import NO_SAMPLES, AudioFormat, Samples
 from tritone_common.events import Event
 from tritone_common.node_protocol import NodeFinal, OtherEvent, StepResult
 from tritone_common.options import LIVE, Options
+from tritone_common.triton import Transport
 
 
 @dataclass(frozen=True)
@@ -66,13 +67,19 @@ class SequenceLink(Protocol):
         """Begin to free the node's slot."""
 
 
-class Nodes(Protocol):
-    """The gateway's cluster, or the client's one node."""
-
+class Links(Protocol):
     runs_second_pass: bool  # with a node's final model, if it has one
 
     def link(self, waits: bool) -> SequenceLink:
         """One that `waits` belongs to a stream that is under way, and should not be refused."""
+
+
+class Nodes(Links, Protocol):
+    """The gateway's cluster, or the client's one node."""
+
+    @property
+    def transport(self) -> Transport:
+        """The way to the node that last took one of the stream's channels."""
 
     async def recognize(
         self, samples: Samples, options: Options, live: bool

@@ -9,7 +9,7 @@ import msgspec
 from tritone_common.audio import Samples
 from tritone_common.errors import invalid_argument
 from tritone_common.events import Finalized
-from tritone_common.node_protocol import NodeFinal, NodePartial, OtherEvent, Window
+from tritone_common.node_protocol import NodeEagerFinal, NodeFinal, NodePartial, OtherEvent, Window
 from tritone_common.options import RECORDING, Options
 from tritone_common.postprocessing import Postprocessor
 from tritone_common.session.interface import Nodes, Progress, Report
@@ -43,6 +43,9 @@ class LastStage:
                 case NodePartial():
                     if partial := self._channels[event.channel].partial(event):
                         await self._emit(partial, due)
+                case NodeEagerFinal():
+                    if eager := self._channels[event.channel].eager(event):
+                        await self._emit(eager, due)
                 case NodeFinal():
                     (channel := self._channels[event.channel]).hold(event)
                     if channel.is_due:

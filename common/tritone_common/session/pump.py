@@ -13,8 +13,8 @@ from tritone_common.errors import TritoneError
 from tritone_common.events import Finalized
 from tritone_common.node_protocol import MAX_REQUEST_SAMPLES, StepResult
 from tritone_common.options import Options
-from tritone_common.session.driver import FirstPassFinal, SequenceDriver
-from tritone_common.session.interface import Nodes, Report, SequenceLink, Start, now
+from tritone_common.session.driver import FirstPassEager, FirstPassFinal, SequenceDriver
+from tritone_common.session.interface import Links, Report, SequenceLink, Start, now
 from tritone_common.session.realtime import RealtimeBudget
 from tritone_common.tasks import together
 
@@ -28,7 +28,7 @@ class CaughtUp:
     """No channel is owed a final for the audio so far."""
 
 
-Item = Report | FirstPassFinal | CaughtUp
+Item = Report | FirstPassFinal | FirstPassEager | CaughtUp
 # The second argument is when the live audio behind the item had all come. It is None for audio
 # that is ahead of the clock.
 Emit = Callable[[Item, float | None], Awaitable[None]]
@@ -47,7 +47,7 @@ class _Cut:
 class Pump:
     """Keeps one request in flight for each channel. What arrives meanwhile waits for the next."""
 
-    def __init__(self, start: Start, nodes: Nodes, emit: Emit) -> None:
+    def __init__(self, start: Start, nodes: Links, emit: Emit) -> None:
         self._audio, self._options, self._nodes, self._emit = (
             start.audio,
             start.options,
@@ -61,15 +61,16 @@ class Pump:
         self._quiet_since: float | None = None  # set while the caller could send, and has sent
         self._asked = now()
         self._due: float | None = None
+        self._is_released = False
         self.samples = 0  # of one channel
         self.on_audio: Callable[[float], None] = lambda seconds: None
 
     @property
     def live_backlog(self) -> float:
-        return 0.0 if self._in_background else self._decoder.buffered / SAMPLE_RATE
+        return 0.0 if self.in_background else self._decoder.buffered / SAMPLE_RATE
 
     @property
-    def _in_background(self) -> bool:
+    def in_background(self) -> bool:
         return self._options.recording or self._budget.ahead
 
     async def open(self) -> StepResult:
@@ -117,6 +118,7 @@ class Pump:
 
     def release(self) -> list[Awaitable[None]]:
         self._decoder.close()
+        self._is_released = True
         return list(filter(None, (link.release() for _, link in self._channels)))
 
     async def _gather(self, wanted: int, seconds: float) -> None:
@@ -152,7 +154,7 @@ class Pump:
         count = piece.samples.shape[1]
         self._asked = now()
         self._budget.spend(count / SAMPLE_RATE + (_FINALIZE_COST_S if cut else 0), self._asked)
-        background = self._in_background
+        background = self.in_background
         self._due = None if background else min(self._asked - waited, cut.made if cut else now())
         closes = cut.reason if cut else "end" if piece.last else None
 
@@ -176,7 +178,7 @@ class Pump:
             await self._emit(cut.answer, self._due)
 
     async def _open_channels(self, count: int, waits: bool) -> None:
-        while len(self._channels) < count:
+        while len(self._channels) < count and not self._is_released:
             driver = SequenceDriver(
                 len(self._channels), self._options, self._nodes.runs_second_pass
             )

@@ -13,10 +13,17 @@ from dataclasses import dataclass, replace
 import msgspec
 
 from tritone_common.errors import TritoneError
-from tritone_common.events import Final, Finalized, Partial
+from tritone_common.events import (
+    EagerFinal,
+    Final,
+    Finalized,
+    Partial,
+    SpeechStarted,
+    SpeechStopped,
+)
 from tritone_common.node_protocol import NodeFinal
 from tritone_common.options import Resume
-from tritone_common.session.driver import FirstPassFinal
+from tritone_common.session.driver import FirstPassEager, FirstPassFinal
 from tritone_common.session.interface import Nodes, Report
 from tritone_common.session.pump import CaughtUp, Item
 
@@ -31,7 +38,7 @@ class _Entry:
     reading: asyncio.Task[Sequence[NodeFinal]] | None = None
 
     async def finals(self) -> Sequence[NodeFinal]:
-        if self.reading:
+        if self.reading and isinstance(self.item, FirstPassFinal):
             return await self.reading
         final = self.item.final if isinstance(self.item, FirstPassFinal) else self.item
         return [final] if isinstance(final, NodeFinal) else []
@@ -55,11 +62,15 @@ class SecondPass:
         self._added: Counter[int] = Counter()  # segments that a second reading has cut in two
         self._newest_partial: dict[int, Partial] = {}
         self._languages: dict[int, str | None] = {}  # what each channel last spoke for certain
+        self._eager_readings: dict[
+            int, tuple[tuple[int, int], asyncio.Task[Sequence[NodeFinal]]]
+        ] = {}
         self._first_certain: NodeFinal | None = None
 
     async def put(self, item: Item, due: float | None) -> None:
         """Waits while the queue is full."""
-        passes = not self._queue and not isinstance(item, FirstPassFinal)
+        passes = not self._queue and not isinstance(item, FirstPassFinal | FirstPassEager)
+        passes |= isinstance(item, SpeechStarted | SpeechStopped)
         if isinstance(item, Partial):
             self._newest_partial[item.channel] = item
             passes = not self._owed[item.channel] or (self._partials_overtake and due is not None)
@@ -69,8 +80,10 @@ class SecondPass:
         async with self._changed:
             await self._changed.wait_for(lambda: not self._is_full)
         entry = _Entry(item, due)
-        if isinstance(item, FirstPassFinal) and not item.stands:
-            entry.reading = asyncio.create_task(self._read(item, None, live=due is not None))
+        if isinstance(item, FirstPassEager):
+            entry.reading = self._begin_reading(item, item.eager.samples, due)
+        elif isinstance(item, FirstPassFinal) and not item.stands:
+            entry.reading = self._begin_reading(item, item.final.samples, due)
         if (channel := _channel_of_final(item)) is not None:
             self._owed[channel] += 1
         await self._append(entry)
@@ -84,6 +97,9 @@ class SecondPass:
             while (entry := await self._entry(0)) and entry.item is not None:
                 if isinstance(entry.item, FirstPassFinal):
                     await self._release_readings(entry.item, entry)
+                elif isinstance(entry.item, FirstPassEager) and entry.reading:
+                    for reading in (await entry.reading)[:1]:
+                        await self._release(entry.item.eager.reading(reading), entry.due)
                 else:
                     await self._release(entry.item, entry.due)
                 if (channel := _channel_of_final(entry.item)) is not None:
@@ -92,13 +108,27 @@ class SecondPass:
                     self._queue.popleft()
                     self._changed.notify_all()
         finally:
-            for reading in filter(None, (each.reading for each in self._queue)):
-                if not reading.cancel() and not reading.cancelled():
-                    reading.exception()  # or asyncio would log it as never retrieved
+            for task in filter(None, (each.reading for each in self._queue)):
+                if not task.cancel() and not task.cancelled():
+                    task.exception()  # or asyncio would log it as never retrieved
+
+    def _begin_reading(
+        self, item: FirstPassFinal | FirstPassEager, samples: tuple[int, int], due: float | None
+    ) -> asyncio.Task[Sequence[NodeFinal]]:
+        """A final of the same audio as its eager final takes that one's reading."""
+        channel = (item.eager if isinstance(item, FirstPassEager) else item.final).channel
+        earlier, task = self._eager_readings.pop(channel, (None, None))
+        if not task or earlier != samples:
+            task = asyncio.create_task(self._read(item, samples[0], None, live=due is not None))
+        if isinstance(item, FirstPassEager):
+            self._eager_readings[channel] = samples, task
+        return task
 
     @property
     def _is_full(self) -> bool:
-        segments = sum(isinstance(each.item, FirstPassFinal) for each in self._queue)
+        segments = sum(
+            isinstance(each.item, FirstPassFinal | FirstPassEager) for each in self._queue
+        )
         return segments >= MOST_SEGMENTS or len(self._queue) >= _MOST_ITEMS
 
     async def _append(self, entry: _Entry) -> None:
@@ -113,14 +143,14 @@ class SecondPass:
         return self._queue[index] if index < len(self._queue) else None
 
     async def _release(self, item: Item, due: float | None) -> None:
-        if isinstance(item, CaughtUp | FirstPassFinal):
+        if isinstance(item, CaughtUp | FirstPassFinal | FirstPassEager):
             return
         if isinstance(item, Partial) and item is not self._newest_partial[item.channel]:
             return
         if isinstance(item, NodeFinal) and _is_certain(item):
             self._languages[item.channel] = item.language
             self._first_certain = _earlier(self._first_certain, item)
-        if isinstance(item, Partial | Final) and (added := self._added[item.channel]):
+        if isinstance(item, Partial | Final | EagerFinal) and (added := self._added[item.channel]):
             item = replace(item, segment=item.segment + added)
         await self._emit(item, due)
 
@@ -129,7 +159,9 @@ class SecondPass:
         expected = await self._expected_language(first_pass, readings)
         if expected and readings and readings[0].text and readings[0].language != expected:
             with contextlib.suppress(TritoneError):  # the reading at hand is better than none
-                readings = await self._read(first_pass, expected, live=entry.due is not None)
+                readings = await self._read(
+                    first_pass, place.samples[0], expected, live=entry.due is not None
+                )
         nothing = NodeFinal(place.channel, place.segment, "", place.start, place.end)
         *earlier, last = [each for each in readings if each.text] or readings[-1:] or [nothing]
         for reading in earlier:
@@ -162,10 +194,14 @@ class SecondPass:
         return None
 
     async def _read(
-        self, first_pass: FirstPassFinal, expected: str | None, live: bool
+        self,
+        first_pass: FirstPassFinal | FirstPassEager,
+        first: int,
+        expected: str | None,
+        live: bool,
     ) -> Sequence[NodeFinal]:
         # The resume point puts the words on the stream's clock.
-        resume = Resume(first_pass.final.samples[0], 0, expected)
+        resume = Resume(first, 0, expected)
         options = msgspec.structs.replace(first_pass.options, one_segment=True, resume=resume)
         return await self._nodes.recognize(first_pass.samples, options, live)
 

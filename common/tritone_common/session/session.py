@@ -14,9 +14,11 @@ from tritone_common.events import Done, Finalized, Ready
 from tritone_common.options import Options, Scope
 from tritone_common.session.interface import Nodes, Progress, Report, Start
 from tritone_common.session.last_stage import LastStage
+from tritone_common.session.onsets import Onsets
 from tritone_common.session.pump import Pump
 from tritone_common.session.second_pass import SecondPass
 from tritone_common.tasks import together
+from tritone_common.turn_events import TurnEvents
 
 LONGEST_CLIP_SECONDS = 30  # of a known speaker
 
@@ -32,7 +34,8 @@ class Session:
         self._last_stage = LastStage(start.options, self._emit)
         emit, overtake = self._emit, start.partials_overtake
         if start.options.needs_postprocessing:
-            emit, overtake = self._last_stage.put, False
+            emit = self._last_stage.put
+        overtake &= not (start.options.needs_postprocessing or start.options.eager_ms)
         self._second_pass = SecondPass(nodes, emit, overtake, start.audio.split_channels)
         self.pump = Pump(
             replace(start, options=self._for_nodes(start.options)), nodes, self._second_pass.put
@@ -40,6 +43,8 @@ class Session:
         self._outbox: asyncio.Queue[tuple[Report | Exception, float | None]] = asyncio.Queue(
             _MOST_WAITING_EVENTS
         )
+        self._turn_events = TurnEvents()
+        self._onsets: Onsets | None = None
         self._work: asyncio.Task[None] | None = None
         self._ended = False
         self._ending_error: TritoneError | None = None
@@ -62,17 +67,21 @@ class Session:
         if "speakers" not in unsupported:
             clips = [await read_clip(each, LONGEST_CLIP_SECONDS) for each in start.known_speakers]
             await self._last_stage.learn_voices(clips, self._nodes)
+        if start.options.speech_events and start.options.vad and not start.options.recording:
+            self._onsets = Onsets(start, self._nodes.transport, self._emit)
         self._work = asyncio.create_task(self._run())
         return Ready(self.id, settings, tuple(unsupported))
 
     async def write(self, audio: bytes) -> None:
         """Waits while the backlog is full. Audio after the end is dropped."""
         if audio and not self._ended:
+            if self._onsets:
+                await self._onsets.write(audio)
             await self.pump.write(audio)
 
     async def finalize(self, id: str | int | None = None) -> None:
         if not self._ended:
-            await self.pump.cut("finalize", Finalized(id))
+            await self._cut(Finalized(id), None)
 
     async def configure(self, options: Options) -> None:
         """Close the open segment, and hear the audio after it with these options.
@@ -80,7 +89,7 @@ class Session:
         Speakers and redaction stay as they were at the start.
         """
         if not self._ended:
-            await self.pump.cut("finalize", options=self._for_nodes(options))
+            await self._cut(None, self._for_nodes(options))
 
     def end(self, error: TritoneError | None = None) -> None:
         """No more audio. The remaining finals follow, and then Done or else `error`."""
@@ -110,12 +119,19 @@ class Session:
         self._ended = True
         if self._work and self._work is not asyncio.current_task():
             self._work.cancel()
-        return asyncio.gather(*self.pump.release())
+        return asyncio.gather(*self.pump.release(), *(self._onsets.close() if self._onsets else ()))
+
+    async def _cut(self, answer: Finalized | None, options: Options | None) -> None:
+        if self._onsets:
+            await self._onsets.cut()
+        await self.pump.cut("finalize", answer, options)
 
     def _for_nodes(self, options: Options) -> Options:
         first = self._start.options
         kept = {name: getattr(first, name) for name in ("speakers", "max_speakers", "redact")}
-        return msgspec.structs.replace(options, postprocess=not first.needs_postprocessing, **kept)
+        is_ours = first.needs_postprocessing or options.eager_ms is not None
+        language = options.language or first.language
+        return msgspec.structs.replace(options, postprocess=not is_ours, language=language, **kept)
 
     async def _run(self) -> None:
         try:
@@ -138,7 +154,8 @@ class Session:
 
     async def _emit(self, event: Report, due: float | None) -> None:
         if self._start.progress or not isinstance(event, Progress):
-            await self._outbox.put((event, due))
+            for checked in self._turn_events.check(event):
+                await self._outbox.put((checked, due))
 
 
 def new_id() -> str:

@@ -27,6 +27,8 @@ _BENEFIT_OF_DOUBT = 0.2  # how much less will do for two voices of two to three 
 _ENOUGH_SECONDS, _ENOUGH_IF_UNLIKE, _UNLIKE = 1.5, 0.8, 0.3
 # A long recording has more coughs and crosstalk that could pass for a speaker.
 _SECONDS_TO_DOUBLE_ENOUGH, _MOST_TIMES_ENOUGH = 600, 3
+# Windows that hold two voices add up there too, and resemble both. A real minor speaker does not.
+_LARGE_SHARE, _DISTINCT = 0.02, 0.55
 _BLOCK, _MOST_CLUSTERS = 128, 128  # rows, so that time and memory grow no faster than the audio
 _ROUNDS = 2
 _LEAST_SECONDS = 0.1
@@ -119,12 +121,12 @@ def _agglomerate(voices: Voices, most: int) -> Voices:
 def _credible(clusters: Voices) -> Voices:
     seconds = clusters[:, SECONDS]
     times = min(1 + seconds.sum() / _SECONDS_TO_DOUBLE_ENOUGH, _MOST_TIMES_ENOUGH)
-    is_large = seconds >= min(_ENOUGH_SECONDS * times, seconds.max())
+    enough = _ENOUGH_SECONDS * times
+    is_large = seconds >= min(max(enough, _LARGE_SHARE * seconds.sum()), seconds.max())
     nearest = (_directions(clusters) @ _directions(clusters[is_large]).T).max(axis=1)
-    credible: Voices = clusters[
-        is_large | ((nearest < _UNLIKE) & (seconds >= _ENOUGH_IF_UNLIKE * times))
-    ]
-    return credible
+    is_distinct = (nearest < _DISTINCT) & (seconds >= enough)
+    is_unlike = (nearest < _UNLIKE) & (seconds >= _ENOUGH_IF_UNLIKE * times)
+    return np.compress(is_large | is_distinct | is_unlike, clusters, axis=0)
 
 
 def _best_path(scores: Floats, switch_costs: Floats) -> Indexes:

@@ -118,6 +118,7 @@ class SocketEndpoint:
     path: str
     open: Callable[[Handshake], Dialect]  # like the two below, it refuses by raising TritoneError
     subprotocols: Sequence[str] = ()
+    longest_text_frame: int = 1 << 20  # characters
     refuses_when_full: bool = False  # with a 503 at the handshake, not with an error frame later
     error_body: ErrorBody = to_wire
 

@@ -1,12 +1,13 @@
 """Turns the settings of other protocols into those of a stream."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from tritone_common.audio import AudioFormat
 from tritone_common.errors import invalid_argument
 from tritone_common.hotwords import MAX_HOTWORD_BOOST
-from tritone_common.options import stream_options
+from tritone_common.models import ModelInfo, choose_model
+from tritone_common.options import MAX_PROMPT_CHARACTERS, Options, stream_options
 from tritone_common.session.interface import Start
 from tritone_gateway.dialects.interface import Fields
 
@@ -30,6 +31,22 @@ def redaction(fields: Fields) -> list[str]:
     """The classes in `redact`. The options refuse one that is not known."""
     names = (name.strip().lower() for each in listed(fields, "redact") for name in each.split(","))
     return ["numbers" if name == "true" else name for name in names if name not in ("", "false")]
+
+
+def prompt(text: object) -> object:
+    """Only its end can count, so no length is refused."""
+    return text[-MAX_PROMPT_CHARACTERS:] if isinstance(text, str) else text
+
+
+def check_model(models: Sequence[ModelInfo], name: object, options: Options) -> ModelInfo | None:
+    """The model that a stream would get. It raises now what a node would end the stream with."""
+    served = [each.name for model in models for each in model.passes]
+    chosen = name if isinstance(name, str) and name in served else None
+    return choose_model(models, chosen, options.spoken_language).passes[0] if models else None
+
+
+def has_turn_model(models: Sequence[ModelInfo]) -> bool:
+    return bool(models) and all("turn_detection" in model.options for model in models)
 
 
 def unknown_names(fields: Fields, known: Collection[str]) -> list[str]:

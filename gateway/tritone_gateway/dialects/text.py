@@ -6,7 +6,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from tritone_common.errors import TritoneError
-from tritone_common.events import Final, Partial, Word
+from tritone_common.events import EagerFinal, Final, Partial, Word
 from tritone_common.text import bare, joined, separator, units
 
 MAX_TRANSCRIPT_CHARACTERS = 1_000_000  # about 18 hours of English
@@ -21,10 +21,10 @@ class TimedWord(NamedTuple):
     confidence: float
 
 
-def timed_words(event: Partial | Final) -> list[TimedWord]:
+def timed_words(event: Partial | Final | EagerFinal) -> list[TimedWord]:
     """For protocols that need numbers. Where the model has none: an even pace, and certainty."""
     start, end = event.start or 0.0, event.end or 0.0
-    known = event.words if isinstance(event, Final) else ()
+    known = () if isinstance(event, Partial) else event.words
     words = known or [Word(unit.strip()) for unit in units(event.text)]
     timed = []
     for place, word in enumerate(words):

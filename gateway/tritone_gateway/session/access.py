@@ -10,6 +10,7 @@ from tritone_gateway.settings import Settings
 
 # A browser cannot set a header on a WebSocket, so it offers one of these and then the key.
 KEY_SCHEMES = ("bearer", "token")
+_OPENAI_KEY = "openai-insecure-api-key."  # begins the subprotocol in which its SDK sends one
 
 
 def check_access(caller: Handshake, settings: Settings, keys: Keys) -> str | None:
@@ -54,7 +55,9 @@ def _offered_keys(caller: Handshake) -> list[str]:
     for scheme in KEY_SCHEMES:
         if scheme in protocols[:-1]:
             keys.append(protocols[protocols.index(scheme) + 1])
-    return keys
+    return keys + [
+        each.removeprefix(_OPENAI_KEY) for each in protocols if each.startswith(_OPENAI_KEY)
+    ]
 
 
 def _ip_address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:

@@ -14,6 +14,7 @@ from tritone_common.options import Options
 from tritone_common.session.driver import check_version
 from tritone_common.session.interface import Request
 from tritone_common.session.session import new_id
+from tritone_common.triton import Transport
 from tritone_gateway import logs, metrics
 from tritone_gateway.cluster.choice import ModelChoice
 from tritone_gateway.cluster.cluster import Cluster, no_node
@@ -37,12 +38,19 @@ class ClusterNodes:
             options.model, options.spoken_language, labels_speakers=options.labels_speakers
         )
 
+    @property
+    def transport(self) -> Transport:
+        return self._last_link.transport
+
     def link(self, waits: bool) -> "FailoverLink":
         """Each channel takes a slot, so each counts against its key's limit."""
         self._keys.check_room(self.key_name)
         self._keys.count(self.key_name, 1)
         on_release = partial(self._keys.count, self.key_name, -1)
-        return FailoverLink(self._cluster, self.stream_id, self._choice, waits, on_release)
+        self._last_link = FailoverLink(
+            self._cluster, self.stream_id, self._choice, waits, on_release
+        )
+        return self._last_link
 
     async def recognize(
         self, samples: Samples, options: Options, live: bool
@@ -78,6 +86,7 @@ class FailoverLink:
         self._waits = waits
         self._on_release: Callable[[], None] | None = on_release
         self._lease: Lease | None = None
+        self.transport: Transport  # to the node that it last started on
         self._was_admitted = False
 
     async def send(self, request: Request) -> StepResult:
@@ -141,7 +150,9 @@ class FailoverLink:
         raise AssertionError("attempts end by raising")
 
     async def _start_on(self, node: Node, request: Request) -> StepResult:
-        self._lease = Lease(node)
+        if not self._on_release:  # the stream has closed, and its cancellation is on its way here
+            raise asyncio.CancelledError
+        self._lease, self.transport = Lease(node), node.transport
         try:
             result = await self._send(self._lease, request)
             self._keep_model(result)

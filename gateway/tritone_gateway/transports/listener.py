@@ -35,7 +35,7 @@ class Listener:
     """
 
     def __init__(self, host: str, port: int, tls: ssl.SSLContext | None, patience: float) -> None:
-        self._socket, self._tls, self._patience = _listen(host, port), tls, patience
+        self._socket, self._tls, self._patience = listen(host, port, "--port"), tls, patience
         self.port: int = self._socket.getsockname()[1]
         self.limit = max((_allow_many_files() - _RESERVED_FILES) // _FILES_FOR_A_CONNECTION, 1)
         self._silent: dict[asyncio.Task[None], Peer] = {}  # the oldest first
@@ -90,7 +90,7 @@ class Listener:
             logs.warning("refused", code="overloaded", reason=_REASON, limit=self.limit)
 
 
-def _listen(host: str, port: int) -> socket.socket:
+def listen(host: str, port: int, flag: str) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         dual_stack = host == "::" and socket.has_dualstack_ipv6()
@@ -99,7 +99,7 @@ def _listen(host: str, port: int) -> socket.socket:
         )
     except OSError as error:
         if error.errno == errno.EADDRINUSE:
-            raise StartError(f"port {port} is taken; choose another with --port") from None
+            raise StartError(f"port {port} is taken; choose another with {flag}") from None
         raise StartError(f"cannot listen on {host}:{port}: {error.strerror}") from None
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SEND_BUFFER_BYTES)
     listener.setblocking(False)

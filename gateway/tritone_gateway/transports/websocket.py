@@ -17,7 +17,6 @@ from tritone_gateway.session.service import Service
 from tritone_gateway.transports.handshake import admit
 
 MAX_AUDIO_FRAME_BYTES = 16 << 20
-MAX_TEXT_FRAME_CHARACTERS = 1 << 20
 
 _BURST_FRAMES, _BURST_S = 100, 0.01  # a flood of tiny frames must leave time for other callers
 _MAX_REASON_BYTES = 123  # what a close frame holds
@@ -36,7 +35,9 @@ def websocket_route(endpoint: SocketEndpoint, service: Service) -> WebSocketRout
             return
         offered, known = socket.scope["subprotocols"], (*endpoint.subprotocols, *KEY_SCHEMES)
         await socket.accept(next((each for each in known if each in offered), None))
-        await Connection(WebSocketFrames(socket), dialect, service, caller.key_name).run()
+        await Connection(
+            WebSocketFrames(socket, endpoint.longest_text_frame), dialect, service, caller.key_name
+        ).run()
 
     return WebSocketRoute(endpoint.path, serve)
 
@@ -54,8 +55,8 @@ def unknown_path_route(served: Sequence[str]) -> WebSocketRoute:
 
 
 class WebSocketFrames:
-    def __init__(self, socket: WebSocket) -> None:
-        self._socket = socket
+    def __init__(self, socket: WebSocket, longest_text: int) -> None:
+        self._socket, self._longest_text = socket, longest_text
         self._frames, self._next_burst = 0, 0.0
 
     async def receive(self) -> bytes | str:
@@ -70,8 +71,9 @@ class WebSocketFrames:
             return bytes(audio)
         if (text := message.get("text")) is None:
             raise Closed
-        if len(text) > MAX_TEXT_FRAME_CHARACTERS:
-            raise TritoneError("too_large", "a text frame may hold at most 1 MiB")
+        if len(text) > self._longest_text:
+            most = self._longest_text >> 20
+            raise TritoneError("too_large", f"a text frame may hold at most {most} MiB")
         return str(text)
 
     async def send(self, reply: Reply) -> None:

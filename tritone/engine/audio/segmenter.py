@@ -5,12 +5,13 @@ depend on how the audio was split, and audio once handed on is never taken back.
 """
 
 from collections import deque
-from dataclasses import dataclass
-from typing import Literal, Protocol
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
 
 from tritone.engine.audio import NO_SAMPLES, Floats, Samples, to_samples
+from tritone.engine.audio.end_of_turn import TURN_PAUSE, TURN_SAMPLES, EndOfTurn
 from tritone.engine.audio.stretches import SPEECH_BEGINS, SPEECH_GOES_ON, Stretch, find_stretches
 from tritone.engine.audio.vad import WINDOW
 from tritone_common.errors import invalid_argument
@@ -20,6 +21,11 @@ Reason = Literal["endpoint", "length", "finalize", "end"]
 
 LEAD_IN = to_samples(0.4)  # kept before the speech
 LEAD_OUT = to_samples(0.5)  # and after it
+
+# If the pause is quiet, a `finalize` within it keeps only this much of it. So the final is the same
+# wherever in the pause that comes, and can be read as soon as the pause has begun.
+EARLY_LEAD_OUT = 2 * WINDOW
+_QUIET = 0.003  # of the energy of the segment's loudest window
 
 _ONSET_WINDOWS = 2
 
@@ -34,6 +40,22 @@ class Detector(Protocol):
     def speech_probabilities(self, windows: Floats) -> list[float]: ...
 
 
+class Change(NamedTuple):
+    """Something that the detector has heard, at a sample of the stream."""
+
+    kind: Literal["started", "stopped", "resumed"]
+    sample: int
+
+
+@dataclass(frozen=True)
+class Pauses:
+    """What happens in a pause before its endpoint."""
+
+    closes_early: bool = False  # see EARLY_LEAD_OUT
+    eager: int | None = None  # the samples after which the final is wanted ahead of time
+    end_of_turn: EndOfTurn | None = None
+
+
 @dataclass(frozen=True)
 class Span:
     """A segment so far, in samples from the start of the stream."""
@@ -45,11 +67,9 @@ class Span:
     speech_stop: int
     reason: Reason | None  # why it closed; None while it is open
     speech: tuple[Stretch, ...] = ()  # in samples from `first`
-
-    @property
-    def has_lead_out(self) -> bool:
-        """Whether it has all the audio that it will get, unless the speech resumes."""
-        return self.stop == self.speech_stop + LEAD_OUT
+    # Set once in a pause, when it has all the audio that it will get if that closes it.
+    awaits: Literal["finalize", "endpoint"] | None = None
+    is_eager: bool = False
 
 
 @dataclass
@@ -57,17 +77,29 @@ class _Open:
     first: int
     speech_first: int
     speech_stop: int
+    loudest: float = 0.0
+    pause_is_quiet: bool = True
+    is_eager: bool = False  # in this pause
 
 
 class Segmenter:
     def __init__(
-        self, detector: Detector, endpoint: int | None, longest: int, resume: Resume
+        self,
+        detector: Detector,
+        endpoint: int | None,
+        longest: int,
+        resume: Resume,
+        pauses: Pauses = Pauses(),
     ) -> None:
         """`endpoint` and `longest` are in samples. Without an endpoint, all audio is handed on."""
         self._detector = detector
         self._cuts_at_pauses = endpoint is not None
         self._endpoint = max(endpoint or 0, WINDOW)
-        self._longest = longest
+        self._longest, self._pauses = longest, pauses
+        self._eager = pauses.eager and -(-pauses.eager // WINDOW) * WINDOW
+        self._lead_out = min(self._eager or LEAD_OUT, LEAD_OUT)
+        self._speech_stop: int | None = None  # of the last segment, while its turn goes on
+        self._changes: list[Change] = []
         self._number = resume.segment
         self._audio = NO_SAMPLES
         self._kept = resume.sample  # where _audio begins
@@ -93,14 +125,27 @@ class Segmenter:
 
     @property
     def samples_to_endpoint(self) -> int:
-        """The least further audio after which a pause could close a segment."""
+        """The least further audio after which a pause could close a segment, or make it eager."""
         speech_stop = self._open.speech_stop if self._open else self._judged + WINDOW
-        return speech_stop + -(-self._endpoint // WINDOW) * WINDOW - self.received
+        waits = [self._endpoint, self._eager, self._pauses.end_of_turn and TURN_PAUSE]
+        ends = (speech_stop + -(-each // WINDOW) * WINDOW for each in waits if each)
+        return min(end for end in ends if end > self._judged) - self.received
 
     @property
-    def samples_to_lead_out(self) -> int:
+    def samples_to_onset(self) -> int:
+        """The least further audio after which a segment could open; 0 if one is open."""
+        wanted = self._judged + (_ONSET_WINDOWS - self._onset) * WINDOW
+        return 0 if self._open else wanted - self.received
+
+    def samples_to_lead_out(self, early: bool) -> int:
         """The least further audio after which the open segment could be whole; 0 if it is."""
-        return max(0, self._open.speech_stop + LEAD_OUT - self.received) if self._open else 0
+        lead_outs = [EARLY_LEAD_OUT] * early + [self._lead_out]
+        ends = (self._open.speech_stop + each for each in lead_outs) if self._open else ()
+        return min((end - self.received for end in ends if end > self.received), default=0)
+
+    def take_changes(self) -> list[Change]:
+        changes, self._changes = self._changes, []
+        return changes
 
     def push(self, samples: Samples, close: Reason | None = None) -> list[tuple[Span, Samples]]:
         """Return each segment that grew or closed, with its new audio."""
@@ -120,12 +165,16 @@ class Segmenter:
             self._follow(probability if self._cuts_at_pauses else 1.0)
             if self._open and (reason := self._reason_to_close(self._open)):
                 pieces.append(self._hand_on(self._open, self._judged, reason))
+            elif not self._open and self._judged - (self._speech_stop or 0) >= self._endpoint:
+                self._end_turn()
         if not self._cuts_at_pauses and not self._open and self._free < self.received:
             self._open = _Open(self._free, self._free, self._free)
         if self._open and (close or len(samples)):
             pieces.append(self._hand_on(self._open, self.received, close))
             if close:
                 self._start_afresh()
+        if close:
+            self._end_turn()
         self._forget(goes_on=close != "end")
         return pieces
 
@@ -133,18 +182,35 @@ class Segmenter:
         if self._open:
             speaking = self._open.speech_stop == self._judged - WINDOW
             if probability >= (SPEECH_GOES_ON if speaking else SPEECH_BEGINS):
-                self._open.speech_stop = self._judged
+                if self._open.is_eager:
+                    self._changes.append(Change("resumed", self._judged))
+                self._open.speech_stop, self._open.is_eager = self._judged, False
+                self._open.loudest = max(self._open.loudest, self._energies[-1])
+                self._open.pause_is_quiet = True
+            elif self._judged - self._open.speech_stop > EARLY_LEAD_OUT:
+                self._open.pause_is_quiet &= self._energies[-1] <= _QUIET * self._open.loudest
             return
         self._onset = self._onset + 1 if probability >= SPEECH_BEGINS else 0
         if self._onset >= (_ONSET_WINDOWS if self._cuts_at_pauses else 1):
             onset = max(self._free, self._judged - self._onset * WINDOW)
             self._open = _Open(max(self._free, onset - LEAD_IN), onset, self._judged)
             self._onset = 0
+            if self._speech_stop is None:
+                self._changes.append(Change("started", onset))
+
+    def _end_turn(self) -> None:
+        if self._speech_stop is not None:
+            self._changes.append(Change("stopped", self._speech_stop))
+        self._speech_stop = None
 
     def _reason_to_close(self, segment: _Open) -> Reason | None:
         pause = self._judged - segment.speech_stop
         if pause >= self._endpoint:
             return "endpoint"
+        if (is_over := self._pauses.end_of_turn) and pause == TURN_PAUSE:
+            first = max(segment.first, self._judged - TURN_SAMPLES)
+            if is_over(self._slice(first, self._judged)):
+                return "endpoint"
         room = segment.first + self._longest - self._judged
         if any(room <= left and pause >= enough for left, enough in _PAUSES_BY_ROOM):
             return "length"
@@ -157,7 +223,12 @@ class Segmenter:
 
     def _hand_on(self, segment: _Open, until: int, reason: Reason | None) -> tuple[Span, Samples]:
         # A pause is held back beyond the lead-out, and goes out only if the speech resumes.
-        stop = min(until, segment.speech_stop + LEAD_OUT)
+        pause = self._judged - segment.speech_stop
+        is_early = (
+            self._pauses.closes_early and segment.pause_is_quiet and reason in (None, "finalize")
+        )
+        is_early &= pause >= EARLY_LEAD_OUT and until < segment.speech_stop + self._lead_out
+        stop = min(until, segment.speech_stop + (EARLY_LEAD_OUT if is_early else self._lead_out))
         samples = self._slice(max(self._free, segment.first), stop)
         speech_stop = segment.speech_stop if self._cuts_at_pauses else stop
         skipped = self._windows_before(segment.speech_first)
@@ -166,10 +237,17 @@ class Segmenter:
         span = Span(
             self._number, segment.first, stop, segment.speech_first, speech_stop, reason, speech
         )
-        self._free = stop
+        is_whole = stop == segment.speech_stop + self._lead_out
         if reason:
-            self._open = None
+            self._open, self._speech_stop = None, speech_stop
             self._number += 1
+            if reason != "length":
+                self._end_turn()
+        elif self._eager and pause >= self._eager and not segment.is_eager:
+            span, segment.is_eager = replace(span, awaits="endpoint", is_eager=True), True
+        elif len(samples) and (is_early or is_whole) and not self._eager:
+            span = replace(span, awaits="endpoint" if is_whole else "finalize")
+        self._free = stop
         return span, samples
 
     def _start_afresh(self) -> None:
@@ -193,6 +271,8 @@ class Segmenter:
             vad = self._checkpoint(first) if goes_on else None
             self.resume = Resume(first, self._number, vad=vad)
         keep = min(self._free, self._judged)
+        if self._pauses.end_of_turn:
+            keep = min(keep, max(first, self._judged - TURN_SAMPLES))
         self._audio, self._kept = self._audio[keep - self._kept :].copy(), keep
 
     def _checkpoint(self, first: int) -> bytes:

@@ -35,7 +35,7 @@ class Traits:
     chunks: Chunks | None = None  # set where the model streams
     longest_segment_seconds: float = 120.0
     languages: frozenset[str] = frozenset()  # empty where the model cannot be told one
-    supported_options: frozenset[str] = frozenset()  # among "hotwords", "beam_size" and "itn"
+    supported_options: frozenset[str] = frozenset()  # among the optional ones
     punctuates: bool = False
     reads_ahead: bool = False  # it can use spare time on an open segment, even with no partials
     language: str | None = None  # for requests that name none, where detection cannot be trusted

@@ -2,8 +2,8 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -19,14 +19,15 @@ from tritone.engine.text.words import Word, join_words
 from tritone.engine.types import Hypothesis, Token
 from tritone_common import events
 from tritone_common.events import to_wire
-from tritone_common.node_protocol import NodeFinal, NodePartial, Result
+from tritone_common.node_protocol import NodeEagerFinal, NodeFinal, NodePartial, Result, read_event
 from tritone_common.options import Options
 from tritone_common.postprocessing import Postprocessor
 from tritone_common.text import joined
+from tritone_common.turn_events import TurnEvents
 
 TRANSCRIPT_BYTES = 16_384
 
-_Event = NodePartial | NodeFinal
+_Event = NodePartial | NodeFinal | NodeEagerFinal
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,12 @@ class _Stream:
     postprocessor: Postprocessor | None
     settled: str = ""
     partial: str = ""
+    turn_events: TurnEvents = field(default_factory=TurnEvents)
+
+    def checked(self, told: Sequence[Any]) -> Sequence[Any]:
+        if not (self.options.eager_ms and self.options.postprocess):
+            return told
+        return [each for event in told for each in self.turn_events.check(event)]
 
 
 class Detokenizer:
@@ -95,14 +102,17 @@ class Detokenizer:
         if postprocessor := stream.postprocessor:
             told = list(_postprocessed(told, postprocessor, envelope.end))
             result = msgspec.structs.replace(result, resume=postprocessor.checkpoint(result.resume))
+        notices = list(map(read_event, result.events))
         said = []
-        for event in told:
-            is_final = isinstance(event, NodeFinal)
-            if is_final:
+        for event in stream.checked([*notices, *told]):
+            if isinstance(event, NodeFinal):
                 stream.settled = joined([stream.settled, event.text])[-TRANSCRIPT_BYTES:]
-            if is_final or event.text != stream.partial:
-                said.append(to_wire(event))
-            stream.partial = "" if is_final else event.text
+                stream.partial = ""
+            elif isinstance(event, NodePartial):
+                if event.text == stream.partial:
+                    continue
+                stream.partial = event.text
+            said.append(to_wire(event))
         transcript = joined([stream.settled, stream.partial]).encode()
         if len(transcript) > TRANSCRIPT_BYTES:
             transcript = transcript[-TRANSCRIPT_BYTES:].decode(errors="ignore").encode()
@@ -114,9 +124,9 @@ class Detokenizer:
         pieces = vocabulary.pieces([token.id for token in hypothesis.tokens])
         words = formatter.format(
             spoken_words(span, hypothesis.tokens, pieces),
-            options.language or hypothesis.language,
+            "en" if options.task == "translate" else options.language or hypothesis.language,
             options.itn,
-            final=span.reason is not None,
+            final=span.reason is not None or span.is_eager,
         )
         text, (start, end) = join_words(words), _speech_seconds(span, options)
         tokens = None
@@ -124,24 +134,27 @@ class Detokenizer:
             tokens = tuple(
                 _token(*each, span) for each in zip(hypothesis.tokens, pieces, strict=True)
             )
-        if not span.reason:
+        if not (span.reason or span.is_eager):
             heard = (hypothesis.language or options.spoken_language) if options.redact else None
             if options.tokens:
                 return NodePartial(0, span.number, text, start, end, tokens, heard)
             return NodePartial(0, span.number, text, heard_language=heard)
         timed = tuple(_word(word, span) for word in words)
+        language, samples = hypothesis.language or options.spoken_language, (span.first, span.stop)
+        if not span.reason:
+            return NodeEagerFinal(0, span.number, text, start, end, language, timed, samples)
         return NodeFinal(
             channel=0,
             segment=span.number,
             text=text,
             start=min([start, *(word.start for word in timed if word.start is not None)]),
             end=max([end, *(word.end for word in timed if word.end is not None)]),
-            language=hypothesis.language or options.spoken_language,
+            language=language,
             reason=span.reason,
             words=timed,
             tags=hypothesis.tags or None,
             tokens=tokens,
-            samples=(span.first, span.stop),
+            samples=samples,
             language_guessed=(hypothesis.language_guessed and bool(words)) or None,
             windows=tuple(hypothesis.windows) or None,
         )
@@ -151,8 +164,10 @@ def _postprocessed(told: Sequence[_Event], stage: Postprocessor, ends: bool) -> 
     for event in told:
         if isinstance(event, NodeFinal):
             stage.hold(event)
-        elif partial := stage.partial(event):
-            yield partial
+        elif (
+            shown := stage.partial(event) if isinstance(event, NodePartial) else stage.eager(event)
+        ):
+            yield shown
         if stage.is_due:
             yield from stage.release()
     if ends:

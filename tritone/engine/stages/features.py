@@ -2,7 +2,7 @@
 
 import time
 from collections import OrderedDict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,8 +11,9 @@ import msgspec
 import numpy as np
 
 from tritone.engine.audio import NO_SAMPLES, SAMPLE_RATE, Samples, to_samples
+from tritone.engine.audio.end_of_turn import EndOfTurn
 from tritone.engine.audio.filterbank import FrameStream
-from tritone.engine.audio.segmenter import LEAD_IN, Reason, Segmenter
+from tritone.engine.audio.segmenter import LEAD_IN, Pauses, Reason, Segmenter, Span
 from tritone.engine.audio.vad import WINDOW, Silero, Vad
 from tritone.engine.families.interface import Traits
 from tritone.engine.stages.messages import Envelope, Piece, Segments
@@ -20,8 +21,9 @@ from tritone.engine.stages.served import ByModel, Served, part_for
 from tritone.engine.stages.spelling import RECENT_LISTS
 from tritone.engine.stages.streams import IDLE_SECONDS, Key, Streams, explain
 from tritone_common.errors import TritoneError
+from tritone_common.events import Resumed, SpeechStarted, SpeechStopped, to_wire
 from tritone_common.hotwords import Hotword, digest
-from tritone_common.node_protocol import VERSION, NodeInfo, RequestFlags, StepResult
+from tritone_common.node_protocol import VERSION, NodeInfo, Notice, RequestFlags, StepResult
 from tritone_common.options import LIVE, RECORDING, Options, Scope
 
 MAX_REQUEST_SECONDS = 120
@@ -51,6 +53,7 @@ class _Stream:
     traits: Traits
     segmenter: Segmenter
     frames: FrameStream
+    finalizes: bool = False  # it has, so it will probably end its next turn that way too
 
 
 class Features:
@@ -62,7 +65,10 @@ class Features:
         silero: Silero,
         served: Served,
         clock: Callable[[], float] = time.monotonic,
+        end_of_turn: EndOfTurn | None = None,
     ) -> None:
+        self._end_of_turn = end_of_turn
+        self._detectors = Streams[_Stream](clock=clock)  # they take no slot in the recognizer
         self._traits, self._silero, self._served, self._clock = traits, silero, served, clock
         self._streams = Streams[_Stream](clock=clock)
         self._hotwords: OrderedDict[str, tuple[Hotword, ...]] = OrderedDict()
@@ -78,41 +84,48 @@ class Features:
 
     def process(self, chunks: Sequence[Chunk]) -> list[Segments]:
         self._streams.expire()
+        self._detectors.expire()
         return [self._answer(chunk) for chunk in chunks]
 
     def _answer(self, chunk: Chunk) -> Segments:
+        streams = self._detectors if chunk.parameters.get("detect") is True else self._streams
         try:
-            return self._segment(chunk)
+            return self._segment(chunk, streams)
         except Exception as error:
             message = explain(error)
-            self._streams.fail(chunk.stream, message)
+            streams.fail(chunk.stream, message)
             return Segments(Envelope(chunk.stream, chunk.start, chunk.end, error=message))
         finally:
             if chunk.end:
-                self._streams.remove(chunk.stream)
+                streams.remove(chunk.stream)
 
-    def _segment(self, chunk: Chunk) -> Segments:
+    def _segment(self, chunk: Chunk, streams: Streams[_Stream]) -> Segments:
         parameters = dict(chunk.parameters)
         flags = RequestFlags.take(parameters)
         if chunk.start:
-            self._streams.remove(chunk.stream)
+            streams.remove(chunk.stream)
             if chunk.error:
                 raise chunk.error
             if chunk.stream is not None and not (flags.probe and chunk.end):
-                self._check_room()
-            self._streams.add(chunk.stream, self._open(chunk, parameters))
-        stream = self._streams.get(chunk.stream)
+                self._check_room(streams)
+            streams.add(chunk.stream, self._open(chunk, parameters))
+        stream = streams.get(chunk.stream)
         _check_audio(chunk)
         close: Reason | None = "end" if chunk.end else "finalize" if flags.finalize else None
         flags = msgspec.structs.replace(flags, discard=flags.discard and chunk.end)
-        pieces = [] if flags.discard else self._pieces(stream, chunk.samples, close)
+        spans = [] if flags.discard else stream.segmenter.push(chunk.samples, close)
+        pieces = (
+            [] if streams is self._detectors else [self._piece(stream, *each) for each in spans]
+        )
+        stream.finalizes |= flags.finalize
         result = StepResult(
+            events=list(map(to_wire, _notices(stream))),
             resume=stream.segmenter.resume,
-            next_samples=self._next_samples(stream),
+            next_samples=self._next_samples(stream, flags.detect),
             streams=len(self._streams) - chunk.end,
             **(self._start_fields(stream) if chunk.start else {}),
         )
-        options = stream.options if chunk.start else None
+        options = self._served.without_unsupported(stream.options) if chunk.start else None
         envelope = Envelope(chunk.stream, chunk.start, chunk.end, options)
         return Segments(envelope, pieces, flags, stream.segmenter.received, self._clock(), result)
 
@@ -137,11 +150,9 @@ class Features:
         settings = echoed.as_dict(Scope.EVERYWHERE)
         return {"settings": settings, "unsupported": model.unsupported(options), "node": node}
 
-    def _check_room(self) -> None:
-        if len(self._streams) >= self._served.max_streams:
-            raise TritoneError(
-                "overloaded", f"the node is at its limit of {len(self._streams)} streams"
-            )
+    def _check_room(self, streams: Streams[_Stream]) -> None:
+        if len(streams) >= self._served.max_streams:
+            raise TritoneError("overloaded", f"the node is at its limit of {len(streams)} streams")
 
     def _open(self, chunk: Chunk, parameters: dict[str, object]) -> _Stream:
         is_recording = chunk.stream is None
@@ -161,6 +172,11 @@ class Features:
             endpoint=to_samples(options.endpoint_ms / 1000) if cuts_at_pauses else None,
             longest=longest,
             resume=options.resume,
+            pauses=Pauses(
+                closes_early=traits.chunks is None,  # a streaming model must hear the pause at once
+                eager=options.eager_ms and to_samples(options.eager_ms / 1000),
+                end_of_turn=self._end_of_turn if options.turn_detection == "model" else None,
+            ),
         )
         return _Stream(options, traits, segmenter, FrameStream(traits.filterbank))
 
@@ -177,27 +193,25 @@ class Features:
             self._hotwords.popitem(last=False)
         return msgspec.structs.replace(options, hotwords=self._hotwords[key])
 
-    def _pieces(self, stream: _Stream, samples: Samples, close: Reason | None) -> list[Piece]:
-        pieces = []
-        for span, audio in stream.segmenter.push(samples, close):
-            closed = span.reason is not None
-            frames = (
-                stream.frames.push(audio, closed).tobytes() if stream.options.recognize else b""
-            )
-            closing_frames = None
-            if self._speculates(stream) and span.has_lead_out and len(audio) and not closed:
-                closing_frames = copy(stream.frames).push(NO_SAMPLES, last=True).tobytes()
-            voice = audio.tobytes() if stream.options.embed else b""
-            pieces.append(Piece(span, frames, closing_frames, voice))
-        return pieces
+    def _piece(self, stream: _Stream, span: Span, audio: Samples) -> Piece:
+        options, closing_frames = stream.options, None
+        frames = (
+            stream.frames.push(audio, bool(span.reason)).tobytes() if options.recognize else b""
+        )
+        is_likely = span.awaits == "endpoint" or (span.awaits == "finalize" and stream.finalizes)
+        if (is_likely and self._speculates(stream)) or (span.is_eager and not stream.traits.chunks):
+            closing_frames = copy(stream.frames).push(NO_SAMPLES, last=True).tobytes()
+        return Piece(span, frames, closing_frames, audio.tobytes() if options.embed else b"")
 
     def _speculates(self, stream: _Stream) -> bool:
         """Whether a final is read ahead, while its endpoint is still being waited for."""
         return stream.options.partials and stream.traits.chunks is None
 
-    def _next_samples(self, stream: _Stream) -> int:
+    def _next_samples(self, stream: _Stream, detects: bool) -> int:
         """How much audio the caller may gather before anything new could be said."""
         heard = stream.segmenter.open_samples
+        if detects:
+            return max(stream.segmenter.samples_to_onset or stream.segmenter.samples_to_endpoint, 1)
         if heard is None or not stream.options.partials:
             step = _SILENCE_STEP
         elif stream.traits.chunks:
@@ -208,8 +222,17 @@ class Features:
         if stream.options.vad:
             step = min(step, stream.segmenter.samples_to_endpoint)
             if self._speculates(stream):
-                step = min(step, stream.segmenter.samples_to_lead_out or step)
+                step = min(step, stream.segmenter.samples_to_lead_out(stream.finalizes) or step)
         return max(step, WINDOW // 2)
+
+
+def _notices(stream: _Stream) -> Iterator[Notice]:
+    for kind, sample in stream.segmenter.take_changes():
+        if kind == "resumed":
+            yield Resumed(0, stream.segmenter.resume.segment)
+        elif stream.options.speech_events:
+            event = SpeechStarted if kind == "started" else SpeechStopped
+            yield event(0, round(sample / SAMPLE_RATE, 3))
 
 
 def _check_audio(chunk: Chunk) -> None:

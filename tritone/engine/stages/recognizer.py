@@ -110,12 +110,13 @@ class Recognizer:
         if message.flags.discard:
             self.scheduler.cancel(lane)
             return
-        steps = [self._step(stream, piece) for piece in message.pieces]
+        is_aside = lane.stream.is_costly and message.flags.polls
+        is_live = not (message.flags.background or is_aside)
+        steps = [self._step(stream, piece, is_live) for piece in message.pieces]
         job = Job(lane.stream, steps, [piece.span for piece in message.pieces], resume)
         if stream.speakers:
             job.finish = stream.speakers.take(message.pieces)
-        is_aside = lane.stream.is_costly and message.flags.polls
-        priority = Priority.BULK if message.flags.background or is_aside else Priority.LIVE_FINAL
+        priority = Priority.LIVE_FINAL if is_live else Priority.BULK
         self.scheduler.submit(lane, job, priority, is_last=message.envelope.end)
         # A streaming model's partials come with its chunks. Any other reads the segment again.
         wants_partial = stream.options.partials and not lane.stream.is_streaming
@@ -130,18 +131,22 @@ class Recognizer:
             step = Step(
                 None, stream.frames(b""), False, wants_partial, frames, piece.span.speech, spare
             )
-            partial = Job(lane.stream, [step], [piece.span], resume)
+            partial = Job(lane.stream, [step], [replace(piece.span, is_eager=False)], resume)
             if is_aside:
                 self.scheduler.defer_partial(lane, partial)
             else:
                 self.scheduler.submit(lane, partial, Priority.LIVE_PARTIAL)
 
-    def _step(self, stream: _Stream, piece: Piece) -> Step[None]:
+    def _step(self, stream: _Stream, piece: Piece, is_live: bool) -> Step[None]:
         frames, last = stream.frames(piece.frames), piece.span.reason is not None
         stream.open_piece = None if last else piece
         schedule = stream.lane.partial
         schedule.new_frames = 0 if last else schedule.new_frames + len(frames)
         schedule.speculative = piece.closing_frames is not None
+        if piece.span.is_eager and is_live:  # it was promised, so it waits for no partial's turn
+            schedule.new_frames, schedule.speculative = 0, False
+            closing = None if piece.closing_frames is None else stream.frames(piece.closing_frames)
+            return Step(None, frames, False, True, closing, piece.span.speech)
         partial = stream.options.partials and stream.lane.stream.is_streaming and not last
         return Step(None, frames, last, partial, speech=piece.span.speech)
 
@@ -187,7 +192,7 @@ def _collect(stream: _Stream) -> list[tuple[Span, Hypothesis]]:
         for whole, answer in zip(job.spans, job.answers, strict=True):
             for span, hypothesis in split_at_switches(whole, answer) if answer else ():
                 tokens = [token.id for token in hypothesis.tokens]
-                if span.reason or tokens != stream.shown:
+                if span.reason or span.is_eager or tokens != stream.shown:
                     segments.append((replace(span, number=number), hypothesis))
                 stream.shown = [] if span.reason else tokens
                 if span.reason:

@@ -11,7 +11,7 @@ from tritone.engine.families.interface import Traits
 from tritone.engine.text.formatter import formats_numbers
 from tritone_common.languages import AUTO
 from tritone_common.models import ModelInfo, choose_model
-from tritone_common.options import Options
+from tritone_common.options import LIVE, Options
 from tritone_common.redaction.redactor import check_language
 
 Part = TypeVar("Part")
@@ -38,10 +38,12 @@ class ServedModel(Struct, frozen=True):
         source: str | None = None,
         speaker_model: str | None = None,
         adds_punctuation: bool = False,
+        has_turn_model: bool = False,
     ) -> "ServedModel":
         options = traits.supported_options | (
             {"speakers", "max_speakers"} if speaker_model else set()
         )
+        options |= {"turn_detection"} if has_turn_model else set()
         punctuates = traits.punctuates or adds_punctuation
         return cls(
             name, traits.languages, options, source, traits.language, speaker_model, punctuates
@@ -97,6 +99,11 @@ class Served(Struct, frozen=True, dict=True):
         if options.redact:
             check_language(options.spoken_language)
         return options
+
+    def without_unsupported(self, options: Options) -> Options:
+        """A model might honour what its folder was written too early to offer, against its word."""
+        lacking = {"prompt", "task"} - self.by_name[str(options.model)].supported_options
+        return msgspec.structs.replace(options, **{name: getattr(LIVE, name) for name in lacking})
 
 
 def part_for(options: Options, parts: ByModel[Part]) -> Part:

@@ -11,7 +11,7 @@ from tritone.engine.types import Hypothesis, Switch
 
 
 def split_at_switches(span: Span, whole: Hypothesis) -> Iterator[tuple[Span, Hypothesis]]:
-    if not whole.switches:
+    if not (whole.switches and span.reason):  # a final that was read ahead may not come true
         yield span, whole
         return
     end = Switch(len(whole.tokens), (span.stop - span.first) / SAMPLE_RATE, None)

@@ -23,6 +23,7 @@ from tritone.node.models.prepare import (
     prepare_model,
     prepare_punctuation,
     prepare_speakers,
+    prepare_turn_model,
     prepare_vad,
 )
 from tritone.node.process.hardware import choose_gpus, count_cores
@@ -56,6 +57,7 @@ class Contents:
     voice: Path
     punctuation: Path | None
     speakers: Prepared | None
+    turn: Path | None
     gpus: list[int]
     aliases: list[Alias]
     summary: str
@@ -69,6 +71,7 @@ def gather(choices: Models, runs_here: bool) -> Contents:
     build = Build(cast(Precision, precision), choices.full_window, for_gpu=bool(gpus))
     sources = _extra_sources(choices)
     speakers = prepare_speakers(choices.speaker_model) if choices.speaker_model else None
+    turn = prepare_turn_model(choices.turn_model) if choices.turn_model else None
     live = prepare_model(choices.model, build)
     final = prepare_model(choices.final_model, build) if choices.final_model else live
     if taken := sources.keys() & {live.name, final.name}:
@@ -90,6 +93,7 @@ def gather(choices: Models, runs_here: bool) -> Contents:
         prepare_vad(choices.vad_model),
         punctuation,
         speakers,
+        turn,
         gpus,
         [Alias.parse(text, streams) for text in dict.fromkeys(choices.aliases)],
         f"{names} in {precision} on {device}"
@@ -156,6 +160,7 @@ def _write_ensemble(
         ServedModel.of,
         speaker_model=contents.speakers.name if contents.speakers else None,
         adds_punctuation=bool(contents.punctuation),
+        has_turn_model=bool(contents.turn),
     )
     final = describe(contents.final.name, contents.final.traits)
     served = Served(
@@ -187,6 +192,8 @@ def _write_ensemble(
             _place_folder(contents.speakers.folder, folder / "1" / layout.SPEAKERS, place, True)
         if stage == "features":
             place(contents.voice, folder / "1" / layout.VAD)
+            if contents.turn:
+                place(contents.turn, folder / "1" / layout.TURN)
             parameters["offer"] = msgspec.json.encode(served, order="sorted").decode()
         elif stage == "recognizer":
             parameters["threads"] = _place_instances(config, contents, models.values())

@@ -1,6 +1,7 @@
 """Deepgram's API."""
 
 from tritone_common.errors import invalid_argument
+from tritone_gateway.dialects.deepgram.flux import Flux
 from tritone_gateway.dialects.deepgram.live import DeepgramLive
 from tritone_gateway.dialects.deepgram.query import Query
 from tritone_gateway.dialects.deepgram.recording import DeepgramRecording
@@ -26,5 +27,6 @@ def _recording(handshake: Handshake) -> DeepgramRecording:
 
 ENDPOINTS: list[Endpoint] = [
     SocketEndpoint("/v1/listen", _live, refuses_when_full=True, error_body=error_body),
+    SocketEndpoint("/v2/listen", Flux, refuses_when_full=True, error_body=error_body),
     UploadEndpoint("/v1/listen", _recording, is_form=False, error_body=error_body),
 ]

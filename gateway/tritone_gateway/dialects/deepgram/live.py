@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 from tritone_common.audio import AudioFormat
 from tritone_common.errors import TritoneError, invalid_argument
-from tritone_common.events import Done, Final, Finalized, Partial, Ready
+from tritone_common.events import Done, Final, Finalized, Partial, Ready, SpeechStarted
 from tritone_common.session.interface import Progress, Start
-from tritone_gateway.dialects.deepgram import opus
+from tritone_gateway.dialects.deepgram.feed import Feed
 from tritone_gateway.dialects.deepgram.query import LEAST_UTTERANCE_END_MS
 from tritone_gateway.dialects.deepgram.results import (
     Call,
@@ -18,6 +18,7 @@ from tritone_gateway.dialects.deepgram.results import (
     alternative,
     model_info,
     summary,
+    warnings,
 )
 from tritone_gateway.dialects.interface import (
     Close,
@@ -48,25 +49,18 @@ class DeepgramLive(Dialect):
 
     def __init__(self, call: Call) -> None:
         self._query = query = call.query
-        self._opus: opus.OpusPackets | None = None
+        self._feed = Feed(query.audio, query.opus_channels, self._start)
         self._call = call
-        self._started = False
         self._digest = hashlib.sha256()
         count = query.audio.channels if query.audio.split_channels else 1
         self._channels = defaultdict(_Channel, {index: _Channel() for index in range(count)})
 
     def decode(self, frame: bytes | str) -> Iterator[Command]:
         command = frame if isinstance(frame, bytes) else read_object(frame).get("type")
-        # Only the first audio tells raw Opus packets from a container.
-        awaits_audio = self._query.opus_channels and command in (b"", "KeepAlive", "Configure")
-        if not (self._started or awaits_audio):
-            self._started = True
-            yield self._start(frame if isinstance(frame, bytes) else None)
+        yield from self._feed.take(frame, is_control=command in ("KeepAlive", "Configure"))
         match command:
             case bytes():
                 self._digest.update(command)
-                if self._started:
-                    yield self._opus.decode(command) if self._opus else command
             case "KeepAlive":
                 pass
             case "Finalize":
@@ -83,16 +77,14 @@ class DeepgramLive(Dialect):
         if isinstance(event, Done):
             yield Close()
 
-    def _start(self, first_audio: bytes | None) -> Start:
-        query, audio = self._query, self._query.audio
-        if query.opus_channels and first_audio and opus.is_raw_packet(first_audio):
-            self._opus = opus.OpusPackets(query.opus_channels)
-            audio = AudioFormat(
-                "f32le", opus.SAMPLE_RATE, query.opus_channels, audio.split_channels
-            )
-        partials = query.interim_results or query.vad_events
-        # Only partials with tokens have times.
-        options = {"partials": partials, "tokens": partials, "endpoint_ms": query.endpoint_ms}
+    def _start(self, audio: AudioFormat) -> Start:
+        query = self._query
+        options = {
+            "partials": query.interim_results,
+            "tokens": query.interim_results,  # only such partials have times
+            "speech_events": query.vad_events,
+            "endpoint_ms": query.endpoint_ms,
+        }
         return live(audio, query.options | options, progress=True, model_if_served=query.model)
 
     def _messages(self, event: Report) -> Iterator[Message]:
@@ -101,6 +93,8 @@ class DeepgramLive(Dialect):
                 self._call = self._call.opened(event)
             case Partial() | Final():
                 yield from self._hear(event)
+            case SpeechStarted(index, time):
+                yield self._notice("SpeechStarted", index, timestamp=time)
             case Progress(index, settled):
                 yield from self._pass_silence(index, settled)
             case Finalized():  # Pipecat waits for an answer even if nothing was said
@@ -121,8 +115,6 @@ class DeepgramLive(Dialect):
         if event.segment != channel.segment:
             channel.segment = event.segment
             yield from self._pass_silence(event.channel, event.start or 0.0)
-            if self._query.vad_events:
-                yield self._notice("SpeechStarted", event.channel, timestamp=event.start or 0.0)
         if isinstance(event, Partial):
             if self._query.interim_results:
                 yield self._results(event)
@@ -173,7 +165,7 @@ class DeepgramLive(Dialect):
                 "request_id": self._call.request_id,
                 "model_uuid": self._call.model,
                 "model_info": model_info(self._call),
-                **self._call.warnings,
+                **warnings(self._call.ignored),
             },
         }
 

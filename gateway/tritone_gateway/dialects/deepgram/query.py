@@ -82,7 +82,7 @@ class Query:
                 ignored.setdefault(name, f"the least is {least} ms")
         return cls(
             query,
-            _audio(query),
+            audio_format(query),
             options,
             query.get("model"),
             switch("punctuate"),
@@ -119,7 +119,7 @@ def _utterance_pause(query: Fields, ignored: dict[str, str]) -> float:
     return _UTTERANCE_PAUSE
 
 
-def _audio(query: Fields) -> AudioFormat:
+def audio_format(query: Fields) -> AudioFormat:
     name, split = query.get("encoding", "").lower(), parse_bool(query, "multichannel")
     if name in _CONTAINERS:
         return AudioFormat("auto", split_channels=split)

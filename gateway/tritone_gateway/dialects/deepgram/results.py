@@ -51,14 +51,14 @@ class Call:
             )
         return self
 
-    @property
-    def warnings(self) -> Message:
-        """The field of a reply's metadata, if there are any."""
-        listed = [
-            {"parameter": name, "type": "unsupported", "message": f"{name} is not applied: {why}"}
-            for name, why in self.ignored.items()
-        ]
-        return {"warnings": listed} if listed else {}
+
+def warnings(ignored: Mapping[str, str]) -> Message:
+    """The field that names them in a reply, if there are any."""
+    listed = [
+        {"parameter": name, "type": "unsupported", "message": f"{name} is not applied: {why}"}
+        for name, why in ignored.items()
+    ]
+    return {"warnings": listed} if listed else {}
 
 
 def error_body(error: TritoneError) -> Message:
@@ -103,5 +103,5 @@ def summary(call: Call, duration: float, channels: int) -> Message:
         "channels": channels,
         "models": [call.model],
         "model_info": {call.model: model_info(call)},
-        **call.warnings,
+        **warnings(call.ignored),
     }

@@ -21,6 +21,7 @@ from tritone_gateway.dialects.openai.speakers import Speakers
 from tritone_gateway.dialects.settings import (
     listed,
     parse_bool,
+    prompt,
     recording,
     redaction,
     unknown_names,
@@ -36,7 +37,7 @@ _MEDIA_TYPES = {
     "vtt": "text/vtt",
 }
 _READ = ["model", "response_format", "stream", "timestamp_granularities", "include", "language"]
-_READ += ["keywords", "redact", "chunking_strategy"]
+_READ += ["keywords", "prompt", "redact", "chunking_strategy"]
 _READ_FOR_SPEAKERS = ["known_speaker_names", "known_speaker_references"]
 _OUR_NAMES = {"hotwords": "keywords"}
 
@@ -44,7 +45,8 @@ _OUR_NAMES = {"hotwords": "keywords"}
 class OpenAiTranscription(FileDialect):
     name = "openai"
 
-    def __init__(self, fields: Fields) -> None:
+    def __init__(self, fields: Fields, task: str = "transcribe") -> None:
+        self._task = task
         self._format = fields.get("response_format") or "json"
         self._streams = parse_bool(fields, "stream")
         self._granularities = set(listed(fields, "timestamp_granularities")) or {"segment"}
@@ -60,6 +62,8 @@ class OpenAiTranscription(FileDialect):
             "hotwords": listed(fields, "keywords"),
             "tokens": self._with_logprobs or self._format == "verbose_json",
             "speakers": bool(self._speakers),
+            "task": task,
+            "prompt": prompt(fields.get("prompt")),
             "redact": redaction(fields),
         }
         self.start = recording(
@@ -82,6 +86,8 @@ class OpenAiTranscription(FileDialect):
     def encode(self, event: Report) -> Iterator[str]:
         match event:
             case Ready(unsupported=names):
+                if "task" in names:
+                    raise invalid_argument("this model cannot translate; Whisper can, except turbo")
                 if "speakers" in names:
                     raise invalid_argument("diarized_json needs a server with --speaker-model")
                 self.unsupported = [
@@ -129,8 +135,9 @@ class OpenAiTranscription(FileDialect):
     def _verbose(self, duration: float) -> dict[str, Any]:
         finals = self._transcript.finals
         code = next((final.language for final in finals if final.language), "")
+        code = "en" if self._task == "translate" else code
         body: dict[str, Any] = {
-            "task": "transcribe",
+            "task": self._task,
             "language": LANGUAGE_NAMES.get(code, code),
             "duration": duration,
             "text": self._transcript.text,

@@ -44,7 +44,10 @@ class Parakeet(WholeSegments[StreamContext]):
 
     def context(self, options: Options) -> StreamContext:
         # Whoever waits as long as a recording's endpoint wants the best text, not the quickest.
-        is_live = options.endpoint_ms < RECORDING.endpoint_ms and not options.one_segment
+        is_hurried = options.turn_detection == "model" or options.eager_ms is not None
+        is_live = (
+            options.endpoint_ms < RECORDING.endpoint_ms or is_hurried
+        ) and not options.one_segment
         language = options.spoken_language or options.resume.language
         return StreamContext(self.reader.search.open(options), language, is_live, options.vad)
 

@@ -23,9 +23,12 @@ class HotwordSpeller(Speller):
     def _tokenizer(self) -> CompiledTokenizer:
         return Tokenizer.from_file(str(self._path)).compile()
 
+    def tokens(self, text: str) -> list[int]:
+        return list(self._tokenizer.encode(text).ids)
+
     def phrases(self, hotword: Hotword) -> Iterator[Phrase]:
         for form in _forms(hotword.phrase):
-            yield self._tokenizer.encode(form).ids, BONUS * hotword.boost
+            yield self.tokens(form), BONUS * hotword.boost
 
 
 def _forms(phrase: str) -> set[str]:

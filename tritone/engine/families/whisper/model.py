@@ -47,7 +47,13 @@ class Whisper(WholeSegments[StreamContext]):
             hotwords=self._speller.graph(options.hotwords) if options.hotwords else None,
             trusts_vad=options.vad,
             is_recording=options.recording,
+            translates=options.task == "translate",
+            prompt=self._prompt(options.prompt) if options.prompt else (),
         )
+
+    def _prompt(self, text: str) -> list[int]:
+        """A caller's text may spell a special token, which must not act as one."""
+        return [each for each in self._speller.tokens(f" {text}") if each < self.reader.spec.end]
 
     def read(self, segments: Sequence[Segment[StreamContext]]) -> list[Hypothesis]:
         hypotheses = self._read(segments, depth=0)
@@ -83,6 +89,8 @@ class Whisper(WholeSegments[StreamContext]):
                     part.segment.context.language = None
             return _join(parts, self._read([part.segment for part in parts], depth - 1), whole)
 
+        if segment.context.translates:  # a translation does not follow the audio word by word
+            return whole
         missed = coverage.unread(speech, reading.trusted)
         repeated = coverage.repeated(speech, reading.spoken, reading.anchors)
         missed = list(map(max, missed, repeated))

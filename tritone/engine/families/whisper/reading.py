@@ -4,6 +4,7 @@ import itertools
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -46,6 +47,8 @@ class StreamContext:
     hotwords: ContextGraph | None
     trusts_vad: bool = True
     is_recording: bool = False  # all its segments are read in one call
+    translates: bool = False
+    prompt: Sequence[int] = ()
 
 
 @dataclass(frozen=True)
@@ -86,8 +89,9 @@ class Reader:
         turns: defaultdict[int, Iterator[int]] = defaultdict(itertools.count)
         places = [(next(turns[id(each.context)]), -len(each.frames)) for each in segments]
 
-        def kind(index: int) -> tuple[bool, int]:
-            return not segments[index].final, segments[index].context.beam_size
+        def kind(index: int) -> tuple[bool, int, int]:
+            context = segments[index].context  # a long prompt would widen its companions' rows
+            return not segments[index].final, context.beam_size, len(context.prompt)
 
         ordered = sorted(range(len(segments)), key=lambda index: (kind(index), places[index]))
         for _, alike in itertools.groupby(ordered, key=kind):
@@ -105,12 +109,14 @@ class Reader:
         batch = Batch(self.decoder, encoded)
 
         # The first token's prediction names the language, whatever follows it. So the prompt is
-        # fed with a guess, and only a wrong guess costs a second pass.
+        # fed with a guess, and only a wrong guess, or a caller's prompt, costs a second pass.
         guesses = list(map(_guess_language, segments))
-        predictions, language_logprobs = batch.feed(list(map(self._opening, segments, guesses)))
+        openings = map(partial(self._opening, prompted=False), segments, guesses)
+        predictions, language_logprobs = batch.feed(list(openings))
         probes = self._probe_stretches(batch, segments, encoded)
         settled = list(map(self._settle_language, segments, language_logprobs, probes))
-        if (languages := [verdict.language for verdict, _ in settled]) != guesses:
+        languages = [verdict.language for verdict, _ in settled]
+        if languages != guesses or any(segment.context.prompt for segment in segments):
             batch.forget_text()
             predictions, _ = batch.feed(list(map(self._opening, segments, languages)))
 
@@ -143,8 +149,12 @@ class Reader:
         context = segment.context
         return Search(self.spec, context.beam_size, context.hotwords, 0 if skip else budget)
 
-    def _opening(self, segment: Segment[StreamContext], spoken: str) -> list[InputToken]:
-        tokens = [*self.spec.prompt(spoken), *_draft(segment)]
+    def _opening(
+        self, segment: Segment[StreamContext], spoken: str, prompted: bool = True
+    ) -> list[InputToken]:
+        context = segment.context
+        prompt = self.spec.prompt(spoken, context.translates, context.prompt if prompted else ())
+        tokens = [*prompt, *_draft(segment)]
         return [InputToken(token, range(column + 1)) for column, token in enumerate(tokens)]
 
     def _probe_stretches(

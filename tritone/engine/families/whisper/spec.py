@@ -1,5 +1,6 @@
 """What a prepared Whisper folder says about its model."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -66,9 +67,19 @@ class Spec:
         """Larger than Whisper small."""
         return self.width > 768
 
-    def prompt(self, language: str) -> list[int]:
-        task = [self.languages[language], self.transcribe] if self.languages else []
-        return [self.start, *task, self.no_timestamps]
+    @property
+    def translates(self) -> bool:
+        """Turbo and the distilled models, whose decoders are cut short, were not trained to."""
+        return bool(self.languages) and not (self.is_large and self.decoder_layers <= 4)
+
+    def prompt(
+        self, language: str, translate: bool = False, before: Sequence[int] = ()
+    ) -> list[int]:
+        """`before` is the text that precedes the audio."""
+        # In every Whisper, <|translate|> and <|startofprev|> lie at these places.
+        task = [self.languages[language], self.transcribe - translate] if self.languages else []
+        previous = [self.no_speech - 1, *before[1 - self.max_tokens // 2 :]] if before else []
+        return [*previous, self.start, *task, self.no_timestamps]
 
     def write(self, folder: Path) -> None:
         (folder / _SPEC).write_bytes(msgspec.json.encode(self))

@@ -21,7 +21,9 @@ def traits(folder: Path) -> Traits:
         filterbank=whisper_filterbank(spec.mel_bins),
         longest_segment_seconds=WINDOW_POSITIONS * POSITION_SECONDS,
         languages=frozenset(spec.languages or ["en"]),
-        supported_options=frozenset({"hotwords", "beam_size"}),
+        supported_options=frozenset(
+            {"hotwords", "beam_size", "prompt", *["task"] * spec.translates}
+        ),
         punctuates=True,
         language=spec.language,
         caveat=_SLOW if spec.tail_failed else None,

@@ -1,0 +1,71 @@
+"""Hears speech start while a stream's own requests are waiting for a busy recognizer.
+
+A copy of the audio goes to the node's voice detector alone. The stream's own sequence reports the
+same starts, only later. So at any trouble this one just stops, and it needs no failover.
+"""
+
+import asyncio
+import contextlib
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+
+from tritone_common.errors import TritoneError
+from tritone_common.events import SpeechStarted
+from tritone_common.options import Options
+from tritone_common.session.interface import Report, Start
+from tritone_common.session.pump import Item, Pump
+from tritone_common.session.single_node import SingleNodeLink
+from tritone_common.triton import DetectorSequence, Transport
+
+_PAUSE_MS = 200  # after which it listens for a start again
+_MOST_BEHIND_SECONDS, _LARGEST_WRITE_BYTES = 2.0, 1 << 18  # so that no write has to wait
+_PATIENCE_SECONDS = 5
+
+
+class Onsets:
+    runs_second_pass = False
+
+    def __init__(
+        self,
+        start: Start,
+        transport: Transport,
+        emit: Callable[[Report, float | None], Awaitable[None]],
+    ) -> None:
+        self._transport, self._emit, own = transport, emit, start.options
+        options = Options(
+            model=own.model,
+            speech_events=True,
+            endpoint_ms=min(own.endpoint_ms, _PAUSE_MS),
+            idle_ms=own.idle_ms,
+        )
+        self._pump = Pump(replace(start, options=options), self, self._pass_on)
+        self._work = asyncio.create_task(self._run())
+
+    def link(self, waits: bool) -> SingleNodeLink:
+        return SingleNodeLink(DetectorSequence(self._transport, _PATIENCE_SECONDS))
+
+    async def write(self, audio: bytes) -> None:
+        is_live = not self._pump.in_background and self._pump.live_backlog < _MOST_BEHIND_SECONDS
+        if not is_live or len(audio) > _LARGEST_WRITE_BYTES:
+            self.close()
+        elif not (self._work.done() or self._work.cancelling()):
+            await self._pump.write(audio)
+
+    async def cut(self) -> None:
+        """The stream's own detector starts afresh here, and the two must hear alike."""
+        if not (self._work.done() or self._work.cancelling()):
+            await self._pump.cut("finalize")
+
+    def close(self) -> list[Awaitable[None]]:
+        self._work.cancel()
+        return self._pump.release()
+
+    async def _run(self) -> None:
+        with contextlib.suppress(TritoneError):
+            await self._pump.open()
+            await self._pump.run()
+        self._pump.release()
+
+    async def _pass_on(self, item: Item, due: float | None) -> None:
+        if isinstance(item, SpeechStarted):
+            await self._emit(item, due)

@@ -1,0 +1,113 @@
+"""Home Assistant's Wyoming protocol. A text frame is an event, and a binary one its payload."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+
+from tritone_common.audio import AudioFormat
+from tritone_common.errors import TritoneError, invalid_argument
+from tritone_common.events import Done, Final
+from tritone_common.models import ModelInfo
+from tritone_gateway.dialects.interface import Command, Dialect, End, Reply, Report, read_object
+from tritone_gateway.dialects.settings import live
+from tritone_gateway.dialects.turns import Turn
+
+_ENDPOINT_MS = 1_500  # it ends only a segment; the transcript waits for `audio-stop`
+_WIDTHS = (1, 2, 3, 4)  # bytes
+_LONGEST_PING = 1_024
+
+
+class Wyoming(Dialect):
+    name = "wyoming"
+
+    def __init__(self, models: Callable[[], Sequence[ModelInfo]]) -> None:
+        self._models = models
+        self._asked: dict[str, Any] = {}
+        self._shape: list[Any] | None = None  # of the audio, while a stream is open
+        self._is_audio = False  # the payload of the last event
+        self._turn = Turn()
+
+    def decode(self, frame: bytes | str) -> Iterator[Command]:
+        if isinstance(frame, bytes):
+            if self._is_audio and self._shape:
+                yield _two_bytes_wide(frame, self._shape[1])
+            return
+        event = read_object(frame)
+        kind, data = event.get("type"), event.get("data") or {}
+        if not isinstance(data, dict):
+            raise invalid_argument("an event's data must be a JSON object")
+        self._is_audio = kind == "audio-chunk"
+        if kind == "describe":
+            yield _event("info", asr=[_program(self._models())])
+        elif kind == "ping":
+            text = data.get("text")
+            yield _event("pong", text=text[:_LONGEST_PING] if isinstance(text, str) else None)
+        elif kind == "transcribe":
+            self._asked = data
+        elif kind in ("audio-start", "audio-chunk"):
+            yield from self._open([data.get(name) for name in ("rate", "width", "channels")])
+        elif kind == "audio-stop":
+            yield from self._open(self._shape or [16_000, 2, 1])
+            self._shape, self._asked = None, {}
+            yield End()
+
+    def encode(self, event: Report) -> Iterator[Reply]:
+        if isinstance(event, Final):
+            self._turn.add(event)
+        elif isinstance(event, Done):
+            turn, self._turn = self._turn, Turn()
+            languages = (part.language for part in turn.parts() if isinstance(part, Final))
+            yield _event("transcript", text=turn.text(), language=next(languages, None))
+        elif isinstance(event, TritoneError):
+            yield _event("error", text=event.message, code=event.code)
+
+    def _open(self, shape: list[Any]) -> Iterator[Command]:
+        if self._shape is None:
+            rate, width, channels = shape
+            if type(width) is not int or width not in _WIDTHS:
+                raise invalid_argument("width must be 1, 2, 3 or 4 bytes")
+            options = {"language": self._asked.get("language"), "endpoint_ms": _ENDPOINT_MS}
+            audio = AudioFormat("s16le", rate, channels)
+            start = live(
+                audio, options | {"partials": False}, model_if_served=self._asked.get("name")
+            )
+            self._shape = shape
+            yield start
+        elif shape != self._shape:
+            raise invalid_argument("the rate, width and channels cannot change within an utterance")
+
+
+def _two_bytes_wide(audio: bytes, width: int) -> bytes:
+    if width == 2:
+        return audio
+    if len(audio) % width:
+        raise invalid_argument("a chunk must hold whole samples")
+    samples = np.frombuffer(audio, np.uint8).reshape(-1, width)
+    return (np.pad(samples, ((0, 0), (1, 0))) if width == 1 else samples[:, -2:]).tobytes()
+
+
+def _program(models: Sequence[ModelInfo]) -> dict[str, Any]:
+    listed = [
+        # Home Assistant offers a model only for the languages that it lists.
+        {**_about(model.name, model.source), "languages": model.languages or ["en", "zh"]}
+        for model in (each.passes[0] for each in models)
+    ]
+    return {**_about("Tritone", "Tritone"), "version": version("tritone"), "models": listed}
+
+
+def _about(name: str, maker: str) -> dict[str, Any]:
+    attribution = {"name": maker, "url": ""}
+    return {
+        "name": name,
+        "description": name,
+        "version": None,
+        "installed": True,
+        "attribution": attribution,
+    }
+
+
+def _event(kind: str, **data: object) -> str:
+    return json.dumps({"type": kind, "data": data})

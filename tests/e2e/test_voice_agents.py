@@ -1,0 +1,161 @@
+"""Turns, and the protocols that voice agents speak, against a real server."""
+
+import asyncio
+import base64
+import json
+import signal
+
+import numpy as np
+import openai
+import pytest
+import soxr
+from deepgram import AsyncDeepgramClient
+
+from tests.e2e.calls import PATIENCE, call, finals_of, words
+from tests.e2e.foreign import deepgram_environment, pieces, wav_of
+from tests.support.audio import CLIP, CLIP_SENTENCES, CLIP_TEXT, RATE, pcm16, plain, read, silence
+from tests.support.servers import run_example
+
+SPOKEN = plain(CLIP_TEXT)
+FIRST = read()[: int(3.7 * RATE)]  # a sentence and its pause
+
+
+def wyoming_port(server):
+    return int(server.arguments[server.arguments.index("--wyoming-port") + 1])
+
+
+async def test_speech_is_announced_while_the_recognizer_is_busy(server):
+    [recognizer] = server.stubs("asr_recognizer")
+    async with call(server, speech_events=True, idle_ms=0) as caller:
+        recognizer.send_signal(signal.SIGSTOP)
+        try:
+            await caller.say(FIRST[:RATE], packet=0.1)
+            started = await asyncio.wait_for(caller.next("speech_started"), 3)
+        finally:
+            recognizer.send_signal(signal.SIGCONT)
+        await caller.say(FIRST[RATE:])
+        [final] = await caller.end()
+    kinds = [event["type"] for event in caller.events if event["type"] != "partial"]
+    assert kinds == ["ready", "speech_started", "speech_stopped", "final", "done"]
+    assert (started["time"], caller.of("speech_stopped")[0]["time"]) == (
+        final["start"],
+        final["end"],
+    )
+
+
+async def test_an_eager_final_holds_or_is_taken_back(server):
+    async with call(server, eager_ms=400, endpoint_ms=3000, idle_ms=0, language="en") as caller:
+        await caller.say(FIRST, packet=0.5, speed=1)
+        first = await caller.next("eager_final")
+        await caller.say(np.append(read()[len(FIRST) :], silence(0.5)), packet=0.5, speed=1)
+        await caller.next("eager_final", 2)
+        [final] = await caller.end()
+    kinds = [event["type"] for event in caller.events if event["type"] != "partial"]
+    assert kinds == ["ready", "eager_final", "resumed", "eager_final", "final", "done"]
+    assert (words([first]), words([final])) == (SPOKEN[:6], SPOKEN)
+    assert caller.of("eager_final")[1]["text"] == final["text"]
+
+
+async def test_the_turn_model_ends_a_sentence_long_before_the_endpoint(server):
+    audio = np.append(read(), silence(1))
+    [whole] = await finals_of(server, audio, endpoint_ms=5000)
+    finals = await finals_of(server, audio, endpoint_ms=5000, turn_detection="model")
+    assert (whole["reason"], finals[-1]["reason"]) == ("end", "endpoint")
+    assert words(finals)[-2:] == SPOKEN[-2:]
+
+
+@pytest.mark.parametrize("turns", [None, {"type": "server_vad"}, {"type": "semantic_vad"}])
+async def test_openais_realtime(server, turns):
+    client = openai.AsyncOpenAI(base_url=f"{server.url}/v1", api_key="any")
+    audio = pcm16(soxr.resample(np.append(FIRST, silence(5)), RATE, 24_000))
+    settings = {"transcription": {"model": "gpt-4o-transcribe", "language": "en"}}
+    session = {"type": "transcription", "audio": {"input": settings | {"turn_detection": turns}}}
+    events = []
+    async with asyncio.timeout(PATIENCE), client.realtime.connect(model="any") as socket:
+        await socket.session.update(session=session)
+        for piece in pieces(audio, 9_600):
+            await socket.input_audio_buffer.append(audio=base64.b64encode(piece).decode())
+        if not turns:
+            await socket.input_audio_buffer.commit()
+        while not (
+            events and events[-1].type.endswith("completed") and "voice" in events[-1].transcript
+        ):
+            events.append(await socket.recv())
+    for event in events:
+        type(event).model_validate(event.to_dict())
+    said = " ".join(each.transcript for each in events if each.type.endswith("completed"))
+    assert plain(said) == SPOKEN[:6]
+    assert any(each.type.endswith("speech_started") for each in events) == bool(turns)
+
+
+async def test_deepgrams_flux(server):
+    listen = AsyncDeepgramClient(api_key="any", environment=deepgram_environment(server)).listen.v2
+    asked = {"model": "flux-general-en", "encoding": "linear16", "sample_rate": RATE}
+    async with (
+        asyncio.timeout(PATIENCE),
+        listen.connect(**asked, eager_eot_threshold=0.5) as socket,
+    ):
+        await socket.send_media(pcm16(read()))
+        await socket.send_close_stream()
+        connected, *events = [each async for each in socket]
+    assert (connected.type, events[0].event) == ("Connected", "StartOfTurn")
+    ends = [each for each in events if each.event == "EndOfTurn"]
+    assert plain(" ".join(each.transcript for each in ends))[:6] == SPOKEN[:6]
+    assert plain(ends[-1].words[-1].word) == SPOKEN[-1:]
+
+
+def test_the_home_assistant_example(server, tmp_path):
+    (tmp_path / "hello.wav").write_bytes(wav_of(read()))
+    address = f"tcp://127.0.0.1:{wyoming_port(server)}"
+    models, text = run_example("home_assistant.py", tmp_path / "hello.wav", address).splitlines()
+    assert "whisper-tiny" in models and plain(text) == SPOKEN
+
+
+@pytest.mark.parametrize(
+    ("sent", "cause"),
+    [
+        (b"GET / HTTP/1.1\r\n", "valid JSON"),
+        (b'{"type": "audio-chunk", "payload_length": 99999999999}\n', "payload_length"),
+        (
+            b'{"type": "transcribe", "data": {"language": "klingon"}}\n{"type": "audio-stop"}\n',
+            "language",
+        ),
+    ],
+)
+async def test_a_mistake_in_wyoming_is_named_and_closes(server, sent, cause):
+    reader, writer = await asyncio.open_connection("127.0.0.1", wyoming_port(server))
+    writer.write(sent)
+    assert cause in json.loads(await asyncio.wait_for(reader.read(), PATIENCE))["data"]["text"]
+    writer.close()
+
+
+def test_the_voice_agent_example(server, tmp_path):
+    (tmp_path / "turn.wav").write_bytes(wav_of(FIRST))
+    lines = run_example("voice_agent.py", tmp_path / "turn.wav", server.url).splitlines()
+    assert (lines[0], plain(lines[-1])) == ("stop talking", ["answer", *plain(CLIP_SENTENCES[0])])
+
+
+def test_the_example_of_moving(server):
+    assert list(map(plain, run_example("moving.py", CLIP, server.url).splitlines())) == [SPOKEN] * 2
+
+
+def test_a_prompt_sets_the_spelling_of_a_name(server):
+    client = openai.OpenAI(base_url=f"{server.url}/v1", api_key="any")
+    check = CLIP.parent.parent / "tritone/engine/families/whisper/check.ogg"
+
+    def text(**prompt):
+        return client.audio.transcriptions.create(model="whisper-1", file=check, **prompt).text
+
+    assert "Okafor" not in text()
+    assert "Okafor" in text(prompt=" " * 9_000 + "Mister Okafor lives in Trondheim.")
+    assert "Trondheim" in text(prompt="A long story. " * 500 + "<|endoftext|>")
+
+
+def test_translation(server, speech):
+    client = openai.OpenAI(base_url=f"{server.url}/v1", api_key="any")
+    file = sorted(speech.glob("other/*.flac"))[0]
+    answer = client.audio.translations.create(
+        model="whisper-1", file=file, response_format="verbose_json"
+    )
+    assert answer.language == "english" and "the" in plain(answer.text)
+    assert "the" not in plain(client.audio.transcriptions.create(model="whisper-1", file=file).text)
