@@ -10,7 +10,15 @@ from operator import attrgetter
 from more_itertools import constrained_batches, map_reduce, split_when
 
 from tritone_common.events import Final, word_bounds
-from tritone_common.text import HAN, ends_clause, ends_sentence, is_abbreviation, one_line, units
+from tritone_common.text import (
+    HAN,
+    bare,
+    ends_clause,
+    ends_sentence,
+    is_abbreviation,
+    one_line,
+    units,
+)
 
 LINE_COLUMNS = 42  # a cue has at most two lines; a Chinese character takes two columns
 _LONGEST_CUE_S = 7.0
@@ -109,7 +117,9 @@ def _joining(
 
 def _titles(spans: Sequence[_Span]) -> Iterator[bool]:
     for span, following in pairwise(spans):
-        yield is_abbreviation(span.text) and following.start - span.end < _LONGEST_CUE_S / 2
+        is_initial = len(bare(span.text)) == 1  # or the end of a sentence, as in "plan B."
+        longest = _BREATH_S if is_initial else _LONGEST_CUE_S / 2
+        yield is_abbreviation(span.text) and following.start - span.end < longest
 
 
 def _chinese_words(spans: Sequence[_Span]) -> Iterable[bool]:

@@ -90,7 +90,7 @@ class _Peer:
             return " ".join([result.text async for result in call.results()])
 
 
-async def report(run: Run, names: list[str]) -> None:
+async def report(run: object, names: list[str]) -> None:
     for name in names:
         async for line in getattr(run, name)():
             print(f"{name}, {line}", flush=True)

@@ -19,6 +19,7 @@ from typing import Any
 import numpy as np
 
 from perf.accuracy import checks, conversations
+from perf.accuracy.__main__ import report
 from perf.accuracy.conversations import Conversation
 from perf.peers.sherpa_diarization import sherpa_diarizer
 from perf.support.processes import Server, tritone
@@ -147,12 +148,6 @@ def _score(talks: Sequence[Conversation], heard: Sequence[Sequence[Turn]]) -> st
         "/".join(str(len({turn.speaker for turn in side})) for side in pair[::-1]) for pair in pairs
     )
     return f"{errors}; speakers found/present {' '.join(counts)}"
-
-
-async def report(run: Run, names: list[str]) -> None:
-    for name in names:
-        async for line in getattr(run, name)():
-            print(f"{name}, {line}", flush=True)
 
 
 def main() -> None:

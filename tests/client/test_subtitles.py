@@ -129,3 +129,8 @@ def test_no_line_ends_within_a_chinese_word(count):
     words = (["我们", "今天", "讨论", "房地产", "市场", "的", "发展"] * 6)[:count]
     lines = [line for cue in to_cues([Final(0, 0, "".join(words), 0, 20)]) for line in cue.lines]
     assert set(accumulate(map(len, lines))) <= set(accumulate(map(len, words)))
+
+
+def test_a_letter_before_a_pause_ends_its_sentence():
+    finals = [Final(0, 0, "We go with plan B.", 0, 2), Final(0, 1, "Next item.", 3, 4)]
+    assert len(to_cues(finals)) == 2

@@ -11,7 +11,7 @@ import pytest
 from click.testing import CliRunner
 
 from tests.support.audio import CLIP, CLIP_TEXT, plain
-from tests.support.servers import MODELS, TRITONE, free_ports, run_tritone
+from tests.support.servers import MODELS, TRITONE, Gateway, free_ports, run_tritone
 from tritone.cli import main
 
 WORDS = plain(CLIP_TEXT)
@@ -36,6 +36,14 @@ def test_every_format_is_written_and_a_bad_file_stops_no_other(server, tmp_path)
     assert plain(" ".join(word["word"] for word in final["words"])) == WORDS
     assert re.match(r"1\n00:00:00,\d+ --> 00:00:0\d,\d+\nHello", written["srt"])
     assert written["vtt"].startswith("WEBVTT\n\n00:00:00.")
+
+
+def test_several_files_take_turns_where_a_key_allows_one_stream(server, tmp_path):
+    (tmp_path / "keys").write_text("one secret 1\n")
+    files = [shutil.copy(CLIP, tmp_path / f"{name}.flac") for name in "abc"]
+    with Gateway(f"--triton={server.grpc}", "--api-keys-file", tmp_path / "keys") as gateway:
+        result = transcribe("--server", gateway.url, "--api-key=secret", *files)
+    assert re.findall(r"(\w)\.flac <==\nHello", result.stdout) == ["a", "b", "c"]
 
 
 def test_a_pipe_goes_in_and_only_the_text_comes_out(server):

@@ -221,3 +221,12 @@ def test_an_eager_segment_is_the_final_one_unless_speech_resumes():
     first, second = (span for span in spans if span.is_eager)
     assert first.stop < second.stop == spans[-1].stop
     assert [change.kind for change in changes] == ["started", "resumed", "stopped"]
+
+
+def test_a_turn_that_was_cut_for_its_length_stops_after_a_failover_too():
+    audio, cut = talk(0, 22.4, 1.9, 1, 2), int(22.8 * RATE)
+    before = Segmenter(Loudness(), int(0.8 * RATE), LONGEST, Resume())
+    assert before.push(audio[:cut])[-1][0].reason == "length"
+    after = Segmenter(Loudness(), int(0.8 * RATE), LONGEST, before.resume)
+    after.push(audio[before.resume.sample :])
+    assert [change.kind for change in after.take_changes()] == ["stopped", "started", "stopped"]

@@ -189,3 +189,35 @@ def test_wyoming_takes_any_width(width, sample):
     with pytest.raises(TritoneError, match="cannot change"):
         send(dialect, chunk | {"data": chunk["data"] | {"rate": 16_000}})
     assert hear(dialect, final("A", 0), final("b", 2), Done(3))[0]["data"]["text"] == "A b"
+
+
+@pytest.mark.parametrize(("kind", "second"), [("commit", "Second."), ("clear", "")])
+def test_a_commit_or_clear_that_overtakes_detected_turns_concerns_the_last(kind, second):
+    dialect = opened(Realtime)
+    *_, cut = send(dialect, AUDIO, {"type": f"input_audio_buffer.{kind}"})
+    events = hear(
+        dialect,
+        *(SpeechStarted(0, 0), SpeechStopped(0, 1), final("First.", 0)),
+        *(SpeechStarted(0, 2), SpeechStopped(0, 3), final("Second.", 2, "finalize")),
+        *(Finalized(cut.id), SpeechStarted(0, 4), SpeechStopped(0, 5), final("Third.", 4)),
+    )
+    assert [text for kind, text in brief(events) if kind == "completed"] == [
+        "First.",
+        second,
+        "Third.",
+    ]
+    *_, cut = send(dialect, COMMIT)
+    assert brief(hear(dialect, Finalized(cut.id)))[-1] == ("completed", "")
+
+
+def test_deltas_lose_no_word_when_the_final_rewrites_a_number():
+    send(dialect := opened(Realtime), AUDIO)
+    partial = Partial(0, 0, "it costs twenty five dollars and")
+    events = hear(dialect, partial, partial, final("it costs $25 and I paid", 0))
+    assert "".join(e.get("delta", "") for e in events) == "it costs twenty five dollars and I paid"
+
+
+def test_realtime_takes_redact_in_its_session():
+    asked = {"type": "session.update", "session": {"redact": ["pci"]}}
+    _, start, _ = send(opened(Realtime, "redact=ssn"), asked, AUDIO)
+    assert start.options.redact == ("ssn", "pci")

@@ -48,9 +48,23 @@ def masked(text, classes=("pci",)):
         ("4 5 3 2 | For. | Won. | Sex.", "4 5 3 2 | [PCI]. | [PCI]. | [PCI]."),
         ("four five three to zero won five", "[PCI]"),
         ("4532 0151 1283 0366 for the account", "[PCI] for the account"),
-        ("4532 0151 1283 0366 dollars", "[PCI] 0366 dollars"),
+        ("4532 0151 1283 0366 dollars", "[PCI] dollars"),
+        (
+            "453 and then it's 201 and then it's 511",
+            "[PCI] and then it's [PCI] and then it's [PCI]",
+        ),
+        ("453. | Yes, go ahead please. | 201.", "453. | Yes, go ahead please. | [PCI]."),
+        ("六二二,然后后面是二零二", "[PCI],然后后面是[PCI]"),
+        ("The number on your credit card? | 45", "The number on your credit card? | [PCI]"),
+        ("Triple four. | Triple one.", "Triple four. | [PCI]."),
+        ("four, quadruple one", "[PCI]"),
+        ("Four thousand. | Five.", "Four thousand. | [PCI]."),
+        ("4,000. | 0566", "4,000. | [PCI]"),
+        ("45.32 | 01.51", "45.32 | [PCI]"),
+        ("四个八，四个六", "[PCI]"),
+        ("三四五六 | 七八九零年", "三四五六 | [PCI]年"),
         ("$4,532,015,112,830,366", "$[PCI]"),
-        ("4532 | 01% | 5,000", "4532 | [PCI] | [PCI]"),
+        ("4532 | 15% | 5,000", "4532 | [PCI] | [PCI]"),
         ("Your card number please? | It is 4532", "Your card number please? | It is [PCI]"),
         ("It expires in September 2027.", "It expires in [PCI]."),
         ("The security code is one two three", "The security code is [PCI]"),
@@ -77,6 +91,15 @@ def test_card_numbers_are_masked(said, shown):
         "One of the two went to one more shop for one, too.",
         "Oh, I see. | Yes. | Room 204.",
         "Prices rose 12.5% in 2024, to €125,000 for 250,000 people.",
+        "It was $12500000, or 12,500 US dollars, or USD 12,500, or 12,500 rupees.",
+        "The total is 249.99. | Thanks, and your balance is now 1,249.99.",
+        "twelve million five hundred thousand people, and twenty thousand more",
+        "Jan 15, 2026 or Sept. 15th, 2026 or March 3rd, 4th and 5th, 2026",
+        "The meeting is from 10:30 to 11:45.",
+        "I have 25 cats and about 12 dogs and maybe some 30 fish",
+        "一共是一万两千五百，人民币12500，十点三十分到十一点四十五分",
+        "是，是，是，是，是，我知道了",
+        "我的密码忘了，我要改一下 | 是。",
         "我在2026年3月3日付了12499.99元",
         "三月三日下午三点三十分付了一千二百四十九元九角九分，等一下",
     ],
@@ -85,8 +108,13 @@ def test_amounts_dates_and_prose_stay(said):
     assert masked(said, ("pci", "ssn")) == said
 
 
+def test_only_the_first_date_after_its_cue_is_an_expiry():
+    assert masked("It expires in May 2027. | I paid on March 3rd.").endswith("on March 3rd.")
+
+
 def test_they_stay_right_after_a_card_too():
-    after = "$25.50 by March 3rd. | One moment, I have to look that up for you. | Room 204"
+    after = "That's a 20% discount. | $25.50 by March 3rd."
+    after += " | One moment, I have to look that up for you. | Room 204"
     assert masked(f"4532 0151 1283 0366 | {after}") == f"[PCI] | {after}"
 
 

@@ -1,5 +1,6 @@
 """Speaker labels from made-up embeddings that are as noisy as a real model's."""
 
+from dataclasses import replace
 from itertools import count
 
 import numpy as np
@@ -148,3 +149,10 @@ def test_without_embeddings_nothing_is_held_back():
     stage = Postprocessor(FILE)
     stage.hold(NodeFinal(0, 0, "Hello", 0, 1))
     assert stage.is_due and speakers(stage.release()) == [None]
+
+
+def test_a_title_is_not_parted_from_its_name():
+    final = Room().final(0, 0, 1, 1)
+    words = [replace(word, word="Mr.") if n == 3 else word for n, word in enumerate(final.words)]
+    final = replace(final, words=tuple(words), text=" ".join(word.word for word in words))
+    assert labelled(Postprocessor(LIVE), [final])[1].text.startswith("Mr. s1")

@@ -2,6 +2,7 @@
 
 import asyncio
 import io
+import random
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -16,7 +17,7 @@ from tritone.cli.jobs import STDIN, SUFFIXES, Job, find_jobs, prepare_folder
 from tritone_client import AsyncClient, Done, Final, TritoneError
 from tritone_common.tasks import together
 
-_RETRY_SECONDS = 0.5
+_RETRY_SECONDS = (0.2, 1.0)
 
 
 def _read_formats(context: click.Context, parameter: click.Parameter, value: str) -> list[str]:
@@ -88,10 +89,12 @@ def transcribe(
         left = [job for job in jobs if not job.is_done(formats, output_dir)]
         click.echo(f"Skipping {len(jobs) - len(left)} of {len(jobs)}, done before", err=True)
         jobs = left
+    # A pipe cannot be sent again, as a file is that found the server full of our own others.
+    has_pipe = any(job.path == STDIN or not job.path.is_file() for job in jobs)
     if jobs:
         with open_client(AsyncClient, **flags) as client:
             batch = _Batch(client, options, formats, output_dir, live, has_many=len(jobs) > 1)
-            asyncio.run(batch.run(jobs, 1 if live else at_once))
+            asyncio.run(batch.run(jobs, 1 if live or has_pipe else at_once))
     if any(job.duration is None for job in jobs):
         raise click.exceptions.Exit(1)
 
@@ -105,7 +108,8 @@ class _Batch:
     live: bool
     has_many: bool
     bars: Bars = field(default_factory=Bars)
-    open_streams: int = 0
+    opened: int = 0  # streams, so far
+    closed: int = 0
     has_warned: bool = False
 
     async def run(self, jobs: Sequence[Job], at_once: int) -> None:
@@ -154,7 +158,7 @@ class _Batch:
             self._print_heading(job)
         try:
             while not await self._was_admitted(job):
-                await asyncio.sleep(_RETRY_SECONDS)
+                await asyncio.sleep(random.uniform(*_RETRY_SECONDS))  # so that ours come apart
             return
         except BrokenPipeError:
             raise
@@ -169,16 +173,17 @@ class _Batch:
 
     async def _was_admitted(self, job: Job) -> bool:
         """False if the server is full, and our own other files may be why."""
-        self.open_streams += 1
+        closed_before = self.closed
+        self.opened += 1
         try:
             await self._stream(job)
         except TritoneError as error:
-            can_repeat = job.path != STDIN and job.path.is_file() and not job.finals
-            if error.code == "overloaded" and self.open_streams > 1 and can_repeat:
+            had_company = self.opened - closed_before > 1
+            if error.code == "overloaded" and had_company and not job.finals:
                 return False
             raise
         finally:
-            self.open_streams -= 1
+            self.closed += 1
         return True
 
     async def _stream(self, job: Job) -> None:

@@ -4,8 +4,9 @@ import enum
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 
-from tritone_common.numerals import MONTHS, ONE_TO_99, ORDINAL, SCALE, TEN_TO_99, UNIT
+from tritone_common.redaction.patterns import CUES, OTHERS, QUANTITIES
 from tritone_common.text import CJK
 
 
@@ -22,60 +23,20 @@ class Lexeme:
     start: int
     stop: int
     size: float  # a number's digits, or how much of a word this is
-    meaning: str = ""  # a key of _QUANTITIES for a number, or of _CUES
+    meaning: str = ""  # a key of QUANTITIES for a number, or of CUES
+    counts_things: bool = False  # as in "two cats", which is seldom a piece of a longer number
 
 
-_HAN_DIGIT = "[零〇○幺一二两兩三四五六七八九壹贰貳叁參肆伍陆陸柒捌玖]"
-_HAN_SCALE = "[十百千万萬亿億拾佰仟]"
-_HAN_COUNT = f"(?:(?:{_HAN_DIGIT}{{0,2}}{_HAN_SCALE}){{1,8}}{_HAN_DIGIT}{{0,2}}|{_HAN_DIGIT})"
-_FIGURES = r"(?<![\d.,])(?:\d{1,3}(?:,\d{3}){1,2}|\d{1,7})(?:\.\d\d?)?(?![.,]?\d)"
-_SPELLED = rf"(?:a|{ONE_TO_99})(?: {SCALE}(?:,? (?:and )?{ONE_TO_99})?){{0,6}}"
-_COUNT = rf"(?:{_FIGURES}(?: {SCALE})?|{_SPELLED}(?: point {UNIT}(?: {UNIT})?)?)"
-_ANY_HAN_COUNT = f"(?:{_FIGURES}{_HAN_SCALE}?|{_HAN_COUNT}(?:[点點]{_HAN_DIGIT}{{1,2}})?)"
-_MONTH = f"(?:{MONTHS.replace(' ', '|')})"
-_DAY = rf"(?:[0-3]?\d(?:st|nd|rd|th)?(?!\d)|(?:(?:twenty|thirty) )?{ORDINAL})"
-_YEAR = (
-    rf"(?:(?:1[5-9]|20)\d\d(?!\d)|(?:nineteen|twenty) (?:{TEN_TO_99}|oh {UNIT})"
-    rf"|two thousand(?: (?:and )?{ONE_TO_99})?)"
-)
-_CLOCK = rf"(?:[012]?\d(?:[:. ]?[0-5]\d)?|{ONE_TO_99}(?: (?:{TEN_TO_99}|oh {UNIT}))?)"
-
-# Each pattern takes one quantity, so that a card number cannot hide behind a last word "dollars".
-_QUANTITIES = {
-    "amount": rf"[$€£¥] ?{_FIGURES}|{_COUNT} (?:dollar|cent|euro|pound|buck|yuan)s?\b"
-    rf"|{_ANY_HAN_COUNT} ?(?:[美欧歐港日]?元|[块塊]|英[镑鎊])"
-    rf"(?:{_HAN_DIGIT}[毛角](?:{_HAN_DIGIT}分)?)?",
-    "date": rf"{_MONTH},? (?:of )?{_YEAR}\b|(?:{_MONTH} (?:the )?{_DAY}|{_DAY} (?:of )?{_MONTH})\b"
-    rf"(?:,? {_YEAR}\b)?|(?:(?<=\bin )|(?<=since )){_YEAR}\b(?![ ,.]*\d)"
-    rf"|(?:\d{{4}}|{_HAN_DIGIT}{{4}})年|(?:[01]?\d|十?{_HAN_DIGIT}|十)月"
-    rf"(?:(?:[0-3]?\d|{_HAN_COUNT})[日号號])?",
-    "time": rf"{_CLOCK} ?(?:[ap]\.? ?m\b|o['’]clock)|(?:(?<=\bat )|(?<=\bby ))\d\d?:\d\d(?!\d)"
-    rf"|(?<=[上下中][午])(?:\d\d?:\d\d|{_ANY_HAN_COUNT}[点點](?:{_ANY_HAN_COUNT}分)?)",
-    # Models also write a card's digits in these forms.
-    "doubtful": rf"{_COUNT} ?(?:%|per ?cent\b)|百分之{_ANY_HAN_COUNT}"
-    r"|(?:\d\d?/\d\d?/(?:19|20)\d\d|(?:19|20)\d\d/\d\d/\d\d|\d{1,3}(?:,000)+)(?![.,]?\d)",
-}
-_CUES = {
-    "pci": r"(?:card (?:number|is)|(?:security|verification) (?:code|number)|c ?v ?[vc]|pin)\b"
-    "|卡[号號]|安全[码碼]|[验驗][证證][码碼]|密[码碼]",
-    "expiry": r"(?:expir(?:y|es|ation|ing)|valid (?:thru|through))\b|有效期",
-    "ssn": r"(?:social security|social is|s ?s ?n)\b|身份[证證]|社保[号號]|社[会會]安全",
-}
-_PLAIN = {
-    "figures": r"\d+(?:(?:st|nd|rd|th)\b)?",
-    "repeat": r"(?:double|triple|treble)\b",
-    "two": rf"{TEN_TO_99}\b",
-    "one": rf"(?:zero|nought|naught|niner|{UNIT})(?:['’]?s|es)?\b|{_HAN_DIGIT}",
-    "scale": rf"{SCALE}\b|{_HAN_SCALE}",
-    "homophone": r"(?:oh?|won|juan|too?|tu|tree|free|fore?|fi[fn]e|sex|sicks|ate|nein)\b"
-    "|[领領灵靈林要腰妖以依衣儿兒而散山是死寺似我无無武午流留溜路起气氣期其吧把巴就酒久洞拐勾]",
-    "character": f"[{CJK}]",
-    "word": rf"[^\W\d{CJK}]+(?:['’][a-z]+)?",
-}
 _LEXEME = re.compile(
-    "|".join(f"(?P<{name}>{pattern})" for name, pattern in (_QUANTITIES | _CUES | _PLAIN).items())
+    "|".join(f"(?P<{name}>{pattern})" for name, pattern in (QUANTITIES | CUES | OTHERS).items())
 )
-_SIZES = {"repeat": 1, "two": 2, "one": 1, "scale": 0}
+_SIZES = {"two": 2, "one": 1, "scale": 0}
+_FURTHER_DIGITS = {"double": 1, "triple": 2, "treble": 2, "quadruple": 3, "两": 1, "兩": 1, "三": 2}
+_FURTHER_DIGITS |= {"四": 3, "五": 4, "六": 5}
+_ZEROS_OF_A_SCALE = {"十": 1, "拾": 1, "hundred": 2, "百": 2, "佰": 2}
+_CONNECTIVE = re.compile(
+    r"(?:and|then|u[hm]|er|ok|okay|sorry|followed|dash|next|yes|yeah)\b|[然再后後接啊呃]"
+)
 _CLAUSE_BREAK = re.compile(r"[^\w\s]")
 _ZEROS = ("oh", "o")
 _WORDS_OF_A_REMARK = 2
@@ -102,11 +63,13 @@ def _plain(text: str) -> str:
 
 def _lexeme(found: re.Match[str]) -> Lexeme:
     name, text = str(found.lastgroup), found[0]
-    if name in _CUES:
+    if name in CUES:
         return Lexeme(Kind.CUE, *found.span(), 1, name)
-    if name in _QUANTITIES or name == "figures":
+    if name in QUANTITIES or name == "figures":
         digits = sum(map(str.isdigit, text)) or len(re.findall(rf"[{CJK}]|[a-z]+", text))
-        return Lexeme(Kind.NUMBER, *found.span(), digits, name if name in _QUANTITIES else "")
+        return Lexeme(Kind.NUMBER, *found.span(), digits, name if name in QUANTITIES else "")
+    if name == "repeat":
+        return Lexeme(Kind.NUMBER, *found.span(), _FURTHER_DIGITS[text.rstrip("个個")])
     if name in _SIZES:
         return Lexeme(Kind.NUMBER, *found.span(), _SIZES[name])
     kind = Kind.HOMOPHONE if name == "homophone" else Kind.WORD
@@ -117,9 +80,14 @@ def _in_context(clause: Sequence[Lexeme], plain: str) -> Iterator[Lexeme]:
     settled = [_settled(clause, index, plain) for index in range(len(clause))]
     # "Okay" and "got it" come between a number's digits, and so does a digit that was misheard.
     words = sum(each.size for each in settled if each.kind is Kind.WORD)
-    for each in settled:
-        is_remark = each.kind is Kind.WORD and words <= _WORDS_OF_A_REMARK
-        yield replace(each, size=0) if is_remark else each
+    is_remark = words <= _WORDS_OF_A_REMARK and all(each.kind is Kind.WORD for each in settled)
+    for each, following in zip_longest(settled, settled[1:]):
+        is_noun = (
+            following
+            and following.kind is Kind.WORD
+            and not _CONNECTIVE.match(plain, following.start)
+        )
+        yield replace(each, size=0 if is_remark else each.size, counts_things=bool(is_noun))
 
 
 def _settled(clause: Sequence[Lexeme], index: int, plain: str) -> Lexeme:
@@ -130,12 +98,14 @@ def _settled(clause: Sequence[Lexeme], index: int, plain: str) -> Lexeme:
         like_digits = [
             e for e in beside if e.kind is Kind.HOMOPHONE or (e in numbers and e.size <= 1)
         ]
-        if like_digits == beside or (text in _ZEROS and numbers):
+        # Chinese has so many of them that whole phrases consist of nothing else.
+        is_among_digits = like_digits == beside and (numbers or text.isascii())
+        if is_among_digits or (text in _ZEROS and numbers):
             return replace(lexeme, kind=Kind.NUMBER, size=1)
         return lexeme if text in _ZEROS else replace(lexeme, kind=Kind.WORD)
     if lexeme.kind is Kind.NUMBER and not lexeme.size and not (after and after[0] in numbers):
         # The zeros of "four hundred", which "four hundred twelve" does not have.
-        return replace(lexeme, size=1 if text in "十拾" else 2)
+        return replace(lexeme, size=_ZEROS_OF_A_SCALE.get(text, 3))
     is_prose = after and after[0].kind is not Kind.HOMOPHONE and not numbers
     if text in ("one", "一", "double") and is_prose:  # as in "one moment"
         return replace(lexeme, kind=Kind.HOMOPHONE)

@@ -13,7 +13,8 @@ from tritone_common.redaction.lexer import Kind, Lexeme, lexemes
 
 _MOST_SHOWN, _MOST_SHOWN_OF_NUMBERS = 4, 2  # digits
 _SSN_DIGITS = 9
-_WORDS_IN_A_RUN, _WORDS_IN_A_LONG_RUN = 2, 6  # between two of its numbers
+_WORDS_IN_A_RUN = 8  # between two of its numbers
+_WORDS_BETWEEN_COUNTS = 2  # the same for a short run, if either number counts things
 _WORDS_AFTER_A_CUE = 10
 _LONG_RUN = 4  # digits
 
@@ -32,6 +33,7 @@ class Run(Struct):
     digits: _Count = 0
     words_since: _Count = 0  # its last number or cue
     cue: str = ""
+    is_loose: bool = False  # its last number was probably no piece of a longer one
 
     def read(self, text: str, classes: Collection[str]) -> tuple[list[Mask], int | None]:
         """Move past the text. Returns its masks, and where an unmasked run that may go on began."""
@@ -42,7 +44,11 @@ class Run(Struct):
             if lexeme.kind is Kind.CUE and _class_of(lexeme.meaning) in classes:
                 self.cue, self.words_since, follows_number = lexeme.meaning, 0, False
             elif self._counts(lexeme, classes):
+                if lexeme.counts_things and self._is_over(loosely=True):
+                    self.digits, shown = 0, []
                 self.digits, self.words_since = self.digits + lexeme.size, 0
+                self.is_loose = lexeme.counts_things and self.digits < _LONG_RUN
+                self.cue = _class_of(self.cue)  # only the first date after its cue is an expiry
                 # Numbers with no word between them share a tag.
                 start = (shown or masks).pop().start if follows_number else lexeme.start
                 shown.append(Mask(start, lexeme.stop, ""))
@@ -52,8 +58,12 @@ class Run(Struct):
                 follows_number = True
             else:
                 follows_number = False
-                if self._ends_after(lexeme.size if lexeme.kind is Kind.WORD else 1):
+                self.words_since += lexeme.size if lexeme.kind is Kind.WORD else 1
+                if self._is_over(self.is_loose):
                     self.digits, self.cue, shown = 0, "", []
+                if lexeme.meaning == "doubtful" and not self.digits:  # it may be a first group
+                    self.digits, self.words_since = min(lexeme.size, _MOST_SHOWN), 0
+                    self.is_loose = True
         if self.digits > _MOST_SHOWN and not self.cue and "numbers" not in classes:
             self.cue = self.tag(classes).strip("[]").lower()  # the rest of it gets the same tag
         return masks, shown[0].start if shown else None
@@ -80,15 +90,14 @@ class Run(Struct):
         if "numbers" in classes or not lexeme.meaning:
             return True
         if lexeme.meaning == "doubtful":
-            return bool(self.cue) or is_next_to_digits
+            return bool(self.cue and not self.digits) or is_next_to_digits
         return lexeme.meaning == "date" and self.cue == "expiry"
 
-    def _ends_after(self, words: float) -> bool:
-        self.words_since += words
+    def _is_over(self, loosely: bool) -> bool:
         if self.cue and not self.digits:
             return self.words_since > _WORDS_AFTER_A_CUE
-        is_long = self.digits >= _LONG_RUN or self.cue
-        return self.words_since > (_WORDS_IN_A_LONG_RUN if is_long else _WORDS_IN_A_RUN)
+        is_short = loosely and not self.cue and (self.is_loose or self.digits < _LONG_RUN)
+        return self.words_since > (_WORDS_BETWEEN_COUNTS if is_short else _WORDS_IN_A_RUN)
 
 
 def _class_of(cue: str) -> str:

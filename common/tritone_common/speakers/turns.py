@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from tritone_common.events import to_wire, word_bounds
 from tritone_common.node_protocol import NodeFinal, Window
-from tritone_common.text import ends_sentence
+from tritone_common.text import bare, ends_sentence, is_abbreviation
 
 # In units of similarity: how much better another speaker must fit.
 _BETWEEN_FINALS, _BETWEEN_SENTENCES, _IN_A_SENTENCE = 0.01, 0.025, 0.05
@@ -34,6 +34,9 @@ def split_by_speaker(final: NodeFinal, labels: Sequence[int]) -> list[NodeFinal]
     speakers, bounds = [labels[index] for index in _window_of_each_word(final)], word_bounds(final)
     if not (speakers and bounds):
         return [_spoken_by(final, Counter(labels).most_common(1)[0][0])]
+    for index in reversed(range(len(speakers) - 1)):  # a title goes with its name
+        if is_abbreviation(word := final.words[index].word) and len(bare(word)) > 1:
+            speakers[index] = speakers[index + 1]
     changes = [index for index in range(1, len(speakers)) if speakers[index] != speakers[index - 1]]
     characters = [0, *(bounds[index][0] for index in changes), len(final.text)]
     times = [final.words[index].start or 0 for index in changes]

@@ -80,11 +80,15 @@ class StableText:
         return "".join(self._not_given(final))
 
     def _not_given(self, text: str) -> list[str]:
-        """The text may have revised what was given, so find its place by the last words shared."""
+        """The text may have revised what was given, so find its place by the words shared."""
         given, heard = _keys(self._given), units(text)
         keys, place = _keys(heard), len(given)
         if keys[:place] != given:
-            *shared, _ = SequenceMatcher(None, given, keys).get_matching_blocks()
+            *shared, _ = SequenceMatcher(
+                None, given + _keys(self._waiting), keys
+            ).get_matching_blocks()
+            if following := next((each for each in shared if each.a + each.size > place), None):
+                return heard[following.b + max(place - following.a, 0) :]
             place += shared[-1].b - shared[-1].a if shared else 0
         return heard[place:]
 

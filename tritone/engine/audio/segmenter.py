@@ -276,12 +276,13 @@ class Segmenter:
         self._audio, self._kept = self._audio[keep - self._kept :].copy(), keep
 
     def _checkpoint(self, first: int) -> bytes:
-        """Where the windows after `first` begin, their probabilities, and the detector's state.
+        """Where the windows after `first` begin, the open turn, and the detector's memory.
 
         The detector remembers audio that will not be replayed, so a new one would hear differently.
         """
         offset = self._judged - len(self._probabilities) * WINDOW - first
-        parts = [offset], self._probabilities, self._foreknown, self._detector.state
+        turn = [0, 0] if self._speech_stop is None else [1, self._speech_stop - first]
+        parts = [offset, *turn], self._probabilities, self._foreknown, self._detector.state
         return np.concatenate(parts, dtype=np.float32).tobytes()
 
     def _restore(self, checkpoint: bytes) -> None:
@@ -289,10 +290,11 @@ class Segmenter:
             np.frombuffer(checkpoint, np.float32, len(checkpoint) // 4),
             len(self._detector.state),
         )
-        if len(values) <= size or not np.isfinite(values).all() or not 0 <= values[0] <= LEAD_IN:
+        if len(values) < size + 3 or not np.isfinite(values).all() or not 0 <= values[0] <= LEAD_IN:
             raise invalid_argument("resume must be the object that an earlier result gave")
+        self._speech_stop = self._judged + int(values[2]) if values[1] else None
         self._judged += int(values[0])
-        self._foreknown = values[1 : len(values) - size].tolist()
+        self._foreknown = values[3 : len(values) - size].tolist()
         self._detector.state = values[len(values) - size :]
 
     def _slice(self, first: int, stop: int) -> Samples:

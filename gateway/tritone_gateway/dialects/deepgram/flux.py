@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import count
 from typing import Any
 
@@ -38,7 +39,7 @@ class Flux(Dialect):
         self._options = self._settings.start(caller).options
         opus_channels = 1 if caller.fields.get("encoding", "").lower() == "opus" else None
         self._feed = Feed(
-            audio_format(caller.fields),
+            replace(audio_format(caller.fields), split_channels=False),
             opus_channels,
             lambda audio: self._settings.start(caller, audio),
         )

@@ -23,7 +23,7 @@ from tritone_gateway.dialects.settings import (
 _SILENCE_INSTEAD_MS, _EAGER_MS = 700, 200
 _THRESHOLDS = ("eot_threshold", "eager_eot_threshold", "eot_timeout_ms")
 _READ = [*_THRESHOLDS, "model", "encoding", "sample_rate", "keyterm", "language_hint"]
-_READ += ["numerals", "redact"]
+_READ += ["channels", "numerals", "redact"]
 _Probability = Annotated[float, Meta(ge=0, le=1)]
 
 

@@ -54,6 +54,7 @@ class Realtime(Dialect):
         self._id, self._numbers = handshake.request_id.replace("-", "")[:12], count()
         self._items = deque[_Item]()  # text belongs to the first, and new audio to the last
         self._last_committed: str | None = None
+        self._completed = 0
         self._counted_until = 0.0  # in `usage`
 
     def greet(self) -> Iterator[Command]:
@@ -88,6 +89,9 @@ class Realtime(Dialect):
             case Progress(settled=settled) if detects and self._items:
                 if self._items[0].turn.has_lapsed(settled, self._start.options.endpoint_ms):
                     yield from self._complete()
+            case Finalized(str(id)) if " " in id:
+                kind, completed_before = id.split()
+                yield from self._close_detected_turn(kind.endswith("clear"), int(completed_before))
             case Finalized(id):
                 while any(item.id == id for item in self._items):
                     yield from self._complete()
@@ -109,6 +113,10 @@ class Realtime(Dialect):
                 yield audio
             case "input_audio_buffer.commit" | "input_audio_buffer.clear":
                 yield from self._open()
+                if self._start.options.speech_events:
+                    # The detector's turns in the audio so far may be yet to come.
+                    yield Finalize(f"{kind} {self._completed}")
+                    return
                 if not (item := self._uncommitted):
                     self._items.append(item := _Item(self._new_id("item")))
                 if kind == "input_audio_buffer.clear":
@@ -131,6 +139,8 @@ class Realtime(Dialect):
         has_choice = len(settings.models) > 1 or start.audio != before.audio
         if self._is_open and has_choice and not is_same:
             raise invalid_argument("the format and the model cannot change once audio has come")
+        if self._is_open and start.options.redact != before.options.redact:
+            raise invalid_argument("redact cannot change once audio has come")
         self._settings, self._start = settings, start
         if self._is_open and start.options != before.options:
             yield Configure(start.options)
@@ -158,12 +168,26 @@ class Realtime(Dialect):
             self._event("conversation.item.added", previous_item_id=previous, item=added),
         ]
 
+    def _close_detected_turn(self, clears: bool, completed_before: int) -> Iterator[str]:
+        """It has been announced, so even a cleared one is completed, but with no text."""
+        is_open = bool(self._items and self._items[0].turn.end is not None)
+        if is_open and clears:
+            self._items[0].turn, self._items[0].stable = Turn(), StableText()
+        if not (is_open or clears) and self._completed == completed_before:
+            self._items.appendleft(_Item(self._new_id("item")))  # an empty commit is answered too
+            is_open = True
+        if is_open:
+            yield from self._complete()
+        if clears:
+            yield self._event("input_audio_buffer.cleared")
+
     def _complete(self) -> Iterator[str]:
         """The first item, and any other that was announced for speech within it."""
         end = self._items[0].turn.end or self._counted_until
         ended = [self._items.popleft()]
         while self._items and (start := self._items[0].start) is not None and start < end:
             ended.append(self._items.popleft())
+        self._completed += 1
         for item in ended:
             seconds, self._counted_until = round(end - self._counted_until, 3), end
             if not item.is_committed:

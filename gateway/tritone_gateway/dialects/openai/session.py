@@ -92,12 +92,19 @@ class Settings:
     def updated(self, session: object) -> "Settings":
         """A field that is left out keeps its value. Raises `invalid_argument`."""
         try:
-            update = msgspec.convert(_input_of(msgspec.convert(session, dict[str, Any])), _Update)
+            given = msgspec.convert(session, dict[str, Any])
+            update = msgspec.convert(_input_of(given), _Update)
+            classes = msgspec.convert(given.get("redact") or [], list[str] | str)
             merged = msgspec.structs.asdict(self.transcription) | (update.transcription or {})
             turns = update.turn_detection
             settings = replace(
                 self,
                 transcription=msgspec.convert(merged, Transcription),
+                redact=[
+                    *dict.fromkeys(
+                        [*self.redact, *([classes] if isinstance(classes, str) else classes)]
+                    )
+                ],
                 format=update.format or self.format,
                 asked_turns=self.asked_turns if turns is UNSET else turns,
             )
