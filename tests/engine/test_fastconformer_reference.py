@@ -36,7 +36,7 @@ def test_features_tokens_and_frames_equal_those_of_transformers(speech, tmp_path
         assert placed(read_once(parakeet, samples)) == reference[f"{key}-tokens"].tolist(), key
         count += len(reference[f"{key}-tokens"])
     print(f"{len(audio)} utterances, {count} equal tokens, features within {max(errors):.1e}")
-    assert max(errors) < 1e-3
+    assert max(errors) < 2e-3  # its FFT is in float32, which shows in nearly empty bins
 
 
 @pytest.mark.skipif("TRITONE_TEST_HUB" not in os.environ, reason="set TRITONE_TEST_HUB to download")
