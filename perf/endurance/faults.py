@@ -146,9 +146,11 @@ class Soak:
         """With calls of `offline_asr` in flight, each of which must be answered."""
         samples = np.frombuffer(SPEECH * 3, np.int16) / np.float32(32768)
         triton = Triton(self._other.address)
+        await triton.is_silent(10)  # connects
         asking = (recognize(triton, samples, RECORDING) for _ in range(3))
         answers = asyncio.gather(*asking, return_exceptions=True)
-        await asyncio.sleep(1)
+        for _ in range(10):  # one long sleep could pass while this busy loop had sent nothing
+            await asyncio.sleep(0.1)
         await self._other.drain()
         self.wrong += [f"drain: {each!r}" for each in await answers if not isinstance(each, list)]
         await triton.close()

@@ -81,10 +81,11 @@ class Node:
         if not self._triton or self._triton.poll() is not None:
             return
         self._refuse_at("asr_features")
-        deadline, idle_glances = time.monotonic() + grace_seconds, 0
+        deadline, idle_glances, admitted_glances = time.monotonic() + grace_seconds, 0, 0
         while time.monotonic() < deadline and idle_glances < _IDLE_GLANCES:
             workload = await asyncio.to_thread(self._workload)
-            if not workload.has_unadmitted:
+            admitted_glances = 0 if workload.has_unadmitted else admitted_glances + 1
+            if admitted_glances == _IDLE_GLANCES:
                 self._refuse_at("offline_features")
             idle_glances = 0 if workload.has_any else idle_glances + 1
             await asyncio.sleep(_GLANCE_SECONDS)
