@@ -1,7 +1,7 @@
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
 
-.PHONY: run install test test-quick lint perf perf-analyzer
+.PHONY: run install test test-quick test-thorough lint perf perf-analyzer
 
 # Start a server, stream a clip through it and keep serving. TRITONE_* variables set its flags.
 run: install
@@ -10,11 +10,15 @@ run: install
 install: .venv/installed
 
 test: .venv/installed-dev
-	$(PYTEST)
+	$(PYTEST) -m "not thorough"
+
+# The rest: more models, faults and recorded speech through real servers.
+test-thorough: .venv/installed-dev
+	$(PYTEST) -m thorough
 
 # The tests that start no server and load no trained model.
 test-quick: .venv/installed-dev
-	$(PYTEST) --ignore tests/e2e -m "not models"
+	$(PYTEST) --ignore tests/e2e -m "not models and not thorough"
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -9,6 +9,22 @@ from tests.support.servers import Serve, free_ports
 # A shell's background job ignores Ctrl-C, and the commands under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
+# Files, and single tests, that would take `make test` over five minutes on two cores.
+THOROUGH = """
+    e2e/test_right_words.py e2e/test_funasr_models.py e2e/test_edges.py e2e/test_models.py
+    e2e/test_released.py e2e/test_transducer.py e2e/test_bench.py e2e/test_node.py
+    e2e/test_web_page.py engine/test_whisper_tail.py engine/test_transducer_preparation.py
+    test_a_stored_repository_says test_gateways_share_nodes test_the_only_node_gives
+    test_every_build_reads_the_clip test_int8_stays_near
+""".split()  # noqa: SIM905
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if any(name in item.nodeid for name in THOROUGH):
+            item.add_marker(pytest.mark.thorough)
+
 
 @pytest.fixture(scope="session")
 def server():

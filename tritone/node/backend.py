@@ -4,6 +4,7 @@ The `model.py` files of stored repositories import these classes by name.
 """
 
 import json
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, partial
@@ -123,6 +124,9 @@ class FeaturesAdapter(_Adapter):
 class RecognizerAdapter(_Adapter):
     def initialize(self, args: dict[str, str]) -> None:
         super().initialize(args)
+        # Each step of a live search gives up the GIL, and would wait 5 ms to have it back from
+        # the threads that spell hotwords and read files.
+        sys.setswitchinterval(0.0002)
         on_gpu = args["model_instance_kind"] == "GPU"
         runtime = Runtime(
             gpu=int(args["model_instance_device_id"]) if on_gpu else None,
