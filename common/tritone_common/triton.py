@@ -8,7 +8,7 @@ import json
 import secrets
 import struct
 from collections.abc import Mapping
-from typing import Any, Protocol
+from typing import Any
 
 import grpc
 import msgspec
@@ -26,6 +26,7 @@ from tritone_common.node_protocol import (
     read_event,
 )
 from tritone_common.options import LIVE, RECORDING, Options
+from tritone_common.session.interface import Transport
 
 _CHANNEL_OPTIONS = [
     ("grpc.max_receive_message_length", 64 << 20),
@@ -39,20 +40,6 @@ _CHANNEL_OPTIONS = [
 _ABANDON_TIMEOUT_S = 10
 
 _read_step = msgspec.json.Decoder(StepResult).decode
-
-
-class Transport(Protocol):
-    """The way to one node, shared by any number of calls. Failures raise TritoneError."""
-
-    async def infer(
-        self, model: str, samples: Samples, parameters: Mapping[str, object], timeout: float | None
-    ) -> bytes:
-        """Make one request and return its one output."""
-
-    async def is_silent(self, seconds: float) -> bool:
-        """Whether a ping gets neither an answer nor a refusal in this time."""
-
-    async def close(self) -> None: ...
 
 
 class Triton:

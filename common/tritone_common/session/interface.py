@@ -2,7 +2,7 @@
 
 import asyncio
 import math
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -10,7 +10,6 @@ from tritone_common.audio.format import NO_SAMPLES, AudioFormat, Samples
 from tritone_common.events import Event
 from tritone_common.node_protocol import NodeFinal, OtherEvent, StepResult
 from tritone_common.options import LIVE, Options
-from tritone_common.triton import Transport
 
 
 @dataclass(frozen=True)
@@ -53,6 +52,20 @@ class Request:
     @property
     def flags(self) -> dict[str, bool]:
         return {"finalize": self.finalize, "background": self.background, "polls": True}
+
+
+class Transport(Protocol):
+    """The way to one node, shared by any number of calls. Failures raise TritoneError."""
+
+    async def infer(
+        self, model: str, samples: Samples, parameters: Mapping[str, object], timeout: float | None
+    ) -> bytes:
+        """Make one request and return its one output."""
+
+    async def is_silent(self, seconds: float) -> bool:
+        """Whether a ping gets neither an answer nor a refusal in this time."""
+
+    async def close(self) -> None: ...
 
 
 class SequenceLink(Protocol):

@@ -12,10 +12,10 @@ from dataclasses import replace
 from tritone_common.errors import TritoneError
 from tritone_common.events import SpeechStarted
 from tritone_common.options import Options
-from tritone_common.session.interface import Report, Start
+from tritone_common.session.interface import Report, Start, Transport
 from tritone_common.session.pump import Item, Pump
 from tritone_common.session.single_node import SingleNodeLink
-from tritone_common.triton import DetectorSequence, Transport
+from tritone_common.triton import DetectorSequence
 
 _PAUSE_MS = 200  # after which it listens for a start again
 _MOST_BEHIND_SECONDS, _LARGEST_WRITE_BYTES = 2.0, 1 << 18  # so that no write has to wait

@@ -8,7 +8,8 @@ from typing import Any
 
 from tritone_common.errors import TritoneError
 from tritone_common.models import ModelInfo, choose_model
-from tritone_common.triton import Transport, Triton
+from tritone_common.session.interface import Transport
+from tritone_common.triton import Triton
 from tritone_gateway import logs
 from tritone_gateway.cluster.choice import ModelChoice
 from tritone_gateway.cluster.node import Health, Lease, Node

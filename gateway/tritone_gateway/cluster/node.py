@@ -17,9 +17,9 @@ from tritone_common.node_protocol import NodeFinal, NodeInfo, StepResult
 from tritone_common.options import Options
 from tritone_common.probes import ProbeSchedule
 from tritone_common.session.driver import check_version
-from tritone_common.session.interface import now
+from tritone_common.session.interface import Transport, now
 from tritone_common.session.second_pass import MOST_SEGMENTS
-from tritone_common.triton import NodeSequence, Transport, recognize
+from tritone_common.triton import NodeSequence, recognize
 from tritone_gateway import logs, metrics
 from tritone_gateway.cluster.load import Lag, Occupancy
 

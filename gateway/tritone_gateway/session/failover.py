@@ -12,9 +12,8 @@ from tritone_common.models import choose_model
 from tritone_common.node_protocol import NodeFinal, StepResult
 from tritone_common.options import Options
 from tritone_common.session.driver import check_version
-from tritone_common.session.interface import Request
+from tritone_common.session.interface import Request, Transport
 from tritone_common.session.session import new_id
-from tritone_common.triton import Transport
 from tritone_gateway import logs, metrics
 from tritone_gateway.cluster.choice import ModelChoice
 from tritone_gateway.cluster.cluster import Cluster, no_node
