@@ -5,6 +5,7 @@ times its seconds, followed by those seconds and by how many of them were narrow
 a cluster is the sum of its members' rows.
 
 The constants were chosen with CAM++ on half 0 of `perf.accuracy.conversations`.
+`_LARGE_SHARE` and `_DISTINCT` also draw on the hour-long recording of half 1.
 """
 
 from collections.abc import Sequence
@@ -40,8 +41,8 @@ def voices_of(windows: Sequence[Window]) -> Voices:
     return np.array(rows, np.float32) * np.array(seconds, np.float32)
 
 
-def sums(voices: Voices, clusters: Indexes, count: int = 0) -> Voices:
-    totals = np.zeros((max(count, clusters.max(initial=-1) + 1), voices.shape[1]), np.float32)
+def sums(voices: Voices, clusters: Indexes) -> Voices:
+    totals = np.zeros((clusters.max(initial=-1) + 1, voices.shape[1]), np.float32)
     np.add.at(totals, clusters, voices)
     return totals
 
