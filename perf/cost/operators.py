@@ -38,12 +38,12 @@ class ProfilingRuntime(Runtime):
     folder: str = ""
     sessions: dict[str, Any] = field(default_factory=dict)
 
-    def session(self, graph: Path | bytes) -> ort.InferenceSession:
+    def session(self, graph: Path | bytes, *rest: Any, **named: Any) -> ort.InferenceSession:
         name = graph.stem if isinstance(graph, Path) else "dropping rows"
         options = ort.SessionOptions()
         options.enable_profiling, options.profile_file_prefix = True, f"{self.folder}/{name}"
         with mock.patch.object(ort, "SessionOptions", lambda: options):
-            self.sessions[name] = super().session(graph)
+            self.sessions[name] = super().session(graph, *rest, **named)
         return self.sessions[name]
 
 

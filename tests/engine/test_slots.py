@@ -24,18 +24,18 @@ counter (float[N, 3] x, float[2, N, 3] total, float[N, 3] last)
 STATES = {"total": "new_total", "last": "new_last"}
 
 
-def counter(streams):
+def counter(streams, **settings):
     model = onnx.parser.parse_model(GRAPH)
     pool_states(model, STATES)
-    return SlotPool(Runtime(max_streams=streams), model.SerializeToString())
+    return SlotPool(Runtime(max_streams=streams, **settings), model.SerializeToString())
 
 
-@pytest.mark.parametrize("least_batch", [0, 3], ids=["cpu", "padded as on a gpu"])
+@pytest.mark.parametrize("path", ["cpu", "padded as on a gpu", "fixed shapes"])
 @settings(derandomize=True, deadline=None, max_examples=30)
 @given(st.lists(st.tuples(st.permutations(range(4)), st.integers(1, 4), st.integers(0, 8))))
-def test_each_slot_keeps_its_own_state_until_it_is_reused(least_batch, turns):
-    pool = counter(4)
-    pool._least_batch = least_batch
+def test_each_slot_keeps_its_own_state_until_it_is_reused(path, turns):
+    pool = counter(4, max_batch_size=3, fixed_shapes=path == "fixed shapes")
+    pool._pads = path != "cpu"
     slots = [pool.take() for _ in range(4)]
     totals, lasts = np.zeros((2, 4, 3), np.float32)
     answers = []

@@ -64,6 +64,11 @@ _hardware = cloup.option_group(
         default=Models.precision,
         help="auto is int8 on the CPU and fp16 on a GPU.",
     ),
+    option(
+        "--fixed-shapes",
+        is_flag=True,
+        help="Pad to a few shapes and replay CUDA graphs. It has never been run on a GPU.",
+    ),
     option("--threads", type=click.IntRange(1, 256), help="Of each instance; chosen by the cores."),
     option(
         "--instances",

@@ -134,6 +134,7 @@ class RecognizerAdapter(_Adapter):
             max_batch_size=self.max_batch_size,
             # Recordings and probes need a slot for just one batch.
             max_streams=int(self.parameters["max_streams"]) + self.max_batch_size,
+            fixed_shapes="fixed_shapes" in self.parameters,
         )
 
         def load(family: Family, folder: Path) -> Loaded:

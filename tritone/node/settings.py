@@ -17,6 +17,7 @@ class Models:
     device: str = "auto"
     precision: str = "auto"
     full_window: bool = False
+    fixed_shapes: bool = False
     threads: int | None = None
     instances: int | None = None
     max_batch_size: int | None = None

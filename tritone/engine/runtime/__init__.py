@@ -1,10 +1,12 @@
 """Where and how networks run: ONNX Runtime sessions on the CPU or on one GPU."""
 
-from collections.abc import Mapping
+import threading
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import numpy.typing as npt
@@ -14,10 +16,12 @@ from tritone.engine.errors import SetupError
 
 Array = npt.NDArray[Any]
 Resident = Any  # an ort.OrtValue: a tensor that stays on the device between calls
+Result = TypeVar("Result")
 
 DTYPES: dict[str, npt.DTypeLike] = {
     "tensor(float)": np.float32,
     "tensor(float16)": np.float16,
+    "tensor(bool)": np.bool_,
     "tensor(int8)": np.int8,
     "tensor(int32)": np.int32,
     "tensor(int64)": np.int64,
@@ -28,6 +32,7 @@ ERRORS_ONLY = 3
 # for values narrower than their keys, as Whisper's are.
 _PLAIN_ATTENTION = 16
 _CUDA = "CUDAExecutionProvider"
+_DEVICE_THREAD = "device"
 
 
 @dataclass(frozen=True)
@@ -36,14 +41,34 @@ class Runtime:
     threads: int = 1
     max_batch_size: int = 16
     max_streams: int = 64
+    fixed_shapes: bool = False  # the opt-in path: see `runtime.fixed`
+
+    @property
+    def pads_batches(self) -> bool:
+        """Whether segments of unlike lengths share a call. On the CPU one fills a core."""
+        return self.gpu is not None or self.fixed_shapes
 
     @property
     def device(self) -> tuple[str, int]:
         """The device as ONNX Runtime's I/O binding names it."""
         return ("cpu", 0) if self.gpu is None else ("cuda", self.gpu)
 
-    def session(self, graph: Path | bytes) -> ort.InferenceSession:
+    def call(self, work: Callable[[], Result]) -> Result:
+        """Do work on the device. With fixed shapes, all such work takes turns on one thread.
+
+        ONNX Runtime keeps CUDA graphs by thread, and a capture fails if another thread uses the
+        GPU meanwhile. Calls may nest, and the outermost has every buffer to itself.
+        """
+        return _on_device_thread(work) if self.fixed_shapes else work()
+
+    def session(
+        self, graph: Path | bytes, weights: Path | None = None, captures: bool = False
+    ) -> ort.InferenceSession:
+        """`weights` is the folder of the external data, for a graph that is given as bytes."""
         options = ort.SessionOptions()
+        if weights:
+            entry = "session.model_external_initializers_file_folder_path"
+            options.add_session_config_entry(entry, str(weights))
         options.intra_op_num_threads = self.threads
         options.log_severity_level = ERRORS_ONLY
         options.enable_mem_pattern = False  # it keeps a plan for every shape it has ever seen
@@ -58,13 +83,31 @@ class Runtime:
         ort.preload_dlls()
         cuda = {"device_id": self.gpu, "cudnn_conv_algo_search": "HEURISTIC", "use_tf32": 0}
         cuda["sdpa_kernel"] = _PLAIN_ATTENTION
-        session = ort.InferenceSession(source, options, providers=[(_CUDA, cuda)])
+        if captures:
+            cuda["enable_cuda_graph"] = 1
+        kind = _TakingTurns if self.fixed_shapes else ort.InferenceSession
+        session = kind(source, options, providers=[(_CUDA, cuda)])
         if _CUDA not in session.get_providers():
             raise SetupError(
                 f"ONNX Runtime cannot use GPU {self.gpu}: it needs tritone[cuda] and CUDA 13"
             )
         session.disable_fallback()
         return session
+
+
+class _TakingTurns(ort.InferenceSession):  # type: ignore[misc]
+    def run(self, *arguments: Any, **named: Any) -> Any:
+        run = super().run
+        return _on_device_thread(lambda: run(*arguments, **named))
+
+
+_executor = ThreadPoolExecutor(1, _DEVICE_THREAD)  # its thread starts with its first job
+
+
+def _on_device_thread(work: Callable[[], Result]) -> Result:
+    if threading.current_thread().name.startswith(_DEVICE_THREAD):
+        return work()
+    return _executor.submit(work).result()
 
 
 @cache
@@ -86,7 +129,7 @@ class Network:
 
     def __init__(self, runtime: Runtime, graph: Path | bytes) -> None:
         self._session = runtime.session(graph)
-        self._device = runtime.device
+        self._device, self._call = runtime.device, runtime.call
         self.outputs = [output.name for output in self._session.get_outputs()]
 
     @property
@@ -97,7 +140,11 @@ class Network:
         self, inputs: Mapping[str, Array | Resident], fetch: int | None = None
     ) -> tuple[list[Array], list[Resident]]:
         """Return the first `fetch` outputs (all, by default) as arrays, and the rest in place."""
-        fetch = len(self.outputs) if fetch is None else fetch
+        return self._call(lambda: self._run(inputs, len(self.outputs) if fetch is None else fetch))
+
+    def _run(
+        self, inputs: Mapping[str, Array | Resident], fetch: int
+    ) -> tuple[list[Array], list[Resident]]:
         binding = self._session.io_binding()
         for name, value in inputs.items():
             if isinstance(value, np.ndarray):

@@ -5,7 +5,9 @@ is bound as an input and as an output, which ONNX Runtime updates in place, so n
 in Python or crosses to the host.
 """
 
-from collections.abc import Mapping, Sequence
+import logging
+import time
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,12 +15,17 @@ import numpy as np
 import onnxruntime as ort
 
 from tritone.engine.runtime import DTYPES, Array, Runtime
+from tritone.engine.runtime.fixed import Buffer, FixedNetwork, padded
+from tritone.engine.runtime.memory import StateLostError, is_out_of_memory
 from tritone_common.errors import TritoneError
 
 POOL, UPDATED = "pool/", "updated/"
 READ, WRITE = "slots/read", "slots/write"
 _ZEROS = 0  # the row that is never written
 _SCRATCH = 1  # and the one that is never read
+_CRAMPED_SECONDS = 300.0  # for which batches stay smaller after memory has run out
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(eq=False)
@@ -35,22 +42,13 @@ class SlotPool:
     """Runs a graph that `pool_states` has prepared, for up to `runtime.max_streams` streams."""
 
     def __init__(self, runtime: Runtime, graph: Path | bytes) -> None:
-        self._session = runtime.session(graph)
-        self._binding = self._session.io_binding()
+        self._runtime = runtime
+        self._step = (_FixedStep if runtime.fixed_shapes else _Step)(runtime, graph)
         self._free = list(range(_SCRATCH + runtime.max_streams, _SCRATCH, -1))
         # cuDNN plans every convolution anew when its shape changes, so a GPU's batch is padded.
-        self._least_batch = 0 if runtime.gpu is None else runtime.max_batch_size
-        outputs = [output.name for output in self._session.get_outputs()]
-        self._outputs = [name for name in outputs if not name.startswith(UPDATED)]
-        self._bind_outputs()  # first, since the binding lists its outputs in this order
-        self._pools = []  # on the CPU, the binding does not keep their memory alive
-        for state in self._session.get_inputs():
-            if state.name.startswith(POOL):
-                zeros = np.zeros((runtime.max_streams + 2, *state.shape[1:]), DTYPES[state.type])
-                pool = ort.OrtValue.ortvalue_from_numpy(zeros, *runtime.device)
-                self._binding.bind_ortvalue_input(state.name, pool)
-                self._binding.bind_ortvalue_output(UPDATED + state.name, pool)
-                self._pools.append(pool)
+        self._pads = runtime.pads_batches
+        self._batch_size = runtime.max_batch_size
+        self._cramped_until = 0.0
 
     def take(self) -> Slot:
         if not self._free:
@@ -63,23 +61,81 @@ class SlotPool:
     def run(self, slots: Sequence[Slot], inputs: Mapping[str, Array]) -> list[Array]:
         """Advance distinct slots, one for each batch row. Return the outputs that are not state.
 
-        The batch is the first axis of the inputs and of those outputs.
+        The batch is the first axis of the inputs and of those outputs. If memory runs out, some
+        layers have already stored their state, so this raises StateLostError and cannot be redone.
         """
-        spare = max(0, self._least_batch - len(slots))
+        if time.monotonic() > self._cramped_until:
+            self._batch_size = self._runtime.max_batch_size
+        size = self._batch_size
+        if len(slots) <= size:
+            return self._run_batch(slots, inputs)
+        parts = [
+            self._run_batch(slots[n : n + size], {k: v[n : n + size] for k, v in inputs.items()})
+            for n in range(0, len(slots), size)
+        ]
+        return list(map(np.concatenate, zip(*parts, strict=True)))
+
+    def _run_batch(self, slots: Sequence[Slot], inputs: Mapping[str, Array]) -> list[Array]:
+        size = self._batch_size if self._pads else len(slots)
+        spare = size - len(slots)
         read = [_ZEROS if slot.zeroed else slot.row for slot in slots] + [_ZEROS] * spare
         write = [[slot.row] for slot in slots] + [[_SCRATCH]] * spare
         feeds = {READ: np.array(read, np.int64), WRITE: np.array(write, np.int64)}
-        for name, value in inputs.items():
-            feeds[name] = np.ascontiguousarray(np.concatenate([value, value[:1].repeat(spare, 0)]))
+        feeds |= {name: np.ascontiguousarray(padded(each, size)) for name, each in inputs.items()}
+        try:
+            outputs = self._runtime.call(lambda: self._step.run(feeds))
+        except Exception as error:
+            if size == 1 or not is_out_of_memory(error):
+                raise
+            self._batch_size, self._cramped_until = size // 2, time.monotonic() + _CRAMPED_SECONDS
+            _log.warning("A batch of %d streams ran out of memory, and is split", size)
+            raise StateLostError from error
+        for slot in slots:
+            slot.zeroed = False
+        return [output[: len(slots)] for output in outputs]
+
+
+class _Step:
+    def __init__(self, runtime: Runtime, graph: Path | bytes) -> None:
+        self._session = runtime.session(graph)
+        self._binding = self._session.io_binding()
+        outputs = [output.name for output in self._session.get_outputs()]
+        self._outputs = [name for name in outputs if not name.startswith(UPDATED)]
+        self._bind_outputs()  # first, since the binding lists its outputs in this order
+        self._pools = _pools(runtime, self._session.get_inputs())
+        for name, pool in self._pools.items():
+            self._binding.bind_ortvalue_input(name, pool.value)
+            self._binding.bind_ortvalue_output(UPDATED + name, pool.value)
+
+    def run(self, feeds: Mapping[str, Array]) -> list[Array]:
         for name, value in feeds.items():
             self._binding.bind_cpu_input(name, value)
         self._bind_outputs()  # else they would keep the last batch's buffers and shapes
         self._session.run_with_iobinding(self._binding)
-        for slot in slots:
-            slot.zeroed = False
         outputs = self._binding.get_outputs_as_ortvaluevector()
-        return [outputs[index].numpy()[: len(slots)] for index in range(len(self._outputs))]
+        return [outputs[index].numpy() for index in range(len(self._outputs))]
 
     def _bind_outputs(self) -> None:
         for name in self._outputs:
             self._binding.bind_output(name, "cpu")
+
+
+class _FixedStep:
+    def __init__(self, runtime: Runtime, graph: Path | bytes) -> None:
+        self._network = FixedNetwork(runtime, graph)
+        self._pools = _pools(runtime, self._network.inputs.values())
+        self._updated = {UPDATED + name: pool for name, pool in self._pools.items()}
+
+    def run(self, feeds: Mapping[str, Array]) -> list[Array]:
+        idle = {WRITE: np.full_like(feeds[WRITE], _SCRATCH)}
+        outputs = self._network.run({**feeds, **self._pools}, self._updated, idle)
+        return [each.read() for name, each in outputs.items() if name not in self._updated]
+
+
+def _pools(runtime: Runtime, inputs: Iterable[ort.NodeArg]) -> dict[str, Buffer]:
+    rows = runtime.max_streams + 2
+    return {
+        state.name: Buffer.zeros(runtime, (rows, *state.shape[1:]), DTYPES[state.type])
+        for state in inputs
+        if state.name.startswith(POOL)
+    }

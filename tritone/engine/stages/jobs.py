@@ -12,6 +12,7 @@ from more_itertools import map_reduce
 from tritone.engine.audio import Frames
 from tritone.engine.audio.segmenter import Span
 from tritone.engine.families.interface import Model, Step
+from tritone.engine.runtime.memory import StateLostError
 from tritone.engine.stages.spelling import Spelling
 from tritone.engine.types import Hypothesis
 from tritone_common.options import Options, Resume
@@ -95,9 +96,10 @@ def _run(model: Model[Any], jobs: Sequence[Job]) -> None:
         _advance(model, jobs)
     except Exception as error:
         streams = dict.fromkeys(job.stream for job in jobs if job.steps)
+        is_to_blame = len(streams) == 1 and not isinstance(error, StateLostError)
         for stream in streams:
             own = [job for job in jobs if job.stream is stream]
-            failure = error if len(streams) == 1 else _try_alone(model, stream, own)
+            failure = error if is_to_blame else _try_alone(model, stream, own)
             for job in own:
                 job.error = failure
     for job in jobs:
@@ -108,6 +110,8 @@ def _try_alone(model: Model[Any], stream: ModelStream, jobs: Sequence[Job]) -> E
     try:
         stream.rebuild()
         _advance(model, jobs)
+    except StateLostError:  # each time with batches half as large
+        return _try_alone(model, stream, jobs)
     except Exception as error:
         return error
     return None

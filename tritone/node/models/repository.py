@@ -68,6 +68,8 @@ def gather(choices: Models, runs_here: bool) -> Contents:
     precision = choices.precision.replace("auto", "fp16" if gpus else "int8")
     if gpus and precision == "int8":
         raise SetupError("--precision int8 is for the CPU: on a GPU use fp16 or fp32")
+    if choices.fixed_shapes and precision == "int8":
+        raise SetupError("--fixed-shapes is for a GPU: to try it on the CPU, add --precision fp32")
     build = Build(cast(Precision, precision), choices.full_window, for_gpu=bool(gpus))
     sources = _extra_sources(choices)
     speakers = prepare_speakers(choices.speaker_model) if choices.speaker_model else None
@@ -198,6 +200,8 @@ def _write_ensemble(
         elif stage == "recognizer":
             parameters["threads"] = _place_instances(config, contents, models.values())
             parameters["max_streams"] = choices.max_streams if is_live else 0
+            if choices.fixed_shapes:
+                parameters["fixed_shapes"] = True
         elif contents.punctuation:
             _place_folder(contents.punctuation, folder / "1" / layout.PUNCTUATION, place, True)
         for name, value in parameters.items():
