@@ -1,15 +1,29 @@
-"""The parts of the `--fixed-shapes` path, on the CPU."""
+"""The `--fixed-shapes` path and its parts, on the CPU."""
 
 import threading
+from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import onnx
 import pytest
 
+from tests.support.audio import RATE, read
+from tests.support.driver import SMALL, Driver, parse
+from tests.support.servers import MODELS, TINY
+from tritone.engine.families import Family
+from tritone.engine.families.whisper import fixed
+from tritone.engine.families.whisper.capacity import Capacity
+from tritone.engine.families.whisper.spec import Spec
 from tritone.engine.runtime import Runtime
 from tritone.engine.runtime.fixed import Buffer, FixedNetwork, bucket
 
-FIXED = Runtime(fixed_shapes=True)
+# The CPU's prepared graphs also name their packed weights.
+pytestmark = pytest.mark.filterwarnings("ignore:Ignoring unknown external data")
+
+FIXED = replace(SMALL, fixed_shapes=True)
+CLIP = read()
+CLIPS = [CLIP[: 3 * RATE], CLIP[4 * RATE :], CLIP[: 2 * RATE]]
 ADDER = onnx.parser.parse_model("""
 <ir_version: 8, opset_import: ["": 13]>
 adder (float[N] x, float[N] total) => (float[N] sum, float[N] negated) {
@@ -67,3 +81,89 @@ def test_all_callers_work_on_one_thread():
     other.start()
     other.join()
     assert threads[0] == threads[1] != threading.get_ident() == Runtime().call(threading.get_ident)
+
+
+@cache
+def both_paths(model):
+    plain = Driver.of(model, "fp32")
+    return plain, Driver(Family.of(plain.folder), plain.folder, FIXED)
+
+
+def assert_alike(finals, expected):
+    for final, alone in zip(finals, expected, strict=True):
+        assert alone.tokens
+        assert [each[:3] for each in final.tokens] == [each[:3] for each in alone.tokens]
+        scores = [[each.logprob for each in heard.tokens] for heard in (final, alone)]
+        np.testing.assert_allclose(*scores, atol=1e-3)
+
+
+@pytest.mark.models
+@pytest.mark.parametrize("name", ["zipformer", "paraformer-online"])
+def test_streams_have_the_same_tokens_in_fixed_shapes(name):
+    plain, padding = both_paths(MODELS / name)
+    for clips in (CLIPS, CLIPS[1:]):  # the second time in slots that have been used
+        assert_alike(padding.together(clips, packet=RATE // 2), map(plain.alone, clips))
+
+
+@pytest.mark.models
+def test_only_a_beam_fetches_the_zipformers_encoder_output(monkeypatch):
+    (plain, padding), ranks, fetch = both_paths(MODELS / "zipformer"), set(), Buffer.read
+    monkeypatch.setattr(Buffer, "read", lambda self: ranks.add(len(self.shape)) or fetch(self))
+    padding.together(CLIPS)
+    assert ranks == {2}
+    assert len(padding.model._encoder._step._network.plans) == 1
+    options = [parse({}), parse({"beam_size": 3}), parse({})]
+    steps = [padding.steps(padding.model.open(each), CLIP)[0] for each in options]
+    assert_alike(padding.model.advance(steps), [plain.alone(CLIP, each) for each in options])
+    assert ranks == {2, 3}
+
+
+@pytest.mark.models
+@pytest.mark.parametrize(
+    "options",
+    [{}, pytest.param({"beam_size": 9, "prompt": "Words " * 9}, marks=pytest.mark.thorough)],
+    ids=["greedy", "beam and prompt"],
+)
+def test_whisper_has_the_same_tokens_in_fixed_shapes(monkeypatch, options):
+    plain, padding = both_paths(TINY)
+    clips = [CLIP, *CLIPS[::2]]  # the first is probed for languages, and the last is brief
+    monkeypatch.setattr(plain.model.reader, "encoder", batching(plain.model.reader.encoder))
+    networks = padding.model.reader.decoder
+    networks.caches.write(np.full(networks.caches.shape, np.nan, np.float32))
+    networks._stored = networks.ring.shape[0] - 100  # so that it wraps
+    assert_alike(padding.together(clips, parse(options)), plain.together(clips, parse(options)))
+
+
+def batching(encoder):
+    return replace(encoder, batches=True)
+
+
+@pytest.mark.models
+@pytest.mark.thorough
+def test_whispers_partials_need_few_shapes_and_no_new_memory_for_caches():
+    plain = both_paths(TINY)[0]
+    padding, partials = Driver(Family("whisper"), plain.folder, FIXED), []
+    for driver in (plain, padding):
+        steps = driver.steps(driver.model.open(parse({})), CLIP, range(RATE, len(CLIP), RATE), True)
+        partials.append([driver.text(*driver.model.advance([step])) for step in steps])
+    assert partials[0] == partials[1]
+    networks = padding.model.reader.decoder
+    assert [len(each.plans) for each in (networks.encoder, networks.memory)] == [2, 2]
+    assert len(networks.step.plans) == 4
+    for plan in networks.step.plans.values():
+        for name, cache_view in plan.inputs.items():
+            if name.endswith(("keys", "values")) or name.startswith(("text_k", "text_v")):
+                assert cache_view.value is networks.caches.value
+
+
+@pytest.mark.models
+@pytest.mark.parametrize(("width", "layers"), [(512, 6), (1280, 4), (1280, 32)])
+def test_whispers_batches_fit_the_scratch_memory_and_the_caches(width, layers):
+    tiny = Spec.read(both_paths(TINY)[0].folder)
+    spec = replace(tiny, width=width, decoder_layers=layers, precision="fp16")
+    capacity = Capacity(spec, Runtime(gpu=0, max_batch_size=48))
+    assert capacity.rows(200) == 48
+    for positions in (200, 700, 1500):
+        assert 2 * capacity.rows(positions) * (width // 64) * positions**2 * 2 <= 2 << 30
+        rows = bucket(fixed.most_rows(capacity, positions, 4000), 48)
+        assert rows * (positions + 4096) * 2 * layers * width * 2 <= 4 << 30

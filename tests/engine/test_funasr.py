@@ -17,7 +17,7 @@ from tests.support.audio import CLIP_TEXT, RATE, plain, read, silence
 from tests.support.driver import DEFAULTS, Driver
 from tests.support.servers import MODELS
 from tritone.engine.errors import SetupError
-from tritone.engine.families.funasr.front_end import batches
+from tritone.engine.families.funasr.front_end import batches, stacked
 from tritone.engine.families.paraformer import traits as paraformer
 from tritone.engine.onnx_tools.published import metadata_of
 from tritone.engine.runtime import Runtime
@@ -131,15 +131,15 @@ def test_streams_share_the_encoders_and_the_decoders_calls(monkeypatch):
     ours, sizes = driver("paraformer-online"), {"encoder": [], "decoder": []}
 
     def count(name, run):
-        def counted(first, feeds):
-            sizes[name].append(len(next(iter(feeds.values()))))
-            return run(first, feeds)
+        def counted(*arguments):
+            sizes[name].append(len(next(iter(arguments[-1].values()))))
+            return run(*arguments)
 
         return counted
 
-    for name in sizes:
+    for name, method in {"encoder": "fetch", "decoder": "run"}.items():
         network = getattr(ours.model, f"_{name}")
-        monkeypatch.setattr(network, "run", count(name, network.run))
+        monkeypatch.setattr(network, method, count(name, getattr(network, method)))
     ours.together([CLIP[start:][: 3 * RATE] for start in range(0, 8_000, 2_000)], packet=9_600)
     assert set(sizes["encoder"]) == {4}
     assert max(sizes["decoder"]) > 1
@@ -156,8 +156,11 @@ def test_a_gpus_padded_batch_gives_what_sherpa_onnxs_does(name, monkeypatch):
 def test_a_gpus_batches_hold_segments_of_like_length():
     rows = [np.ones((length, 2), np.float32) for length in (10, 100, 9, 80, 90, 95)]
     found = list(batches(rows, Runtime(gpu=0, max_batch_size=3)))
-    assert [indices for indices, _, _ in found] == [[1, 5, 4], [3], [0, 2]]
-    assert all((padded.sum(axis=1)[:, 0] == lengths).all() for _, padded, lengths in found)
+    assert found == [[1, 5, 4], [3], [0, 2]]
+    padded, lengths = stacked(rows)
+    assert (padded.sum(axis=1)[:, 0] == lengths).all()
+    two_minutes = [np.ones((2000, 1), np.float32)] * 20
+    assert list(map(len, batches(two_minutes, Runtime(gpu=0, max_batch_size=64)))) == [16, 4]
 
 
 @pytest.mark.parametrize(

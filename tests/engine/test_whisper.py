@@ -123,7 +123,7 @@ def test_int8_stays_near_the_floats_probabilities():
     def best_logprobs(whisper):
         reader = whisper.model.reader
         tokens = [*reader.spec.prompt("en"), *text]
-        batch = Batch(reader.decoder, reader.encoder.encode([whisper.frames(CLIP)]))
+        batch = reader.decoder.batch(reader.encoder.encode([whisper.frames(CLIP)]))
         [predictions], _ = batch.feed(
             [[InputToken(each, range(n + 1)) for n, each in enumerate(tokens)]]
         )

@@ -9,6 +9,7 @@ import numpy as np
 
 from tritone.engine.audio import Floats
 from tritone.engine.decoding.context_graph import NO_MATCH, ContextGraph, Match, Speller, at_stake
+from tritone.engine.runtime.fixed import Buffer
 from tritone.engine.types import Hypothesis, Token
 from tritone_common.options import Options
 
@@ -94,6 +95,13 @@ class Search(ABC):
                 search([beams[row] for row in rows], [encoded[row] for row in rows])
         for beam, frames in zip(beams, encoded, strict=True):
             beam.frames += len(frames)
+
+    def advance_on_device(self, beams: Sequence[Beam], encoded: Buffer) -> None:
+        """The same for a chunk [rows, frames, width] that is padded with rows of no beam.
+
+        A search that has no graph of its own for this fetches the chunk.
+        """
+        self.advance(beams, list(encoded.read()[: len(beams)]))
 
     def best(self, beam: Beam, final: bool) -> Hypothesis:
         """In a final, a hotword that is only begun earns nothing."""

@@ -5,6 +5,7 @@ Segments do not depend on each other, so those of one recording fill a batch as 
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -51,7 +52,7 @@ class ChunkedSegments:
         self._encoder = SlotPool(replace(runtime, max_streams=slots), encoder)
         self._search = search
         self._window, self._shift, self._wanted, self._lead, self._normalized = chunking
-        self._max_batch_size = runtime.max_batch_size
+        self._runtime = runtime
 
     def inputs(self, beams: Sequence[Beam], chunks: Frames) -> dict[str, Array]:
         return {"x": chunks}
@@ -97,15 +98,24 @@ class ChunkedSegments:
             # A call costs as much as four chunks, so a few stragglers wait for their next step.
             if 2 * len(queue) < ready and all(map(self._can_wait, queue)):
                 return
-            batch = queue[: self._max_batch_size]
+            batch = queue[: self._encoder.batch_size]
             chunks = np.stack([segment.unread[: self._window] for segment in batch])
             beams, slots = [each.beam for each in batch], list(map(self._slot, batch))
-            [encoded] = self._encoder.run(slots, self.inputs(beams, self._normalized(chunks)))
-            self._search.advance(beams, list(encoded))
+            inputs = self.inputs(beams, self._normalized(chunks))
+            self._runtime.call(partial(self._read_chunks, beams, slots, inputs))
             for segment in batch:
                 segment.unread = segment.unread[self._shift :]
                 if segment.closed and not self._has_chunk(segment):
                     self._release(segment)
+
+    def _read_chunks(
+        self, beams: Sequence[Beam], slots: Sequence[Slot], inputs: dict[str, Array]
+    ) -> None:
+        if self._runtime.fixed_shapes:
+            self._search.advance_on_device(beams, *self._encoder.run_on_device(slots, inputs))
+        else:
+            [encoded] = self._encoder.run(slots, inputs)
+            self._search.advance(beams, list(encoded))
 
     def _has_chunk(self, segment: _Segment) -> bool:
         return len(segment.unread) >= self._wanted

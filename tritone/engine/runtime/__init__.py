@@ -130,11 +130,16 @@ class Network:
     def __init__(self, runtime: Runtime, graph: Path | bytes) -> None:
         self._session = runtime.session(graph)
         self._device, self._call = runtime.device, runtime.call
+        self.inputs = {each.name: each for each in self._session.get_inputs()}
         self.outputs = [output.name for output in self._session.get_outputs()]
 
     @property
     def input_types(self) -> dict[str, npt.DTypeLike]:
-        return {each.name: DTYPES[each.type] for each in self._session.get_inputs()}
+        return {each.name: DTYPES[each.type] for each in self.inputs.values()}
+
+    def fetch(self, inputs: Mapping[str, Array]) -> list[Array]:
+        """From the host to the host."""
+        return list(self._session.run(None, inputs))
 
     def run(
         self, inputs: Mapping[str, Array | Resident], fetch: int | None = None

@@ -101,6 +101,10 @@ class FixedNetwork:
         self.plans: dict[Hashable, _Plan] = {}
         self._graph_ids = itertools.count()
 
+    def fetch(self, inputs: Mapping[str, Array | Buffer]) -> list[Array]:
+        """Run, and copy every output to the host."""
+        return self._runtime.call(lambda: [each.read() for each in self.run(inputs).values()])
+
     def run(
         self,
         inputs: Mapping[str, Array | Buffer],

@@ -7,14 +7,14 @@ in Python or crosses to the host.
 
 import logging
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import onnxruntime as ort
 
-from tritone.engine.runtime import DTYPES, Array, Runtime
+from tritone.engine.runtime import DTYPES, Array, Result, Runtime
 from tritone.engine.runtime.fixed import Buffer, FixedNetwork, padded
 from tritone.engine.runtime.memory import StateLostError, is_out_of_memory
 from tritone_common.errors import TritoneError
@@ -47,8 +47,12 @@ class SlotPool:
         self._free = list(range(_SCRATCH + runtime.max_streams, _SCRATCH, -1))
         # cuDNN plans every convolution anew when its shape changes, so a GPU's batch is padded.
         self._pads = runtime.pads_batches
-        self._batch_size = runtime.max_batch_size
-        self._cramped_until = 0.0
+        self._cramped_size, self._cramped_until = 0, 0.0
+
+    @property
+    def batch_size(self) -> int:
+        is_cramped = time.monotonic() < self._cramped_until
+        return self._cramped_size if is_cramped else self._runtime.max_batch_size
 
     def take(self) -> Slot:
         if not self._free:
@@ -64,35 +68,42 @@ class SlotPool:
         The batch is the first axis of the inputs and of those outputs. If memory runs out, some
         layers have already stored their state, so this raises StateLostError and cannot be redone.
         """
-        if time.monotonic() > self._cramped_until:
-            self._batch_size = self._runtime.max_batch_size
-        size = self._batch_size
-        if len(slots) <= size:
-            return self._run_batch(slots, inputs)
-        parts = [
-            self._run_batch(slots[n : n + size], {k: v[n : n + size] for k, v in inputs.items()})
-            for n in range(0, len(slots), size)
-        ]
+        parts, size = [], self.batch_size
+        for first in range(0, len(slots), size):
+            rows = slice(first, min(first + size, len(slots)))
+            own = {name: each[rows] for name, each in inputs.items()}
+            outputs = self._advance(self._step.fetch, slots[rows], own)
+            parts.append([output[: rows.stop - first] for output in outputs])
         return list(map(np.concatenate, zip(*parts, strict=True)))
 
-    def _run_batch(self, slots: Sequence[Slot], inputs: Mapping[str, Array]) -> list[Array]:
-        size = self._batch_size if self._pads else len(slots)
+    def run_on_device(self, slots: Sequence[Slot], inputs: Mapping[str, Array]) -> list[Buffer]:
+        """With fixed shapes, for one batch: the outputs keep their padding, until the next run."""
+        assert isinstance(self._step, _FixedStep)
+        return self._advance(self._step.run, slots, inputs)
+
+    def _advance(
+        self,
+        step: Callable[[Mapping[str, Array]], Result],
+        slots: Sequence[Slot],
+        inputs: Mapping[str, Array],
+    ) -> Result:
+        size = self.batch_size if self._pads else len(slots)
         spare = size - len(slots)
         read = [_ZEROS if slot.zeroed else slot.row for slot in slots] + [_ZEROS] * spare
         write = [[slot.row] for slot in slots] + [[_SCRATCH]] * spare
         feeds = {READ: np.array(read, np.int64), WRITE: np.array(write, np.int64)}
         feeds |= {name: np.ascontiguousarray(padded(each, size)) for name, each in inputs.items()}
         try:
-            outputs = self._runtime.call(lambda: self._step.run(feeds))
+            outputs = self._runtime.call(lambda: step(feeds))
         except Exception as error:
             if size == 1 or not is_out_of_memory(error):
                 raise
-            self._batch_size, self._cramped_until = size // 2, time.monotonic() + _CRAMPED_SECONDS
+            self._cramped_size, self._cramped_until = size // 2, time.monotonic() + _CRAMPED_SECONDS
             _log.warning("A batch of %d streams ran out of memory, and is split", size)
             raise StateLostError from error
         for slot in slots:
             slot.zeroed = False
-        return [output[: len(slots)] for output in outputs]
+        return outputs
 
 
 class _Step:
@@ -107,7 +118,7 @@ class _Step:
             self._binding.bind_ortvalue_input(name, pool.value)
             self._binding.bind_ortvalue_output(UPDATED + name, pool.value)
 
-    def run(self, feeds: Mapping[str, Array]) -> list[Array]:
+    def fetch(self, feeds: Mapping[str, Array]) -> list[Array]:
         for name, value in feeds.items():
             self._binding.bind_cpu_input(name, value)
         self._bind_outputs()  # else they would keep the last batch's buffers and shapes
@@ -126,10 +137,13 @@ class _FixedStep:
         self._pools = _pools(runtime, self._network.inputs.values())
         self._updated = {UPDATED + name: pool for name, pool in self._pools.items()}
 
-    def run(self, feeds: Mapping[str, Array]) -> list[Array]:
+    def fetch(self, feeds: Mapping[str, Array]) -> list[Array]:
+        return [each.read() for each in self.run(feeds)]
+
+    def run(self, feeds: Mapping[str, Array]) -> list[Buffer]:
         idle = {WRITE: np.full_like(feeds[WRITE], _SCRATCH)}
         outputs = self._network.run({**feeds, **self._pools}, self._updated, idle)
-        return [each.read() for name, each in outputs.items() if name not in self._updated]
+        return [each for name, each in outputs.items() if name not in self._updated]
 
 
 def _pools(runtime: Runtime, inputs: Iterable[ort.NodeArg]) -> dict[str, Buffer]:

@@ -10,6 +10,7 @@ import numpy as np
 from tritone.engine.audio import FRAME_RATE, Floats, Frames
 from tritone.engine.audio.filterbank import Filterbank, kaldi_filterbank
 from tritone.engine.runtime import Array, Runtime
+from tritone.engine.runtime.memory import rows_within_scratch
 
 Metadata = Mapping[str, str]
 
@@ -18,6 +19,7 @@ BINS = 80
 
 METADATA = "metadata.json"
 _MOST_PADDING = 0.25  # of a batch's longest segment
+_HEADS = 4  # of the published models' attention
 
 
 def filterbank(metadata: Metadata, padding: int = 0) -> Filterbank:
@@ -53,8 +55,8 @@ class FrontEnd:
     def rows(self, frames: Frames) -> Floats:
         """A row for each whole window of the frames: [rows, window * bins]."""
         starts = np.arange(0, len(frames) - self.window + 1, self.shift)
-        stacked = frames[starts[:, None] + np.arange(self.window)].reshape(len(starts), -1)
-        return np.asarray((stacked + self.negated_mean) * self.inverse_deviation, np.float32)
+        joined = frames[starts[:, None] + np.arange(self.window)].reshape(len(starts), -1)
+        return np.asarray((joined + self.negated_mean) * self.inverse_deviation, np.float32)
 
     def segment_rows(self, frames: Frames) -> Floats:
         """A row centred on every `shift`th frame, with the edge frames repeated."""
@@ -62,23 +64,30 @@ class FrontEnd:
         return self.rows(np.pad(frames, ((before, self.window - 1 - before), (0, 0)), "edge"))
 
 
-def batches(rows: Sequence[Floats], runtime: Runtime) -> Iterator[tuple[list[int], Floats, Array]]:
-    """Share segments out into batches: their indices, their padded rows and their lengths.
+def batches(rows: Sequence[Floats], runtime: Runtime) -> Iterator[list[int]]:
+    """Share segments out into batches of like length, by their indices.
 
     Padding leaks into these graphs' results. On the CPU, where one segment already fills the core
     and finals must not depend on other streams, each therefore goes alone.
     """
-    size = 1 if runtime.gpu is None else runtime.max_batch_size
+    most = runtime.max_batch_size if runtime.pads_batches else 1
     waiting = sorted(range(len(rows)), key=lambda index: -len(rows[index]))
     while waiting:
-        longest = rows[waiting[0]]
-        least = len(longest) * (1 - _MOST_PADDING)
+        longest = len(rows[waiting[0]])
+        size = min(most, rows_within_scratch(_HEADS, longest, element_bytes=4))
+        least = longest * (1 - _MOST_PADDING)
         batch = [index for index in waiting[:size] if len(rows[index]) >= least]
         del waiting[: len(batch)]
-        padded = np.zeros((len(batch), *longest.shape), np.float32)
-        for place, index in enumerate(batch):
-            padded[place, : len(rows[index])] = rows[index]
-        yield batch, padded, np.array([len(rows[index]) for index in batch], np.int32)
+        yield batch
+
+
+def stacked(rows: Sequence[Floats]) -> tuple[Floats, Array]:
+    """A batch's padded rows and its lengths."""
+    lengths = np.array(list(map(len, rows)), np.int32)
+    padded = np.zeros((len(rows), lengths.max(), rows[0].shape[1]), np.float32)
+    for place, own in zip(padded, rows, strict=True):
+        place[: len(own)] = own
+    return padded, lengths
 
 
 def read_metadata(folder: Path) -> Metadata:

@@ -10,10 +10,17 @@ import onnxruntime as ort
 from onnxruntime.capi import onnxruntime_pybind11_state as ort_errors
 
 from tritone.engine.audio import Floats
-from tritone.engine.families.funasr.front_end import SYMBOLS, FrontEnd, batches, read_metadata
+from tritone.engine.families.funasr.front_end import (
+    SYMBOLS,
+    FrontEnd,
+    batches,
+    read_metadata,
+    stacked,
+)
 from tritone.engine.families.paraformer.traits import END, GRAPH
 from tritone.engine.families.whole_segments import Segment, WholeSegments
-from tritone.engine.runtime import Array, Runtime
+from tritone.engine.runtime import Runtime
+from tritone.engine.runtime.memory import in_halves
 from tritone.engine.text.symbols import read_symbols
 from tritone.engine.types import Hypothesis, Token
 from tritone_common.options import Options
@@ -47,12 +54,13 @@ class Paraformer(WholeSegments[None]):
     def read(self, segments: Sequence[Segment[None]]) -> list[Hypothesis]:
         rows = [self._front_end.segment_rows(segment.frames) for segment in segments]
         found: dict[int, Hypothesis] = {}
-        for batch, padded, lengths in batches(rows, self._runtime):
-            found.update(zip(batch, self._read_batch(padded, lengths), strict=True))
+        for batch in batches(rows, self._runtime):
+            hypotheses = in_halves(self._read_batch, [rows[index] for index in batch])
+            found.update(zip(batch, hypotheses, strict=True))
         return [found[index] for index in range(len(segments))]
 
-    def _read_batch(self, rows: Floats, lengths: Array) -> list[Hypothesis]:
-        feeds = dict(zip(self._inputs, (rows, lengths), strict=True))
+    def _read_batch(self, rows: Sequence[Floats]) -> list[Hypothesis]:
+        feeds = dict(zip(self._inputs, stacked(rows), strict=True))
         try:
             ids, logprobs, counts, *timing = self._session.run(None, feeds, self._quietly)
         except (ort_errors.Fail, ort_errors.InvalidArgument, ort_errors.RuntimeException) as error:
@@ -60,11 +68,7 @@ class Paraformer(WholeSegments[None]):
                 raise
             if len(rows) == 1:
                 return [Hypothesis()]
-            alone = (
-                self._read_batch(own[None, :length], length[None])
-                for own, length in zip(rows, lengths, strict=True)
-            )
-            return [hypothesis for (hypothesis,) in alone]
+            return [self._read_batch([own])[0] for own in rows]
         hypotheses = []
         for row, count in enumerate(counts):
             best = [*ids[row, : int(count), 0].tolist(), self._end]

@@ -24,7 +24,9 @@ from tritone.engine.families.paraformer_online.traits import (
     LOOK_AHEAD,
     frames_needed,
 )
-from tritone.engine.runtime import Array, Runtime
+from tritone.engine.runtime import Array, Network, Runtime
+from tritone.engine.runtime.fixed import FixedNetwork, bucket, padded
+from tritone.engine.runtime.memory import in_halves
 from tritone.engine.runtime.slot_pool import Slot, SlotPool
 from tritone.engine.types import Hypothesis, Token
 from tritone_common.options import Options
@@ -56,8 +58,10 @@ class OnlineParaformer:
         self._front_end = FrontEnd.of(metadata)
         self._width = int(metadata["encoder_output_size"])
         self._batch_size = 1 if "mixes_batches" in metadata else runtime.max_batch_size
-        self._encoder = runtime.session(folder / ENCODER)
-        self._encoder_inputs = [tensor.name for tensor in self._encoder.get_inputs()]
+        self._runtime = runtime
+        self._encoder = (FixedNetwork if runtime.fixed_shapes else Network)(
+            runtime, folder / ENCODER
+        )
         self._decoder = SlotPool(runtime, folder / DECODER)
         half = len(self._front_end.negated_mean) // 2
         self._frequencies = np.exp(np.arange(half) * -np.log(10_000) / (half - 1))
@@ -97,12 +101,20 @@ class OnlineParaformer:
         waiting.sort(key=lambda entry: entry[0])
         for first in range(0, len(waiting), self._batch_size):
             turns, streams, windows = zip(*waiting[first : first + self._batch_size], strict=True)
-            inputs = np.stack(windows), np.full(len(windows), _WINDOW, np.int32)
-            feeds = dict(zip(self._encoder_inputs, inputs, strict=True))
-            encoded, _, weights = self._encoder.run(None, feeds)
+            encoded, weights = map(np.stack, zip(*in_halves(self._encode, windows), strict=True))
             for turn in sorted(set(turns)):
                 rows = [row for row, own in enumerate(turns) if own == turn]
                 self._decode([streams[row] for row in rows], encoded[rows], weights[rows])
+
+    def _encode(self, windows: Sequence[Floats]) -> list[tuple[Floats, Floats]]:
+        """Each window's rows and their weights."""
+        count = len(windows)
+        size = bucket(count, self._batch_size) if self._runtime.fixed_shapes else count
+        inputs = padded(np.stack(windows), size), np.full(size, _WINDOW, np.int32)
+        encoded, _, weights = self._encoder.fetch(
+            dict(zip(self._encoder.inputs, inputs, strict=True))
+        )
+        return list(zip(encoded[:count], weights[:count], strict=True))
 
     def _windows(self, segment: _Segment, frames: Frames) -> list[Floats]:
         """Take in frames, and return the encoder's input for each chunk that they complete."""

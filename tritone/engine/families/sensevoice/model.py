@@ -7,10 +7,17 @@ from pathlib import Path
 import numpy as np
 
 from tritone.engine.audio import Floats
-from tritone.engine.families.funasr.front_end import SYMBOLS, FrontEnd, batches, read_metadata
+from tritone.engine.families.funasr.front_end import (
+    SYMBOLS,
+    FrontEnd,
+    batches,
+    read_metadata,
+    stacked,
+)
 from tritone.engine.families.sensevoice.traits import GRAPH, languages_of
 from tritone.engine.families.whole_segments import Segment, WholeSegments
 from tritone.engine.runtime import Array, Runtime
+from tritone.engine.runtime.memory import in_halves
 from tritone.engine.text.symbols import read_symbols
 from tritone.engine.types import Hypothesis, Token
 from tritone_common.options import Options
@@ -38,15 +45,21 @@ class SenseVoice(WholeSegments[Queries]):
 
     def read(self, segments: Sequence[Segment[Queries]]) -> list[Hypothesis]:
         rows = [self._front_end.segment_rows(segment.frames) for segment in segments]
-        found = {}
-        for batch, padded, lengths in batches(rows, self._runtime):
-            queries = np.array([segments[index].context for index in batch], np.int32).T.copy()
-            feeds = dict(zip(self._inputs, (padded, lengths, *queries), strict=True))
-            ids, logprobs, *_ = self._session.run(None, feeds)
-            for row, index in enumerate(batch):
-                stop = _TAGS + lengths[row]
-                found[index] = self._hypothesis(ids[row, :stop, 0], logprobs[row, :stop, 0])
+        found: dict[int, Hypothesis] = {}
+        for batch in batches(rows, self._runtime):
+            asked = [(rows[index], segments[index].context) for index in batch]
+            found.update(zip(batch, in_halves(self._read_batch, asked), strict=True))
         return [found[index] for index in range(len(segments))]
+
+    def _read_batch(self, asked: Sequence[tuple[Floats, Queries]]) -> list[Hypothesis]:
+        rows, queries = zip(*asked, strict=True)
+        padded, lengths = stacked(rows)
+        inputs = padded, lengths, *np.array(queries, np.int32).T.copy()
+        ids, logprobs, *_ = self._session.run(None, dict(zip(self._inputs, inputs, strict=True)))
+        return [
+            self._hypothesis(ids[row, :stop, 0], logprobs[row, :stop, 0])
+            for row, stop in enumerate(_TAGS + lengths)
+        ]
 
     def _hypothesis(self, ids: Array, logprobs: Floats) -> Hypothesis:
         language, emotion, event, _ = (self._symbols[index].strip("<|>") for index in ids[:_TAGS])

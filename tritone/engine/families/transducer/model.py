@@ -11,6 +11,7 @@ from tritone.engine.decoding.ctc import CtcSearch
 from tritone.engine.families.chunked_segments import ChunkedSegments, Chunking
 from tritone.engine.families.interface import Model
 from tritone.engine.families.transducer import layout
+from tritone.engine.families.transducer.device_search import DeviceSearch
 from tritone.engine.families.transducer.offline import OfflineTransducer
 from tritone.engine.families.transducer.search import TransducerSearch
 from tritone.engine.families.transducer.spelling import HotwordSpeller
@@ -31,7 +32,7 @@ def load(folder: Path, runtime: Runtime) -> Model[Any]:
 
 def _search(folder: Path, model: layout.Description, runtime: Runtime) -> Search:
     if model.context_size:
-        return TransducerSearch(folder, model, runtime)
+        return (DeviceSearch if runtime.fixed_shapes else TransducerSearch)(folder, model, runtime)
     return CtcSearch(
         HotwordSpeller(model.symbols, folder / layout.PIECES), model.frame_seconds, blank=0
     )

@@ -11,11 +11,13 @@ from tritone.engine.decoding.beam import Beam, Search
 from tritone.engine.families.transducer import layout
 from tritone.engine.families.whole_segments import Segment, WholeSegments
 from tritone.engine.runtime import Runtime
+from tritone.engine.runtime.memory import in_halves, rows_within_scratch
 from tritone.engine.types import Hypothesis
 from tritone_common.options import Options
 
 _SILENCE = math.log(1e-10)
 _FEWEST_FRAMES = 16  # the encoder's first convolutions fail on less than they span
+_HEADS = 4  # of its first stack, which attends at half the frame rate
 
 
 class OfflineTransducer(WholeSegments[Beam]):
@@ -26,18 +28,18 @@ class OfflineTransducer(WholeSegments[Beam]):
         self._search, self._normalized = search, normalized
         # Padding leaks into a Zipformer's last frames, and one segment already fills a CPU's
         # matrix products. So only a GPU reads segments together.
-        self._batch_size = 1 if runtime.gpu is None else runtime.max_batch_size
+        self._batch_size = runtime.max_batch_size if runtime.pads_batches else 1
 
     def context(self, options: Options) -> Beam:
         return self._search.open(options)
 
     def read(self, segments: Sequence[Segment[Beam]]) -> list[Hypothesis]:
-        order = sorted(range(len(segments)), key=lambda index: len(segments[index].frames))
+        order = sorted(range(len(segments)), key=lambda index: -len(segments[index].frames))
         beams = [segment.context.fresh() for segment in segments]
         encoded: list[Floats] = []
-        for start in range(0, len(order), self._batch_size):
-            batch = order[start : start + self._batch_size]
-            encoded += self._encode([segments[index].frames for index in batch])
+        while waiting := [segments[index].frames for index in order[len(encoded) :]]:
+            fitting = rows_within_scratch(_HEADS, len(waiting[0]) // 2 + 1, element_bytes=4)
+            encoded += in_halves(self._encode, waiting[: min(self._batch_size, fitting)])
         self._search.advance([beams[index] for index in order], encoded)
         return [
             self._search.best(beam, segment.final)

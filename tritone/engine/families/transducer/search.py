@@ -67,12 +67,12 @@ class TransducerSearch(Search):
             for row, token, offset, logprob in zip(*(c.tolist() for c in columns), strict=True):
                 found[row].append(self._token(token, beams[row].frames + offset, logprob))
         for beam, tokens in zip(beams, found, strict=True):
-            if tokens:
-                hypothesis = beam.hypotheses[0]
-                new_ids = tuple(token.id for token in tokens)
-                beam.hypotheses = [
-                    BeamHypothesis(hypothesis.ids + new_ids, (*hypothesis.tokens, *tokens))
-                ]
+            self._append(beam, tokens)
+
+    def _append(self, beam: Beam, tokens: Sequence[Token]) -> None:
+        if tokens:
+            [before], ids = beam.hypotheses, tuple(token.id for token in tokens)
+            beam.hypotheses = [BeamHypothesis(before.ids + ids, (*before.tokens, *tokens))]
 
     def _beam(self, beams: Sequence[Beam], encoded: Sequence[Floats]) -> None:
         for offset in range(max(map(len, encoded))):

@@ -4,6 +4,7 @@ Every token fed takes the next *column* of its row's cache, and names the column
 to. So the beams of a search share one row, and a rejected guess is simply never named again.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from copy import copy
 from pathlib import Path
@@ -49,21 +50,20 @@ class Decoder:
         self.pick_rows = Network(runtime, picker.SerializeToString())
         self.no_text = np.zeros((1, spec.decoder_heads, 0, spec.head_width), spec.floats)
 
+    def batch(self, segments: Sequence[Encoded], columns: int = 0) -> "Batch":
+        """Its caches grow, so it need not be told the most `columns`."""
+        return _GrowingBatch(self, segments)
 
-class Batch:
-    def __init__(self, decoder: Decoder, segments: Sequence[Encoded]) -> None:
-        self._decoder = decoder
-        length = -(-max(len(each.states) for each in segments) // _VECTOR) * _VECTOR
-        self._audio = decoder.memory.of(segments, length)
+
+class Batch(ABC):
+    def __init__(self, segments: Sequence[Encoded], length: int) -> None:
         self._audio_bias = np.full((len(segments), 1, 1, length), MASKED, np.float32)
         for row, each in enumerate(segments):
             self._audio_bias[row, 0, 0, : len(each.bias)] = each.bias
-        self.forget_text()
+        self.columns = 0
 
     def forget_text(self) -> None:
         self.columns = 0
-        empty = self._decoder.no_text.repeat(len(self._audio_bias), axis=0)
-        self._text: list[Resident] = [empty] * (len(self._decoder.caches) - len(self._audio))
 
     def feed(
         self, rows: Sequence[Sequence[InputToken]], width: int = 0
@@ -76,14 +76,7 @@ class Batch:
             for offset, (token, columns) in enumerate(fed):
                 tokens[row, offset], positions[row, offset] = token, len(columns) - 1
                 bias[row, 0, offset, list(columns)] = 0
-        inputs = self._caches() | {
-            "tokens": tokens,
-            "positions": positions,
-            "text_bias": bias,
-            "audio_bias": self._audio_bias,
-        }
-        outputs, self._text = self._decoder.step.run(inputs, fetch=4)
-        candidates, logprobs, language_logprobs, attention = outputs
+        candidates, logprobs, language_logprobs, attention = self._step(tokens, positions, bias)
         self.columns += width
         predictions = [
             [
@@ -98,19 +91,58 @@ class Batch:
 
     def language_logprobs_within(self, token: int, hidden: Sequence[Sequence[slice]]) -> Floats:
         """Each row's `openings` if those of its positions were not there. It leaves no trace."""
-        probe = copy(self)
-        probe.forget_text()
+        probe = self._aside()
         probe._audio_bias = self._audio_bias.copy()
         for bias, parts in zip(probe._audio_bias, hidden, strict=True):
             for part in parts:
                 bias[..., part] = MASKED
-        return probe.feed([[InputToken(token, [0])]] * len(hidden))[1]
+        return probe.feed([[InputToken(token, [probe.columns])]] * len(hidden))[1]
 
     def keep(self, rows: Sequence[int]) -> None:
+        self._audio_bias = self._audio_bias[list(rows)]
+
+    @abstractmethod
+    def _step(self, tokens: Array, positions: Array, bias: Floats) -> list[Array]:
+        """Fill the next columns, and return the graph's first four outputs."""
+
+    @abstractmethod
+    def _aside(self) -> "Batch":
+        """A batch of the same audio, to which one token can be fed without harm to this one."""
+
+
+class _GrowingBatch(Batch):
+    def __init__(self, decoder: Decoder, segments: Sequence[Encoded]) -> None:
+        length = -(-max(len(each.states) for each in segments) // _VECTOR) * _VECTOR
+        super().__init__(segments, length)
+        self._decoder = decoder
+        self._audio = decoder.memory.of(segments, length)
+        self.forget_text()
+
+    def forget_text(self) -> None:
+        super().forget_text()
+        empty = self._decoder.no_text.repeat(len(self._audio_bias), axis=0)
+        self._text: list[Resident] = [empty] * (len(self._decoder.caches) - len(self._audio))
+
+    def keep(self, rows: Sequence[int]) -> None:
+        super().keep(rows)
         inputs = self._caches() | {"rows": np.array(rows, np.int64)}
         _, kept = self._decoder.pick_rows.run(inputs, fetch=0)
         self._audio, self._text = kept[: len(self._audio)], kept[len(self._audio) :]
-        self._audio_bias = self._audio_bias[list(rows)]
+
+    def _step(self, tokens: Array, positions: Array, bias: Floats) -> list[Array]:
+        inputs = self._caches() | {
+            "tokens": tokens,
+            "positions": positions,
+            "text_bias": bias,
+            "audio_bias": self._audio_bias,
+        }
+        outputs, self._text = self._decoder.step.run(inputs, fetch=4)
+        return outputs
+
+    def _aside(self) -> Batch:
+        probe = copy(self)
+        probe.forget_text()
+        return probe
 
     def _caches(self) -> dict[str, Resident]:
         return dict(zip(self._decoder.caches, self._audio + self._text, strict=True))

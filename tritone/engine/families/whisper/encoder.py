@@ -8,7 +8,7 @@ ln(the run's length) added to the attention paid to it, in the encoder and in th
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,7 +17,7 @@ import numpy.typing as npt
 from tritone.engine.audio import Floats, Frames
 from tritone.engine.audio.filterbank import whisper_normalized
 from tritone.engine.families.whisper.spec import FRAMES_PER_POSITION, WINDOW_POSITIONS, Tail
-from tritone.engine.runtime import Network
+from tritone.engine.runtime import Array, Network
 
 # A word or two is laid out otherwise than a sentence: behind a little silence, in a window of some
 # length, and padded with zeros. As a sentence, a digit on a telephone line is misheard twice as
@@ -30,10 +30,12 @@ _MARGIN_POSITIONS = 25  # padding that is encoded in full
 _CONVOLUTION_REACH = 2  # positions
 _SILENCE = math.log(1e-10)  # the filterbank's floor
 
+EncoderNetwork = Callable[[Mapping[str, Array]], Array]  # gives each segment's states
+
 
 @dataclass(frozen=True)
 class Encoded:
-    states: Floats  # [positions, width]
+    states: Array  # [positions, width]; with fixed shapes, their places on the device
     bias: Floats  # [positions], added to the attention scores
     heard: slice  # the positions that hold the audio
 
@@ -58,9 +60,13 @@ def heard_positions(frames: Frames) -> slice:
     return slice(lead, min(lead + math.ceil(len(frames) / FRAMES_PER_POSITION), WINDOW_POSITIONS))
 
 
+def fetching(network: Network) -> EncoderNetwork:
+    return lambda inputs: network.run(inputs)[0][0]
+
+
 @dataclass(frozen=True)
 class Encoder:
-    network: Network
+    network: EncoderNetwork
     tail: Tail | None  # None for the full window
     batches: bool = False
 
@@ -90,10 +96,9 @@ class Encoder:
             "positions": positions,
             "bias": bias[:, None],
         }
-        (states,), _ = self.network.run(inputs)
         return [
             Encoded(row, bias, heard_positions(frames))
-            for row, frames in zip(states, segments, strict=True)
+            for row, frames in zip(self.network(inputs), segments, strict=True)
         ]
 
     def _positions(self, window: int, brief: bool) -> tuple[npt.NDArray[np.int64], Floats]:

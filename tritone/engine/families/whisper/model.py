@@ -53,7 +53,9 @@ class Whisper(WholeSegments[StreamContext]):
 
     def _prompt(self, text: str) -> list[int]:
         """A caller's text may spell a special token, which must not act as one."""
-        return [each for each in self._speller.tokens(f" {text}") if each < self.reader.spec.end]
+        spec = self.reader.spec
+        tokens = [each for each in self._speller.tokens(f" {text}") if each < spec.end]
+        return tokens[1 - spec.max_tokens // 2 :]
 
     def read(self, segments: Sequence[Segment[StreamContext]]) -> list[Hypothesis]:
         hypotheses = self._read(segments, depth=0)

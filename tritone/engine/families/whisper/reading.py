@@ -13,24 +13,31 @@ from tritone.engine.audio import FRAME_RATE, SAMPLE_RATE, Floats
 from tritone.engine.audio.stretches import Stretch
 from tritone.engine.decoding.context_graph import ContextGraph
 from tritone.engine.families.coverage import Anchors
-from tritone.engine.families.whisper import language, noise, timing
+from tritone.engine.families.whisper import fixed, language, noise, timing
+from tritone.engine.families.whisper.capacity import Capacity
 from tritone.engine.families.whisper.decoder import Batch, Decoder, InputToken
-from tritone.engine.families.whisper.encoder import Encoded, Encoder
+from tritone.engine.families.whisper.encoder import Encoded, Encoder, fetching
 from tritone.engine.families.whisper.language import Verdict
 from tritone.engine.families.whisper.search import Search
-from tritone.engine.families.whisper.spec import ENCODER, POSITION_SAMPLES, Spec, read_pieces
+from tritone.engine.families.whisper.spec import (
+    ENCODER,
+    POSITION_SAMPLES,
+    WINDOW_POSITIONS,
+    Spec,
+    read_pieces,
+)
 from tritone.engine.families.whisper.tail import tail_for_format_1
 from tritone.engine.families.whole_segments import Segment
 from tritone.engine.runtime import Network, Runtime
+from tritone.engine.runtime.memory import in_halves
 from tritone.engine.text.words import is_punctuation
 from tritone.engine.types import Hypothesis, Token
 
 # Scripts that Whisper spells in bytes take up to this many tokens.
 _TOKENS_PER_SECOND = 30
 _SPARE_TOKENS = 24
+_SPECIAL_TOKENS = 5  # the most in a prompt
 
-_CPU_CACHE_BYTES = 128 << 20  # for the audio's keys and values in one batch
-_GPU_CACHE_BYTES = 4 << 30
 _FINISHED_SHARE_WORTH_A_COPY = 0.25
 _PROBE_MARGIN = 3  # positions on either side of a stretch
 _WIDE_TAIL = 240  # pooled positions
@@ -64,23 +71,24 @@ class Reading:
 class Reader:
     def __init__(self, folder: Path, runtime: Runtime) -> None:
         self.spec = spec = Spec.read(folder)
-        self.decoder = Decoder(folder, spec, runtime)
-        network, tail = Network(runtime, folder / ENCODER), spec.tail
-        if not tail and not spec.full_window:
-            tail = tail_for_format_1(spec, network, self.decoder)
-        self.encoder = Encoder(network, tail, batches=runtime.gpu is not None)
+        self._runtime, self._capacity = runtime, Capacity(spec, runtime)
+        self.decoder: Decoder | fixed.FixedNetworks
+        if runtime.fixed_shapes:
+            self.decoder = fixed.FixedNetworks(folder, self._capacity)
+            self.encoder = Encoder(self.decoder.states, spec.tail, batches=True)
+        else:
+            self.decoder = Decoder(folder, spec, runtime)
+            network, tail = fetching(Network(runtime, folder / ENCODER)), spec.tail
+            if not tail and not spec.full_window:
+                tail = tail_for_format_1(spec, network, self.decoder)
+            self.encoder = Encoder(network, tail, batches=runtime.pads_batches)
         self._languages = list(spec.languages)
         self._pieces = read_pieces(folder)
-        self._max_rows = runtime.max_batch_size
-        element_bytes = {"int8": 1, "fp16": 2, "fp32": 4}[spec.precision]
-        position_bytes = 2 * spec.decoder_layers * spec.width * element_bytes
-        cache_bytes = _CPU_CACHE_BYTES if runtime.gpu is None else _GPU_CACHE_BYTES
-        self._max_positions = cache_bytes // position_bytes
 
     def read(self, segments: Sequence[Segment[StreamContext]]) -> list[Reading]:
         readings: dict[int, Reading] = {}
         for indices in self._batches(segments):
-            batch = self._read_batch([segments[index] for index in indices])
+            batch = in_halves(self._try_batch, [segments[index] for index in indices])
             readings.update(zip(indices, batch, strict=True))
         return [readings[index] for index in range(len(segments))]
 
@@ -97,16 +105,34 @@ class Reader:
         for _, alike in itertools.groupby(ordered, key=kind):
             batch: list[int] = []
             for index in alike:
-                longest = max(self.encoder.window(segments[i].frames) for i in (*batch, index))
-                if batch and len(batch) >= min(self._max_rows, self._max_positions // longest):
+                if len(batch) >= self._most_rows([segments[i] for i in (*batch, index)]):
                     yield batch
                     batch = []
                 batch.append(index)
             yield batch
 
+    def _most_rows(self, segments: Sequence[Segment[StreamContext]]) -> int:
+        positions = max(self.encoder.window(each.frames) for each in segments)
+        if self._runtime.pads_batches and (tail := self.encoder.tail):
+            pooled = max(tail.pooled, _WIDE_TAIL * self.spec.is_large)
+            positions = min(positions + tail.kept + pooled, WINDOW_POSITIONS)
+        if self._runtime.fixed_shapes:
+            return fixed.most_rows(self._capacity, positions, _most_columns(segments))
+        return self._capacity.rows(positions)
+
+    def _try_batch(self, segments: Sequence[Segment[StreamContext]]) -> list[Reading]:
+        """If it raises, the streams keep their languages, so that it can be done again."""
+        languages = [each.context.language for each in segments]
+        try:
+            return self._runtime.call(lambda: self._read_batch(segments))
+        except Exception:
+            for segment, earlier in zip(segments, languages, strict=True):
+                segment.context.language = earlier
+            raise
+
     def _read_batch(self, segments: Sequence[Segment[StreamContext]]) -> list[Reading]:
         encoded = self._encode(segments)
-        batch = Batch(self.decoder, encoded)
+        batch = self.decoder.batch(encoded, _most_columns(segments))
 
         # The first token's prediction names the language, whatever follows it. So the prompt is
         # fed with a guess, and only a wrong guess, or a caller's prompt, costs a second pass.
@@ -138,15 +164,14 @@ class Reader:
             return encoded
         wide = replace(self.encoder, tail=replace(tail, pooled=max(tail.pooled, _WIDE_TAIL)))
         start = [InputToken(self.spec.start, range(1))]
-        _, language_logprobs = Batch(self.decoder, encoded).feed([start] * len(segments))
+        _, language_logprobs = self.decoder.batch(encoded, 1).feed([start] * len(segments))
         for index, (segment, scores) in enumerate(zip(segments, language_logprobs, strict=True)):
             if segment.context.detects and language.probability(scores[1:-1]) < _BEYOND_DOUBT:
                 [encoded[index]] = wide.encode([segment.frames])
         return encoded
 
     def _search(self, segment: Segment[StreamContext], skip: bool) -> Search:
-        budget = _SPARE_TOKENS + _TOKENS_PER_SECOND * len(segment.frames) // FRAME_RATE
-        context = segment.context
+        context, budget = segment.context, _budget(segment)
         return Search(self.spec, context.beam_size, context.hotwords, 0 if skip else budget)
 
     def _opening(
@@ -257,6 +282,18 @@ def _all_but(stretch: Stretch | None, encoded: Encoded) -> list[slice]:
     first = begins + max(stretch.first // POSITION_SAMPLES - _PROBE_MARGIN, 0)
     stop = begins + stretch.stop // POSITION_SAMPLES + _PROBE_MARGIN
     return [slice(begins, first), slice(stop, ends)]
+
+
+def _budget(segment: Segment[StreamContext]) -> int:
+    return _SPARE_TOKENS + _TOKENS_PER_SECOND * len(segment.frames) // FRAME_RATE
+
+
+def _most_columns(segments: Sequence[Segment[StreamContext]]) -> int:
+    """The rows advance together, from the end of the longest opening."""
+    context = segments[0].context
+    prompt = _SPECIAL_TOKENS + len(context.prompt)
+    draft = max(len(_draft(each)) for each in segments)
+    return prompt + draft + context.beam_size * max(map(_budget, segments))
 
 
 def _guess_language(segment: Segment[StreamContext]) -> str:

@@ -78,7 +78,7 @@ class Spec:
         """`before` is the text that precedes the audio."""
         # In every Whisper, <|translate|> and <|startofprev|> lie at these places.
         task = [self.languages[language], self.transcribe - translate] if self.languages else []
-        previous = [self.no_speech - 1, *before[1 - self.max_tokens // 2 :]] if before else []
+        previous = [self.no_speech - 1, *before] if before else []
         return [*previous, self.start, *task, self.no_timestamps]
 
     def write(self, folder: Path) -> None:

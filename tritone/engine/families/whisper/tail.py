@@ -12,10 +12,14 @@ import numpy as np
 
 from tritone.engine.audio import Floats, Frames, to_samples
 from tritone.engine.audio.filterbank import FrameStream, whisper_filterbank
-from tritone.engine.families.whisper.decoder import Batch, Decoder, InputToken, Prediction
-from tritone.engine.families.whisper.encoder import Encoded, Encoder, heard_positions
+from tritone.engine.families.whisper.decoder import Decoder, InputToken, Prediction
+from tritone.engine.families.whisper.encoder import (
+    Encoded,
+    Encoder,
+    EncoderNetwork,
+    heard_positions,
+)
 from tritone.engine.families.whisper.spec import Spec, Tail
-from tritone.engine.runtime import Network
 from tritone_common.audio import read_audio
 
 _SPEECH = Path(__file__).with_name("check.ogg")  # synthetic, from scripts/make_clip.py
@@ -31,7 +35,7 @@ _log = logging.getLogger(__name__)
 
 
 def choose_tail(
-    spec: Spec, encoder: Network, decoder: Decoder, rank: Callable[[Frames], Floats]
+    spec: Spec, encoder: EncoderNetwork, decoder: Decoder, rank: Callable[[Frames], Floats]
 ) -> Tail | None:
     """The smallest tail that passes. `rank` scores each position for being a sink."""
     clips = [_frames(spec, seconds) for seconds in _SECONDS]
@@ -57,7 +61,7 @@ def choose_tail(
     return None
 
 
-def tail_for_format_1(spec: Spec, encoder: Network, decoder: Decoder) -> Tail | None:
+def tail_for_format_1(spec: Spec, encoder: EncoderNetwork, decoder: Decoder) -> Tail | None:
     """Such a folder has no checked tail, and lacks the weights from which the sinks are found.
 
     Up to Whisper small, the sinks are also the encoder's weakest outputs.
@@ -86,7 +90,7 @@ def _frames(spec: Spec, seconds: float) -> Frames:
 
 
 def _greedy(spec: Spec, decoder: Decoder, encoded: Encoded, most: int) -> list[int]:
-    batch, prompt = Batch(decoder, [encoded]), spec.prompt(spec.language or "en")
+    batch, prompt = decoder.batch([encoded]), spec.prompt(spec.language or "en")
     tokens = list(prompt)
     while len(tokens) < min(len(prompt) + most, spec.max_tokens):
         fed = [InputToken(tokens[n], range(n + 1)) for n in range(batch.columns, len(tokens))]
@@ -102,7 +106,7 @@ def _predictions(
 ) -> list[Prediction]:
     """For each token of the text, and for its end."""
     fed = [InputToken(token, range(column + 1)) for column, token in enumerate(tokens)]
-    [predictions], _ = Batch(decoder, [encoded]).feed([fed])
+    [predictions], _ = decoder.batch([encoded]).feed([fed])
     return predictions[tokens.index(spec.no_timestamps) :]
 
 

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from tritone.engine.families.whisper.decoder import Decoder
+from tritone.engine.families.whisper.encoder import fetching
 from tritone.engine.families.whisper.prepare import graphs
 from tritone.engine.families.whisper.prepare.checkpoint import Checkpoint
 from tritone.engine.families.whisper.prepare.sinks import attention_received
@@ -48,7 +49,7 @@ def prepare(
     if not build.full_window:
         report("checking the short window against the full one")
         runtime = Runtime(threads=min(len(os.sched_getaffinity(0)), _MOST_THREADS))
-        networks = Network(runtime, target / ENCODER), Decoder(target, spec, runtime)
+        networks = fetching(Network(runtime, target / ENCODER)), Decoder(target, spec, runtime)
         tail = choose_tail(spec, *networks, partial(attention_received, checkpoint))
         spec = replace(spec, tail=tail, tail_failed=not tail, full_window=not tail)
     spec.write(target)
