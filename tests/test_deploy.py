@@ -11,6 +11,7 @@ import yaml
 from tritone.cli import main
 from tritone.node import layout
 from tritone.node.process import supervisor
+from tritone_gateway.page import rnnoise
 from tritone_gateway.session.service import LAST_FINALS_S
 
 ROOT = Path(__file__).parent.parent
@@ -51,6 +52,13 @@ def test_every_variable_is_read_by_its_command(files, name):
     used = set(re.findall(r"TRITONE_\w+", text))
     assert used
     assert used <= {flag.envvar for flag in command(name).params}
+
+
+@pytest.mark.parametrize("file", ["Dockerfile", "Dockerfile.gpu"])
+def test_an_image_holds_the_rnnoise_that_the_gateway_accepts(file):
+    text = (DEPLOY / file).read_text()
+    assert f" {rnnoise.PACKAGE})" in text
+    assert f"{rnnoise.SHA256}  {rnnoise.MEMBER}" in text
 
 
 def test_gateways_and_probes_call_the_port_that_nodes_serve():

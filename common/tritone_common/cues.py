@@ -27,6 +27,7 @@ _PAUSE_S = 1.0  # a longer one ends a cue
 _BREATH_S = 0.25  # a longer one is as good a place for a cut as a comma
 _BRIEF_SENTENCE_COLUMNS = 12  # "Yes." stays with the words after it
 _WIDEST_PHRASE = 20  # columns of words that are kept together
+_WIDEST_LABEL = 26  # a wider one makes its line too long, so that the words still have room
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ def to_cues(finals: Iterable[Final], label: Callable[[Final], str] = lambda fina
 
 
 def _cues(channel: int, finals: Sequence[Final], label: str) -> Iterator[Cue]:
-    indent = _columns(label)
+    indent = min(_columns(label), _WIDEST_LABEL)
     spans = _joining([span for final in finals for span in _spans(final)], _titles)
     for sentence in _sentences([part for span in spans for part in _broken(span, indent)]):
         for part in _parts(sentence, indent):

@@ -2,7 +2,7 @@
 
 import html
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from operator import attrgetter
 
 from tritone_common.cues import Cue, to_cues
@@ -21,17 +21,27 @@ def to_text(finals: Iterable[Final]) -> str:
 
 def to_srt(finals: Iterable[Final]) -> str:
     """The text of a SubRip file."""
-    return "".join(
-        f"{number}\n{_timing(cue, ',')}\n{cue.label}{_defuse(_body(cue))}\n\n"
-        for number, cue in enumerate(_cues(finals, "[{}] "), 1)
-    )
+    return named_srt(finals, {})
 
 
 def to_vtt(finals: Iterable[Final]) -> str:
     """The text of a WebVTT file. Speakers and split channels become voices."""
+    return named_vtt(finals, {})
+
+
+def named_srt(finals: Iterable[Final], names: Mapping[int, str]) -> str:
+    """`names` replace the speakers' numbers."""
+    return "".join(
+        f"{number}\n{_timing(cue, ',')}\n{_defuse(cue.label + _body(cue))}\n\n"
+        for number, cue in enumerate(_cues(finals, "[{}] ", names), 1)
+    )
+
+
+def named_vtt(finals: Iterable[Final], names: Mapping[int, str]) -> str:
+    voices = {speaker: _escape(name) for speaker, name in names.items()}
     return "WEBVTT\n\n" + "".join(
-        f"{_timing(cue, '.')}\n{cue.label}{html.escape(_body(cue), quote=False)}\n\n"
-        for cue in _cues(finals, "<v {}>")
+        f"{_timing(cue, '.')}\n{cue.label}{_escape(_body(cue))}\n\n"
+        for cue in _cues(finals, "<v {}>", voices)
     )
 
 
@@ -48,15 +58,23 @@ def _spoken(finals: Iterable[Final]) -> tuple[list[Final], bool]:
     return spoken, any(final.channel for final in spoken)
 
 
-def _cues(finals: Iterable[Final], form: str) -> list[Cue]:
+def _cues(finals: Iterable[Final], form: str, names: Mapping[int, str]) -> list[Cue]:
     spoken, is_split = _spoken(finals)
-    return to_cues(
-        spoken, lambda final: label(final.channel if is_split else None, final.speaker, form)
-    )
+
+    def who(final: Final) -> str:
+        if final.speaker is not None and (name := one_line(names.get(final.speaker, ""))):
+            return form.format(name)
+        return label(final.channel if is_split else None, final.speaker, form)
+
+    return to_cues(spoken, who)
 
 
 def _body(cue: Cue) -> str:
     return "\n".join(cue.lines)
+
+
+def _escape(text: str) -> str:
+    return html.escape(text, quote=False)
 
 
 def _defuse(text: str) -> str:

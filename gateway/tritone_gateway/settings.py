@@ -41,6 +41,7 @@ class Settings:
     log_level: str = "info"
     language: str | None = None  # of requests that name none
     redact: tuple[Redaction, ...] = ()  # in every stream
+    rnnoise: Path | None = None  # a copy for the page, in place of npm's
     sherpa: SherpaPreferences = field(default_factory=SherpaPreferences)
 
     @property

@@ -91,13 +91,18 @@ _operation = cloup.option_group(
     ),
 )
 _redact = redact_option("Mask these in every stream through the gateway, whatever it asks for.")
+_rnnoise = option(
+    "--rnnoise",
+    type=_FILE,
+    help="A copy of rnnoise-sync.js, for the web page's noise removal.  [default: fetched by npm]",
+)
 _log_level = option(
     "--log-level",
     type=click.Choice(["info", "warning", "error"]),
     default=Settings.log_level,
     help="The least that the gateway logs.",
 )
-gateway_options = combine(_access, _operation, sherpa_options, _redact, _log_level)
+gateway_options = combine(_access, _operation, sherpa_options, _redact, _rnnoise, _log_level)
 
 
 def open_gateway(

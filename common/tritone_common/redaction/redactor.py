@@ -13,12 +13,12 @@ from tritone_common.node_protocol import NodeEagerFinal, NodeFinal, NodePartial
 from tritone_common.redaction.runs import Mask, Run
 from tritone_common.text import units
 
-_LANGUAGES = (None, "en", "zh")  # None is of a model that does not say
+LANGUAGES = (None, "en", "zh")  # None is of a model that does not say
 _WORDS_TO_TRUST_A_LANGUAGE = 8
 
 
 def check_language(language: str | None) -> None:
-    if language not in _LANGUAGES:
+    if language not in LANGUAGES:
         raise invalid_argument(f"redact knows only English and Mandarin, not {language!r}")
 
 
@@ -31,7 +31,7 @@ class Redactor:
     def partial(self, partial: NodePartial) -> NodePartial:
         """It ends before digits whose fate is still open."""
         masks, undecided = copy(self.run).read(partial.text, self._classes)
-        stop = undecided if partial.heard_language in _LANGUAGES else 0
+        stop = undecided if partial.heard_language in LANGUAGES else 0
         text = _masked(partial.text, masks, 0, len(partial.text) if stop is None else stop).strip()
         tokens = partial.tokens if text == partial.text else partial.tokens and ()
         return replace(partial, text=text, tokens=tokens, source={})
@@ -44,7 +44,7 @@ class Redactor:
 
     def final(self, final: NodeFinal) -> NodeFinal:
         """Raises `invalid_argument` if the speech is clearly in another language."""
-        if final.language in _LANGUAGES or not final.text:
+        if final.language in LANGUAGES or not final.text:
             masks, _ = self.run.read(final.text, self._classes)
         else:
             if not final.language_guessed and len(units(final.text)) >= _WORDS_TO_TRUST_A_LANGUAGE:

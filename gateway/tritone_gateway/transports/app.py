@@ -1,13 +1,11 @@
 """Everything on the gateway's one port."""
 
-from pathlib import Path
-
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.applications import Starlette
 from starlette.middleware import Middleware
 from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import Request
-from starlette.responses import FileResponse, JSONResponse, PlainTextResponse, Response
+from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import BaseRoute, Route
 
 from tritone_common.errors import TritoneError
@@ -15,27 +13,10 @@ from tritone_gateway.dialects.interface import Endpoint, SocketEndpoint, UploadE
 from tritone_gateway.dialects.registry import ENDPOINTS
 from tritone_gateway.session.service import Service
 from tritone_gateway.transports.handshake import admit
+from tritone_gateway.transports.page_routes import page_routes
 from tritone_gateway.transports.upload_route import UploadRoute, refusal
 from tritone_gateway.transports.uploads import Uploads
 from tritone_gateway.transports.websocket import unknown_path_route, websocket_route
-
-_WEB = Path(__file__).parents[1] / "web"
-_MEDIA_TYPES = {
-    ".html": "text/html",
-    ".css": "text/css",
-    ".js": "text/javascript",
-    ".svg": "image/svg+xml",
-}
-_PAGE_HEADERS = {
-    "Content-Security-Policy": (
-        "default-src 'none'; script-src 'self'; worker-src 'self'; style-src 'self'; "
-        "connect-src 'self'; img-src 'self' data:; media-src blob:; "
-        "base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
-    ),
-    "X-Content-Type-Options": "nosniff",
-    "Referrer-Policy": "no-referrer",
-    "Cache-Control": "no-cache",
-}
 
 
 def build_app(service: Service) -> Starlette:
@@ -56,7 +37,7 @@ def build_app(service: Service) -> Starlette:
         Route("/healthz", healthz),
         Route("/readyz", readyz),
         Route("/metrics", metrics),
-        *(_page_route(file) for file in sorted(_WEB.rglob("*")) if file.is_file()),
+        *page_routes(service),
         unknown_path_route([each.path for each in ENDPOINTS if isinstance(each, SocketEndpoint)]),
     ]
     cors = Middleware(
@@ -81,10 +62,3 @@ def _route(endpoint: Endpoint, service: Service, uploads: Uploads) -> BaseRoute:
             return refusal(error, endpoint.error_body)
 
     return Route(endpoint.path, answer)
-
-
-def _page_route(file: Path) -> Route:
-    async def serve(request: Request) -> Response:
-        return FileResponse(file, headers=_PAGE_HEADERS, media_type=_MEDIA_TYPES.get(file.suffix))
-
-    return Route("/" + file.relative_to(_WEB).as_posix().removesuffix("index.html"), serve)

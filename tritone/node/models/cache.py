@@ -13,14 +13,10 @@ from pathlib import Path
 
 import tritone.engine
 from tritone.engine.errors import SetupError
+from tritone_common.cache import cache_root
 
 _UNUSED_SECONDS = 30 * 86_400
 _PREPARING_CODE = ("families", "onnx_tools", "runtime", "speakers")
-
-
-def cache_root() -> Path:
-    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    return Path(os.environ.get("TRITONE_CACHE") or home / "tritone").absolute()
 
 
 def versioned(name: str) -> Path:

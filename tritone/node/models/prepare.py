@@ -26,9 +26,10 @@ from tritone.engine.onnx_tools.subgraphs import embed_subgraph_weights
 from tritone.engine.speakers import prepare as speakers
 from tritone.engine.text import punctuation
 from tritone.engine.types import Build
-from tritone.node.models.cache import cache_root, cached, versioned
+from tritone.node.models.cache import cached, versioned
 from tritone.node.models.sources import Source, find_source
 from tritone.node.models.wheels import InWheel
+from tritone_common.cache import cache_root
 
 SILERO = InWheel(  # which depends on PyTorch
     "silero-vad==6.3",

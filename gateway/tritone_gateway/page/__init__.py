@@ -1,0 +1,1 @@
+"""The gateway's side of the web page, whose own source is in `web/`."""

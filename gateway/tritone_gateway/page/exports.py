@@ -1,0 +1,54 @@
+"""Subtitles of a transcript that the page's user may have corrected."""
+
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from tritone_common.errors import TritoneError, invalid_argument
+from tritone_common.events import Final, Word
+from tritone_common.subtitles import named_srt, named_vtt
+
+MAX_BODY_BYTES = 16 << 20
+MAX_CHARACTERS = 1_000_000  # about 19 hours of English
+
+_Seconds = Annotated[float, Meta(ge=0, le=10_000_000)]
+_Text = Annotated[str, Meta(max_length=5_000)]
+
+
+class _Word(Struct):
+    word: _Text
+    start: _Seconds | None = None
+    end: _Seconds | None = None
+
+
+class _Segment(Struct):
+    text: _Text
+    start: _Seconds
+    end: _Seconds
+    words: list[_Word] = []
+    speaker: int | None = None
+
+
+class _Export(Struct):
+    format: Literal["srt", "vtt"]
+    finals: Annotated[list[_Segment], Meta(max_length=50_000)]
+    names: dict[int, Annotated[str, Meta(max_length=40)]] = {}  # of the speakers
+
+
+def subtitles(body: bytes) -> str:
+    try:
+        export = msgspec.json.decode(body, type=_Export)
+    except (msgspec.MsgspecError, ValueError, RecursionError) as error:
+        raise invalid_argument(f"the transcript cannot be read: {error}") from None
+    if sum(len(each.text) for each in export.finals) > MAX_CHARACTERS:
+        raise TritoneError("too_large", f"subtitles may have {MAX_CHARACTERS:,} characters")
+    write = named_srt if export.format == "srt" else named_vtt
+    return write(map(_final, export.finals), export.names)
+
+
+def _final(segment: _Segment) -> Final:
+    words = tuple(Word(each.word, each.start, each.end) for each in segment.words)
+    return Final(
+        0, 0, segment.text, segment.start, segment.end, words=words, speaker=segment.speaker
+    )
