@@ -6,10 +6,10 @@ default. `VERSION` rises when callers come to need something that earlier nodes 
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from tritone_common.audio.format import SAMPLE_RATE
 from tritone_common.errors import invalid_argument
@@ -41,6 +41,7 @@ class RequestFlags(Struct, frozen=True):
     discard: bool = False  # with END: drop whatever has not been answered
     detect: bool = False  # to FEATURES: only say when speech starts, and take no slot
     probe: bool = False  # with START and END: admit it even if the node is full
+    skip: Annotated[int, Meta(ge=0, le=2**40)] = 0  # samples of digital silence before this audio
 
     @classmethod
     def take(cls, parameters: dict[str, object]) -> "RequestFlags":
@@ -49,7 +50,10 @@ class RequestFlags(Struct, frozen=True):
         try:
             return msgspec.convert(given, cls, strict=False)
         except msgspec.ValidationError:
-            raise invalid_argument(f"{' and '.join(given)} must be true or false") from None
+            switches = " and ".join(name for name in given if name != "skip")
+            rules = [f"{switches} must be true or false"] * bool(switches)
+            rules += ["skip must be a number of samples"] * ("skip" in given)
+            raise invalid_argument(", and ".join(rules)) from None
 
 
 class NodeInfo(Struct, frozen=True, kw_only=True):
@@ -84,6 +88,9 @@ class StepResult(Result, frozen=True, kw_only=True):
 
     resume: Resume = Resume()  # no audio before it is needed again
     next_samples: int = 1  # how much more audio must come before anything new can be said
+    # Set while digital silence would change nothing but the time. The next request may then `skip`
+    # any multiple of this many samples of it, and `resume.sample` may be moved on by as many.
+    silence_step: int = 0
     credit: Credit = Credit()
     delay: float = 0  # seconds that the request waited for the recognizer
     streams: int = 0  # open on the node

@@ -66,6 +66,9 @@ class Resume(Struct, frozen=True):
     speakers: Annotated[bytes, Meta(max_length=1 << 20)] | None = None
     redaction: Annotated[bytes, Meta(max_length=1 << 10)] | None = None
 
+    def later(self, samples: int) -> "Resume":
+        return msgspec.structs.replace(self, sample=self.sample + samples)
+
 
 class Options(Struct, frozen=True, kw_only=True):
     # A served name. None leaves it to the server, which goes by the language.

@@ -119,12 +119,14 @@ class NodeSequence:
         *,
         start: Options | None = None,
         end: bool = False,
-        **flags: bool,
+        **flags: int,
     ) -> StepResult:
         """`flags` are those of `RequestFlags`. After a failure, call `abandon`."""
-        switches = {"sequence_start": bool(start), "sequence_end": end, **flags}
+        flags |= {"sequence_start": bool(start), "sequence_end": end}
         parameters = start.as_parameters(LIVE) if start else {}
-        parameters.update({name: True for name in switches if switches[name]}, sequence_id=self._id)
+        parameters.update(
+            {name: each for name, each in flags.items() if each}, sequence_id=self._id
+        )
         self._is_open = True
         result = await self._infer(samples, parameters)
         self._is_open = not end

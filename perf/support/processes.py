@@ -92,12 +92,14 @@ def pinned(command: Sequence[object], cores: Sequence[int]) -> list[str]:
 
 
 @contextmanager
-def running(command: Sequence[object], ready: str, cores: int = 1) -> Iterator[Server]:
+def running(
+    command: Sequence[object], ready: str, cores: int = 1, folder: Path = ROOT
+) -> Iterator[Server]:
     """On the first `cores` cores, from when its output matches `ready`."""
     with tempfile.NamedTemporaryFile("a") as log:
         process = subprocess.Popen(
             pinned(command, CORES[:cores]),
-            cwd=ROOT,
+            cwd=folder,
             env=without_flags(),
             stdin=subprocess.DEVNULL,
             stdout=log,
@@ -116,11 +118,14 @@ def running(command: Sequence[object], ready: str, cores: int = 1) -> Iterator[S
 
 
 @contextmanager
-def tritone(command: str, *flags: str, cores: int = 1) -> Iterator[Server]:
+def tritone(
+    command: str, *flags: str, cores: int = 1, python: Path | None = None
+) -> Iterator[Server]:
     """`serve` or `node` on free ports. It has said its "url", "grpc" and "metrics" addresses."""
     ports = ["http-port", "grpc-port", "metrics-port", *(["port"] if command == "serve" else [])]
     defaults = ["--device=cpu", "--drain-seconds=0", *(f"--{port}=0" for port in ports)]
     ready = r"gRPC (?P<grpc>\S+),.*metrics (?P<metrics>\S+)\n.*Ready on (?P<url>\S+)\n"
-    line = [sys.executable, "-m", "tritone", command, *defaults, *flags]
-    with running(line, ready, cores) as server:
+    line = [python or sys.executable, "-m", "tritone", command, *defaults, *flags]
+    # Another release's Python must not find this checkout in its working directory.
+    with running(line, ready, cores, python.parent if python else ROOT) as server:
         yield server

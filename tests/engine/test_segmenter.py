@@ -230,3 +230,39 @@ def test_a_turn_that_was_cut_for_its_length_stops_after_a_failover_too():
     after = Segmenter(Loudness(), int(0.8 * RATE), LONGEST, before.resume)
     after.push(audio[before.resume.sample :])
     assert [change.kind for change in after.take_changes()] == ["stopped", "started", "stopped"]
+
+
+@settings(derandomize=True, max_examples=60, deadline=None)
+@given(
+    st.lists(st.sampled_from([0.1, 0.55, 0.93, 3]), min_size=2, max_size=8),
+    st.sampled_from([700, 8000, 8192]),
+    st.booleans(),
+)
+def test_skipping_digital_silence_is_the_same_as_hearing_it(seconds, packet, fails_over):
+    audio = talk(2, *seconds) * np.float32(0.6)
+    expected = Segmenter(Fading(), ENDPOINT, LONGEST, Resume()).push(audio, "end")
+    segmenter, pieces, skipped = Segmenter(Fading(), ENDPOINT, LONGEST, Resume()), [], 0
+    for part in np.split(audio, range(packet, len(audio), packet)):
+        if (step := segmenter.silence_step) and not part.any():
+            whole, received = len(part) // step * step, segmenter.received
+            point = segmenter.resume.later(whole)
+            if fails_over:
+                segmenter = Segmenter(Fading(), ENDPOINT, LONGEST, point)
+                segmenter.push(audio[point.sample : received + whole])
+            else:
+                segmenter.skip(whole)
+            part, skipped = part[whole:], skipped + whole
+        pieces += segmenter.push(part)
+    pieces += segmenter.push(audio[:0], "end")
+    assert skipped > RATE // 2
+    assert [span for span, _ in pieces if span.reason] == [span for span, _ in expected]
+
+
+@pytest.mark.parametrize(
+    ("audio", "samples"), [(talk(1, 1), WINDOW), (talk(2) + np.float32(1e-4), WINDOW), (talk(2), 7)]
+)
+def test_only_whole_windows_after_digital_silence_can_be_skipped(audio, samples):
+    segmenter = Segmenter(Loudness(), ENDPOINT, LONGEST, Resume())
+    segmenter.push(audio)
+    with pytest.raises(TritoneError, match="silence_step"):
+        segmenter.skip(samples)

@@ -10,6 +10,7 @@ from tritone_common.options import Options
 from tritone_common.session.interface import now
 from tritone_gateway.dialects.interface import Close, Configure, Dialect, End
 from tritone_gateway.session.connection import Connection
+from tritone_gateway.transports.audio_shortcut import AudioShortcut
 from tritone_gateway.transports.websocket import WebSocketFrames
 
 
@@ -37,7 +38,7 @@ class Script:
     def __init__(self, *frames):
         self.frames, self.sent = list(frames), []
 
-    async def receive(self):
+    async def receive(self, taker):
         return self.frames.pop(0) if self.frames else await asyncio.Future()
 
     async def send(self, reply):
@@ -73,7 +74,8 @@ async def test_a_dialects_own_fault_is_logged_and_not_taken_for_a_closed_socket(
 @in_virtual_time
 async def test_a_flood_of_tiny_frames_leaves_the_loop_to_others():
     socket = AsyncMock(**{"receive.return_value": {"bytes": b"0"}})
+    socket.state.shortcut = AudioShortcut()
     frames = WebSocketFrames(socket, 100)
     for _ in range(2_000):
-        await frames.receive()
+        await frames.receive(None)
     assert now() > 0.15

@@ -86,3 +86,21 @@ def test_with_a_final_model_a_final_comes_with_its_audio():
 def test_an_older_node_is_refused_with_the_way_forward():
     with pytest.raises(TritoneError, match="upgrade the nodes first"):
         started(version=1)
+
+
+def test_digital_silence_is_counted_and_not_sent():
+    driver = started()
+    driver.add(np.zeros(100, np.float32), None, background=False)
+    driver.next_request()
+    driver.accept(StepResult(resume=Resume(60), silence_step=32))
+    assert driver.skip(50) == Progress(0, 92 / 16_000)
+    driver.skip(50)
+    driver.add(AUDIO, None, background=False)
+    request = driver.next_request()
+    assert (request.skip, request.samples.tolist()) == (96, [0] * 4 + AUDIO.tolist())
+
+    driver.restart()
+    assert driver.next_request().start.resume.sample == 60 + 96
+    driver.accept(StepResult(node=greeting().node, resume=Resume(60 + 96)))
+    replay = driver.next_request()
+    assert (replay.skip, replay.samples.tolist()) == (0, [0] * 44 + AUDIO.tolist())

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import msgspec
+import numpy as np
 
 from tritone_common.audio.format import SAMPLE_RATE, Samples
 from tritone_common.errors import TritoneError
@@ -61,6 +62,8 @@ class SequenceDriver:
         self._is_started = self._must_ask = False
         self._background = options.recording
         self._closes: str | None = None  # the reason of the last request that was sent with audio
+        # Of the digital silence since then: the node's whole steps, and the rest.
+        self._skipped = self._unskipped = 0
         self._last_final = self._last_partial = -1  # segment numbers
         self.result = StepResult()  # the latest
         self.node = NodeInfo(model="", max_streams=0)
@@ -70,14 +73,29 @@ class SequenceDriver:
         """Set while the node owes finals."""
         return self.result.credit.poll_after
 
+    @property
+    def can_skip(self) -> bool:
+        return bool(self.result.silence_step) and self.poll_after is None
+
+    def skip(self, samples: int) -> Progress:
+        """`add` so much digital silence, which needs no request and no memory."""
+        self._unskipped += samples
+        whole = self._unskipped - self._unskipped % self.result.silence_step
+        self._skipped, self._unskipped = self._skipped + whole, self._unskipped - whole
+        self._buffer.shift(whole)
+        self.result = msgspec.structs.replace(self.result, resume=self.result.resume.later(whole))
+        return self._progress()
+
     def add(self, samples: Samples, closes: str | None, background: bool) -> None:
         """With `closes`, the reason for which the open segment closes after these samples."""
+        if self._unskipped:
+            samples, self._unskipped = np.pad(samples, (self._unskipped, 0)), 0
         self._buffer.record(samples, closes)
         self._background, self._must_ask = background, True
 
     def restart(self, options: Options | None = None) -> None:
         self._options, self._is_started = options or self._options, False
-        self._closes = None
+        self._closes, self._skipped = None, 0
         self._buffer.rewind()
 
     def next_request(self) -> Request | None:
@@ -90,18 +108,17 @@ class SequenceDriver:
         if self._buffer.played_out and not self._must_ask:
             return None
         samples, self._closes = self._buffer.play(credit.samples)
-        self._must_ask = False
-        return Request(samples, finalize=bool(self._closes), background=self._background)
+        skip, self._skipped, self._must_ask = self._skipped, 0, False
+        return Request(samples, finalize=bool(self._closes), background=self._background, skip=skip)
 
     def accept(self, result: StepResult) -> list[Said | Progress]:
         if result.node is not msgspec.UNSET:
             check_version(result.node)
             self.node, self._is_started = result.node, True
         events: list[Said | Progress] = [*self._events(result)]
-        if result.resume.sample > self.result.resume.sample:
-            settled = result.resume.sample / SAMPLE_RATE + self.node.lead_in_seconds
-            events.append(Progress(self._channel, settled))
-        self.result = result
+        earlier, self.result = self.result, result
+        if result.resume.sample > earlier.resume.sample:
+            events.append(self._progress())
         self._buffer.forget(result.resume.sample)
         return events
 
@@ -110,6 +127,10 @@ class SequenceDriver:
         if self._last_partial <= self._last_final:
             return None
         return Final(self._channel, self._last_partial, "", duration, duration)
+
+    def _progress(self) -> Progress:
+        settled = self.result.resume.sample / SAMPLE_RATE + self.node.lead_in_seconds
+        return Progress(self._channel, settled)
 
     def _events(self, result: StepResult) -> Iterator[Said]:
         for event in map(read_event, result.events):

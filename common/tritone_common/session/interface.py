@@ -4,7 +4,7 @@ import asyncio
 import math
 from collections.abc import Awaitable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Any, Protocol
 
 from tritone_common.audio.format import NO_SAMPLES, AudioFormat, Samples
 from tritone_common.events import Event
@@ -48,10 +48,17 @@ class Request:
     finalize: bool = False
     background: bool = False
     wait: float = 0  # seconds, before it is sent
+    skip: int = 0  # samples of digital silence before these
 
     @property
-    def flags(self) -> dict[str, bool]:
-        return {"finalize": self.finalize, "background": self.background, "polls": True}
+    def flags(self) -> dict[str, Any]:
+        """Those of `RequestFlags`."""
+        return {
+            "finalize": self.finalize,
+            "background": self.background,
+            "polls": True,
+            "skip": self.skip,
+        }
 
 
 class Transport(Protocol):
@@ -70,6 +77,10 @@ class Transport(Protocol):
 
 class SequenceLink(Protocol):
     """Carries one channel's requests to a node. Failures raise TritoneError."""
+
+    @property
+    def is_stranded(self) -> bool:
+        """Whether its node is out of service, so that the next audio should move it."""
 
     async def send(self, request: Request) -> StepResult: ...
 

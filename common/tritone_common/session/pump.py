@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tritone_common.audio import SAMPLE_RATE, Decoder, Piece
+from tritone_common.audio import SAMPLE_RATE, Decoder, Piece, Samples
 from tritone_common.audio.format import NO_SAMPLES
 from tritone_common.errors import TritoneError
 from tritone_common.events import Finalized
@@ -79,6 +79,15 @@ class Pump:
         await self._open_channels(declared if self._audio.split_channels else 1, waits=False)
         return self._channels[0][0].result
 
+    @property
+    def has_room(self) -> bool:
+        return self._decoder.has_room
+
+    def put(self, audio: bytes) -> None:
+        """`write`, for a caller that has seen `has_room`."""
+        self._decoder.put(audio)
+        self._quiet_since = now()
+
     async def write(self, audio: bytes) -> None:
         self._quiet_since = None  # the time for which we keep the caller waiting is not idle
         await self._decoder.write(audio)
@@ -107,8 +116,11 @@ class Pump:
             except TritoneError as error:  # what was said before it is not lost
                 fault, piece = error, Piece(np.zeros((1, 0), np.float32), None, True)
             is_overdue = now() - self._asked > drivers[0].node.expiry_seconds / 3
-            if piece.samples.size or piece.tag or piece.last or polls or is_overdue:
+            is_owed = bool(piece.tag or piece.last or polls or is_overdue)
+            if is_owed or (piece.samples.size and not self._can_skip(piece.samples)):
                 await self._hear(piece, waited)
+            elif piece.samples.size:
+                await self._skip(piece.samples)
             if piece.last:
                 break
         for driver, _ in self._channels:
@@ -149,6 +161,21 @@ class Pump:
     def _quiet_for(self) -> float:
         return 0.0 if self._quiet_since is None else now() - self._quiet_since
 
+    def _can_skip(self, samples: Samples) -> bool:
+        """Whether they are digital silence between turns, as a muted line sends."""
+        is_idle = all(driver.can_skip and not link.is_stranded for driver, link in self._channels)
+        return is_idle and len(samples) == len(self._channels) and not samples.any()
+
+    async def _skip(self, samples: Samples) -> None:
+        self._budget.spend(samples.shape[1] / SAMPLE_RATE, now())
+        self._count(samples)
+        for driver, _ in self._channels:
+            await self._emit(driver.skip(samples.shape[1]), None)
+
+    def _count(self, samples: Samples) -> None:
+        self.samples += samples.shape[1]
+        self.on_audio(samples.size / SAMPLE_RATE)
+
     async def _hear(self, piece: Piece, waited: float) -> None:
         cut = piece.tag if isinstance(piece.tag, _Cut) else None
         count = piece.samples.shape[1]
@@ -165,8 +192,7 @@ class Pump:
             samples = piece.samples[index] if index < len(piece.samples) else NO_SAMPLES
             driver.add(samples, closes, background)
         await self._drive_all()
-        self.samples += count
-        self.on_audio(piece.samples.size / SAMPLE_RATE)
+        self._count(piece.samples)
         if len(self._channels) > 1 and all(each.poll_after is None for each, _ in self._channels):
             await self._emit(CaughtUp(), self._due)
         if cut and cut.options:

@@ -60,5 +60,10 @@ class ReplayBuffer:
             del self._cuts[0]
             self._cuts_played -= 1
 
+    def shift(self, samples: int) -> None:
+        """Move all that it holds to a later place in the stream."""
+        self._first, self._played = self._first + samples, self._played + samples
+        self._cuts = [(position + samples, reason) for position, reason in self._cuts]
+
     def rewind(self) -> None:
         self._played, self._cuts_played = self._first, 0

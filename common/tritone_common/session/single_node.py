@@ -9,6 +9,8 @@ from tritone_common.triton import NodeSequence
 
 
 class SingleNodeLink:
+    is_stranded = False
+
     def __init__(self, sequence: NodeSequence) -> None:
         self._sequence = sequence
         self._request: asyncio.Task[StepResult] | None = None

@@ -5,7 +5,7 @@ import contextlib
 import enum
 import math
 from collections.abc import Awaitable, Mapping
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
@@ -265,7 +265,7 @@ class Lease:
         node.occupancy.opened += 1
 
     async def send(
-        self, samples: Samples, start: Options | None, flags: Mapping[str, bool]
+        self, samples: Samples, start: Options | None, flags: Mapping[str, Any]
     ) -> StepResult:
         if flags["background"]:
             self.node.live_leases.discard(self)

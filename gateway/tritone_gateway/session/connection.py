@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Protocol
 
 from tritone_common.errors import TritoneError
@@ -20,6 +20,8 @@ from tritone_gateway.dialects.interface import (
 from tritone_gateway.session.service import Service
 from tritone_gateway.session.stream import Stream
 
+AudioTaker = Callable[[bytes], bool]  # False leaves the frame to `receive`
+
 
 class Closed(Exception):
     """One side has closed the connection."""
@@ -28,7 +30,8 @@ class Closed(Exception):
 class Frames(Protocol):
     """A transport. Both methods raise Closed once the caller has gone."""
 
-    async def receive(self) -> bytes | str: ...
+    async def receive(self, taker: AudioTaker | None) -> bytes | str:
+        """While it waits, it may offer `taker` the next binary frames, joined."""
 
     async def send(self, reply: Reply) -> None: ...
 
@@ -64,7 +67,8 @@ class Connection:
             for command in self._dialect.greet():
                 await self._obey(command)
             while True:
-                frame = await self._frames.receive()
+                is_direct = self._stream and self._dialect.streams_audio
+                frame = await self._frames.receive(self._take_audio if is_direct else None)
                 if self._ending:
                     await self._until_ended()
                 for command in self._dialect.decode(frame):
@@ -74,9 +78,17 @@ class Connection:
                 self._stream.end(error)  # what was said before the mistake is not lost
                 while True:
                     with contextlib.suppress(TritoneError):
-                        await self._frames.receive()
+                        await self._frames.receive(None)
             await self._until_ended()
             await self._fail(error)
+
+    def _take_audio(self, frame: bytes) -> bool:
+        if not (self._stream and self._stream.takes_at_once):
+            return False
+        for audio in self._dialect.decode(frame):
+            assert isinstance(audio, bytes), "this dialect said that it streams audio"
+            self._stream.pump.put(audio)
+        return True
 
     async def _obey(self, command: Command) -> None:
         if self._ending:

@@ -88,12 +88,15 @@ class FailoverLink:
         self.transport: Transport  # to the node that it last started on
         self._was_admitted = False
 
+    @property
+    def is_stranded(self) -> bool:
+        return bool(self._lease and not self._lease.node.serving)
+
     async def send(self, request: Request) -> StepResult:
         if not self._lease:
             waits = self._waits or self._was_admitted
             return await (self._await_room(request) if waits else self._admit(request))
-        is_stranded = len(request.samples) and not self._lease.node.serving
-        if is_stranded and self._cluster.has_room(self._choice):
+        if len(request.samples) and self.is_stranded and self._cluster.has_room(self._choice):
             raise TritoneError("unavailable", "its node is out of service")
         return await self._send(self._lease, request)
 

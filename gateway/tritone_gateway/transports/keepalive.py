@@ -12,6 +12,8 @@ import h11
 from uvicorn.protocols.http.h11_impl import H11Protocol
 from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
 
+from tritone_gateway.transports.audio_shortcut import AudioShortcut
+
 _MOST_UNSENT_BYTES = 8 << 20  # events wait for room, but pongs would pile up
 _SLOWEST_UPLOAD = 256  # bytes a second, which is a third of the thriftiest speech codec's
 
@@ -125,7 +127,14 @@ def watchful_protocols(timeout: float) -> tuple[type[asyncio.Protocol], type[asy
             return self.conn.their_state in (h11.IDLE, h11.SEND_BODY) and super()._expects_bytes()
 
     class WebSocket(Watchful, WebSocketsSansIOProtocol):
+        _shortcut: AudioShortcut | None = None
+
         def data_received(self, data: bytes) -> None:
+            if not self._shortcut:  # uvicorn begins by giving it the head of the request
+                self._shortcut = self.app_state["shortcut"] = AudioShortcut()
+            elif not (data := self._shortcut.sift(data)):
+                self._heard += 1
+                return
             super().data_received(data)
             if self._stalled and self._peer.get_write_buffer_size() > _MOST_UNSENT_BYTES:
                 self._peer.abort()

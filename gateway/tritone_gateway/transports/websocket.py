@@ -12,8 +12,9 @@ from tritone_common.session.interface import now
 from tritone_gateway import logs, metrics
 from tritone_gateway.dialects.interface import Close, Reply, SocketEndpoint
 from tritone_gateway.session.access import KEY_SCHEMES
-from tritone_gateway.session.connection import Closed, Connection
+from tritone_gateway.session.connection import AudioTaker, Closed, Connection
 from tritone_gateway.session.service import Service
+from tritone_gateway.transports.audio_shortcut import AudioShortcut
 from tritone_gateway.transports.handshake import admit
 
 MAX_AUDIO_FRAME_BYTES = 16 << 20
@@ -57,14 +58,20 @@ def unknown_path_route(served: Sequence[str]) -> WebSocketRoute:
 class WebSocketFrames:
     def __init__(self, socket: WebSocket, longest_text: int) -> None:
         self._socket, self._longest_text = socket, longest_text
+        self._shortcut: AudioShortcut = socket.state.shortcut
         self._frames, self._next_burst = 0, 0.0
 
-    async def receive(self) -> bytes | str:
+    async def receive(self, taker: AudioTaker | None) -> bytes | str:
         self._frames += 1
         if self._frames % _BURST_FRAMES == 0:
             await asyncio.sleep(self._next_burst - now())
             self._next_burst = now() + _BURST_S
-        message = await self._socket.receive()
+        self._shortcut.taker = taker
+        try:
+            message = await self._socket.receive()
+        finally:
+            self._shortcut.taker = None
+        self._shortcut.unreceived -= 1
         if (audio := message.get("bytes")) is not None:
             if len(audio) > MAX_AUDIO_FRAME_BYTES:
                 raise TritoneError("too_large", "a binary frame may hold at most 16 MiB")

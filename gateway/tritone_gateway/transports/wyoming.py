@@ -8,7 +8,7 @@ import socket
 from tritone_common.errors import TritoneError, invalid_argument
 from tritone_gateway.dialects.interface import Close, Reply, read_object
 from tritone_gateway.dialects.wyoming import Wyoming
-from tritone_gateway.session.connection import Closed, Connection
+from tritone_gateway.session.connection import AudioTaker, Closed, Connection
 from tritone_gateway.session.service import Service
 from tritone_gateway.transports.websocket import MAX_AUDIO_FRAME_BYTES
 
@@ -51,7 +51,7 @@ class _Frames:
         self._reader, self._writer, self._patience = reader, writer, patience
         self._payload_bytes = 0
 
-    async def receive(self) -> bytes | str:
+    async def receive(self, taker: AudioTaker | None) -> bytes | str:
         await asyncio.sleep(0)  # a flood of events must leave time for other callers
         try:
             async with asyncio.timeout(IDLE_SECONDS):

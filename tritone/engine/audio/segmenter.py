@@ -5,7 +5,9 @@ depend on how the audio was split, and audio once handed on is never taken back.
 """
 
 from collections import deque
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
@@ -124,6 +126,15 @@ class Segmenter:
         return self._free - self._open.first if self._open else None
 
     @property
+    def silence_step(self) -> int:
+        """A window, if all that it remembers is digital silence, and else 0. See `skip`."""
+        is_between_turns = self._cuts_at_pauses and not self._open and self._speech_stop is None
+        if not is_between_turns or self._foreknown or self._judged - self._free < LEAD_IN:
+            return 0
+        remembered = any(self._probabilities) or self._detector.state.any() or self._audio.any()
+        return 0 if remembered else WINDOW
+
+    @property
     def samples_to_endpoint(self) -> int:
         """The least further audio after which a pause could close a segment, or make it eager."""
         speech_stop = self._open.speech_stop if self._open else self._judged + WINDOW
@@ -147,18 +158,22 @@ class Segmenter:
         changes, self._changes = self._changes, []
         return changes
 
+    def skip(self, samples: int) -> None:
+        """The same as a `push` of so many zeros, at no cost."""
+        if not self.silence_step or samples % self.silence_step:
+            raise invalid_argument("skip must be a multiple of the last result's silence_step")
+        self._kept, self._free = self._kept + samples, self._free + samples
+        self._judged += samples
+        self.resume = self.resume.later(samples)
+
     def push(self, samples: Samples, close: Reason | None = None) -> list[tuple[Span, Samples]]:
         """Return each segment that grew or closed, with its new audio."""
         self._audio = np.concatenate([self._audio, samples])
         count = max(self.received - self._judged, 0) // WINDOW
         windows = self._slice(self._judged, self._judged + count * WINDOW).reshape(count, WINDOW)
-        speech, self._foreknown = self._foreknown[:count], self._foreknown[count:]
-        if len(speech) < count:
-            speech += self._detector.speech_probabilities(windows[len(speech) :])
+        energies = np.square(windows).sum(axis=1).tolist()
         pieces = []
-        for probability, energy in zip(
-            speech, np.square(windows).sum(axis=1).tolist(), strict=True
-        ):
+        for probability, energy in zip(self._detect(windows, energies), energies, strict=True):
             self._judged += WINDOW
             self._energies.append(energy)
             self._probabilities.append(probability)
@@ -177,6 +192,27 @@ class Segmenter:
             self._end_turn()
         self._forget(goes_on=close != "end")
         return pieces
+
+    def _detect(self, windows: Floats, energies: list[float]) -> Iterator[float]:
+        """Each window's probability. The one before it must have been followed by then.
+
+        Digital silence between segments, as on a muted line, starts the detector afresh without
+        running it. Minutes of it would also make the detector's state drift.
+        """
+        known, self._foreknown = self._foreknown[: len(windows)], self._foreknown[len(windows) :]
+        yield from known
+        stop = len(known)
+        for is_muted, run in groupby(self._cuts_at_pauses and not each for each in energies[stop:]):
+            first, stop = stop, stop + len(list(run))
+            if self._open or not is_muted:
+                for probability in self._detector.speech_probabilities(windows[first:stop]):
+                    yield probability
+                    first += 1
+                    if is_muted and not self._open:
+                        break
+            if first < stop:
+                self._detector.state = np.zeros_like(self._detector.state)
+                yield from [0.0] * (stop - first)
 
     def _follow(self, probability: float) -> None:
         if self._open:

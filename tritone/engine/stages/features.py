@@ -113,6 +113,8 @@ class Features:
         _check_audio(chunk)
         close: Reason | None = "end" if chunk.end else "finalize" if flags.finalize else None
         flags = msgspec.structs.replace(flags, discard=flags.discard and chunk.end)
+        if flags.skip:
+            stream.segmenter.skip(flags.skip)
         spans = [] if flags.discard else stream.segmenter.push(chunk.samples, close)
         pieces = (
             [] if streams is self._detectors else [self._piece(stream, *each) for each in spans]
@@ -122,6 +124,7 @@ class Features:
             events=list(map(to_wire, _notices(stream))),
             resume=stream.segmenter.resume,
             next_samples=self._next_samples(stream, flags.detect),
+            silence_step=stream.segmenter.silence_step,
             streams=len(self._streams) - chunk.end,
             **(self._start_fields(stream) if chunk.start else {}),
         )

@@ -69,6 +69,7 @@ class Launcher:
         """Triton gets a process group of its own, so that Ctrl-C reaches only us."""
         triton = subprocess.Popen(
             self.command(repository, ports),
+            cwd=self.scratch,  # the stubs would import modules from the user's folder
             env=os.environ | self.environment,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,

@@ -7,7 +7,7 @@ import threading
 from collections import deque
 
 # On a machine without a GPU, Triton logs these as errors and carries on.
-_HARMLESS = re.compile("CUDA|pinned|DCGM|GPU metrics")
+_HARMLESS = re.compile("CUDA|CudaDriver|pinned|DCGM|GPU metrics")
 _ERROR = re.compile(r"^E\d{4} .*?\] |^error: |error while loading shared libraries: ")
 
 
