@@ -1,29 +1,19 @@
 """Runs a gateway: listen, serve until told to stop, drain."""
 
 import asyncio
-import contextlib
-import ssl
-from collections.abc import Callable, Iterator
-from typing import cast
-
-import uvicorn
+import signal
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
 
 from tritone_gateway import logs
-from tritone_gateway.cluster.cluster import Cluster
 from tritone_gateway.session.access import is_loopback
-from tritone_gateway.session.service import Service
 from tritone_gateway.settings import Settings, StartError
-from tritone_gateway.transports.app import build_app
-from tritone_gateway.transports.keepalive import Peer, watchful_protocols
-from tritone_gateway.transports.listener import Listener, listen
-from tritone_gateway.transports.websocket import MAX_AUDIO_FRAME_BYTES
+from tritone_gateway.transports.listener import listen
 from tritone_gateway.transports.wyoming import MAX_CONNECTIONS, serve_wyoming
-
-
-class _Uvicorn(uvicorn.Server):
-    @contextlib.contextmanager
-    def capture_signals(self) -> Iterator[None]:
-        yield  # they are the caller's, who may have a node to stop as well
+from tritone_gateway.workers.team import Place, Team
+from tritone_gateway.workers.worker import Worker
 
 
 class Gateway:
@@ -31,13 +21,19 @@ class Gateway:
 
     def __init__(self, settings: Settings) -> None:
         logs.configure(settings.log_level)
-        self._cluster = Cluster(settings)
-        self._service = Service(settings, self._cluster)
-        self._server = _Uvicorn(config := _configure(settings, self._service))
-        self._listener = Listener(settings.host, settings.port, config.ssl, settings.peer_timeout)
+        port = listen(settings.host, settings.port, "--port")
+        self._team, place = None, None
+        if settings.workers > 1:
+            if sys.platform == "win32":
+                raise StartError("--workers is not available on Windows")
+            self._scratch = tempfile.TemporaryDirectory(prefix="tritone-gateway-")
+            place = Place(0, Path(self._scratch.name))
+            self._team = Team(settings, place.folder, port)
+        self._worker = Worker(settings, port, place)
+        self._listener = self._worker.listener
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
         scheme = "https" if settings.tls_cert else "http"
-        self.url = f"{scheme}://{host}:{self._listener.port}"
+        self.url = f"{scheme}://{host}:{port.getsockname()[1]}"
         if not settings.asks_for_keys and not is_loopback(settings.host):
             logs.warning("no --api-key: anyone who can reach this address may use it", url=self.url)
         self._wyoming, self.wyoming_url = None, ""
@@ -52,62 +48,26 @@ class Gateway:
                 )
 
     def reload_keys(self) -> None:
-        self._service.keys.reload()
+        self._worker.service.keys.reload()
+        if self._team:
+            self._team.send_signal(signal.SIGHUP)
 
     async def run(self, stop: asyncio.Event, on_ready: Callable[[], None] = lambda: None) -> None:
         """Serve until `stop` is set, then drain. `on_ready` is called once, when a node is."""
 
         async def announce() -> None:
-            await self._cluster.until_ready()
-            on_ready()
+            await self._worker.until_all_are_ready()
+            if not stop.is_set():
+                on_ready()
 
-        async with self._cluster.watching(), asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._server.serve(sockets=[]))  # the listener accepts for it
-            peers = self._server.server_state.connections
-            listening = [tasks.create_task(self._listener.run(self._new_peer, peers))]
+        async with asyncio.TaskGroup() as tasks:
+            chores = [tasks.create_task(announce())]
             if self._wyoming:
-                wyoming = serve_wyoming(self._wyoming, self._service, self._wyoming_limit)
-                listening.append(tasks.create_task(wyoming))
+                wyoming = serve_wyoming(self._wyoming, self._worker.service, self._wyoming_limit)
+                chores.append(tasks.create_task(wyoming))
                 logs.info("listening for Wyoming", url=self.wyoming_url)
-            announcement = tasks.create_task(announce())
+            others = tasks.create_task(self._team.run(stop)) if self._team else None
             logs.info("listening", url=self.url, max_connections=self._listener.limit)
-            await stop.wait()
-            announcement.cancel()
-            await self._service.drain()
-            for task in listening:
-                task.cancel()
-            self._server.should_exit = True
-
-    def _new_peer(self) -> Peer:
-        config = self._server.config
-        return cast(Callable[..., Peer], config.http_protocol_class)(
-            config=config, server_state=self._server.server_state, app_state={}
-        )
-
-
-def _configure(settings: Settings, service: Service) -> uvicorn.Config:
-    if settings.tls_key and not settings.tls_cert:
-        raise StartError("--tls-key needs --tls-cert")
-    http, websocket = watchful_protocols(settings.peer_timeout)
-    config = uvicorn.Config(
-        build_app(service),
-        http=http,
-        ws=websocket,
-        ws_max_size=2 * MAX_AUDIO_FRAME_BYTES,  # below this, the dialect can word the refusal
-        ws_per_message_deflate=False,
-        ws_ping_interval=settings.peer_timeout / 2,
-        ws_ping_timeout=None,
-        ssl_certfile=settings.tls_cert,
-        ssl_keyfile=settings.tls_key,
-        lifespan="off",
-        log_config=None,
-        access_log=False,
-        proxy_headers=False,
-        server_header=False,
-        timeout_graceful_shutdown=2,
-    )
-    try:
-        config.load()
-    except (ssl.SSLError, OSError) as error:
-        raise StartError(f"cannot load the TLS certificate and key: {error}") from None
-    return config
+            await self._worker.serve(stop, linger=others)
+            for chore in chores:
+                chore.cancel()

@@ -27,6 +27,7 @@ class Settings:
     triton: tuple[str, ...] = ("127.0.0.1:8001",)
     host: str = "127.0.0.1"
     port: int = 6006
+    workers: int = 1
     wyoming_host: str = "127.0.0.1"
     wyoming_port: int | None = None
     api_keys: tuple[str, ...] = field(default=(), repr=False)

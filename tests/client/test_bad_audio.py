@@ -2,7 +2,6 @@ import asyncio
 import contextlib
 import io
 import random
-import threading
 from functools import partial
 
 import av
@@ -86,7 +85,7 @@ async def test_a_file_that_must_be_spooled_has_a_limit(monkeypatch):
 
 
 async def test_a_small_file_may_be_sent_again_when_others_have_filled_the_spool(monkeypatch):
-    monkeypatch.setattr(spool, "_spool_mebibytes", threading.Semaphore(0))
+    monkeypatch.setattr(spool, "MAX_TOTAL_SPOOL_MIB", 0)
     with pytest.raises(AudioError, match="other files") as raised:
         await decode([FORMATS["m4a-index-at-end"](TONE)])
     assert raised.value.code == "overloaded"

@@ -13,6 +13,7 @@ from starlette.requests import Request
 from tritone_common.errors import TritoneError
 from tritone_common.events import Done, Final, Finalized, Partial, Token, Word
 from tritone_common.session.interface import Progress, Start
+from tritone_common.tally import Tally
 from tritone_common.text import units
 from tritone_gateway.dialects.deepgram.flux import Flux
 from tritone_gateway.dialects.deepgram.live import DeepgramLive
@@ -254,7 +255,9 @@ async def test_a_damaged_form(first, length, inserted, type_parameters):
 
     headers = [(b"content-type", f"multipart/form-data; {type_parameters}".encode())]
     try:
-        async with Uploads().form(Request({"type": "http", "headers": headers}, receive)) as form:
+        async with Uploads(Tally()).form(
+            Request({"type": "http", "headers": headers}, receive)
+        ) as form:
             assert form[1].size <= len(FORM)
     except TritoneError as error:
         assert error.code == "invalid_argument"

@@ -11,6 +11,7 @@ from tritone_common.errors import TritoneError
 from tritone_common.events import Done, Final, Finalized, Partial, Word
 from tritone_common.hotwords import Hotword
 from tritone_common.session.interface import Progress, Start
+from tritone_common.tally import Tally
 from tritone_gateway.dialects.deepgram.live import DeepgramLive
 from tritone_gateway.dialects.deepgram.query import LEAST_ENDPOINT_MS, Query
 from tritone_gateway.dialects.deepgram.results import Call
@@ -242,7 +243,7 @@ async def test_uploads_share_a_limit_and_give_their_room_back(monkeypatch):
 
     monkeypatch.setattr(uploads, "MAX_UPLOAD_BYTES", 100)
     monkeypatch.setattr(uploads, "MAX_WAITING_BYTES", 150)
-    waiting = uploads.Uploads()
+    waiting = uploads.Uploads(Tally())
     async with waiting.body(request(100)):
         for size, code in [(101, "too_large"), (51, "overloaded")]:
             with pytest.raises(TritoneError, match=code):

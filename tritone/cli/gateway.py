@@ -1,10 +1,7 @@
 """`tritone gateway`, and the gateway's half of `tritone serve`."""
 
-import asyncio
 import os
-import signal
-import sys
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Sequence
 from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,6 +11,7 @@ import cloup
 
 from tritone.cli.flags import combine, language_option, option, redact_option, split_commas
 from tritone.cli.sherpa import sherpa_options, take_sherpa_preferences
+from tritone_common.running import on_hangup, run_loop, stop_on_signals
 from tritone_gateway import logs
 from tritone_gateway.settings import Settings, StartError
 
@@ -63,7 +61,13 @@ _access = cloup.option_group(
     option("--tls-key", type=_FILE, help="Its private key, if that is in another file."),
 )
 _operation = cloup.option_group(
-    "Overload, failover and shutdown",
+    "Load, failover and shutdown",
+    option(
+        "--workers",
+        type=click.IntRange(1, 64),
+        default=Settings.workers,
+        help="The gateway's processes, which share its port, limits and metrics.",
+    ),
     option(
         "--max-delay",
         default=Settings.max_delay,
@@ -122,35 +126,9 @@ def open_gateway(
         for variable in ("TRITONE_API_KEY", "TRITONE_API_KEYS_FILE"):
             if variable in os.environ:
                 logs.warning(f"{variable} is set but empty, so no key is asked for")
-    elif settings.api_keys_file and sys.platform != "win32":
-        signal.signal(signal.SIGHUP, lambda *_: _soon(opened.reload_keys))
+    elif settings.api_keys_file:
+        on_hangup(opened.reload_keys)
     return opened
-
-
-def _soon(call: Callable[[], None]) -> None:
-    """A signal's handler may have interrupted anything, so it leaves the work to the loop."""
-    try:
-        asyncio.get_running_loop().call_soon_threadsafe(call)
-    except RuntimeError:  # models are still being prepared
-        call()
-
-
-def run_loop(main: Coroutine[Any, Any, None]) -> None:
-    """`asyncio.run`, on the faster loop where there is one."""
-    if sys.platform == "win32":
-        asyncio.run(main)
-    else:
-        import uvloop
-
-        uvloop.run(main)
-
-
-def stop_on_signals() -> asyncio.Event:
-    """An event that SIGTERM and Ctrl-C set. Call it within the running loop."""
-    stop, loop = asyncio.Event(), asyncio.get_running_loop()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
-    return stop
 
 
 @cloup.command()

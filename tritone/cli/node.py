@@ -14,10 +14,10 @@ import click
 import cloup
 
 from tritone.cli.flags import combine, language_option, option, without_flags
-from tritone.cli.gateway import run_loop, stop_on_signals
 from tritone.engine.errors import SetupError
 from tritone.node.process.hardware import check_platform
 from tritone.node.settings import Models, Ports
+from tritone_common.running import run_loop, stop_on_signals
 
 if TYPE_CHECKING:
     from tritone.node.process.supervisor import Node
@@ -74,6 +74,11 @@ _hardware = cloup.option_group(
         "--instances",
         type=click.IntRange(1, 64),
         help="Recognizer processes in each ensemble, on each GPU; chosen by the cores.",
+    ),
+    option(
+        "--stage-instances",
+        type=click.IntRange(1, 64),
+        help="Processes of the features stage, and of the detokenizer; chosen by --max-streams.",
     ),
     option("--max-batch-size", type=click.IntRange(1, 1024), help="32, or 64 on a GPU."),
     option(

@@ -6,7 +6,7 @@ import click
 import cloup
 
 from tritone.cli.flags import language_option, option
-from tritone.cli.gateway import gateway_options, open_gateway, run_loop, stop_on_signals
+from tritone.cli.gateway import gateway_options, open_gateway
 from tritone.cli.node import (
     alias_option,
     choose_ports,
@@ -17,6 +17,7 @@ from tritone.cli.node import (
     triton_options,
 )
 from tritone.node.settings import Ports
+from tritone_common.running import run_loop, stop_on_signals
 
 if TYPE_CHECKING:
     from tritone.node.process.supervisor import Node

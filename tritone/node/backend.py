@@ -4,7 +4,11 @@ The `model.py` files of stored repositories import these classes by name.
 """
 
 import json
+import os
 import sys
+import tempfile
+import threading
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, partial
@@ -33,11 +37,14 @@ from tritone.engine.text.punctuation import Punctuator
 from tritone.node import layout
 from tritone.node.models.aliases import recipe_options
 from tritone_common.errors import TritoneError
+from tritone_common.tally import SharedTally
 
 Request = Any
 Response = Any
 Row = TypeVar("Row")
 Answer = TypeVar("Answer")
+
+_SWEEP_SECONDS = 5
 
 _encode = msgspec.msgpack.Encoder().encode
 
@@ -66,17 +73,32 @@ class _Adapter:
         self._models.update((each.name, each) for each in self.folder.glob(f"{layout.EXTRA}/*/"))
         self.is_live = "sequence_batching" in config
         self.max_batch_size: int = config["max_batch_size"]
+        self.has_siblings = sum(group["count"] for group in config["instance_group"]) > 1
+        self._turn = threading.Lock()
         self._recordings = _Gauge(layout.RECORDINGS_METRIC, "offline_asr's requests in the stages")
 
     def execute(self, requests: Sequence[Request]) -> list[Response]:
         self._recordings.report(0 if self.is_live else len(requests))
         try:
-            return self.answer(requests)
+            with self._turn:
+                return self.answer(requests)
         finally:
             self._recordings.report(0)
 
     def answer(self, requests: Sequence[Request]) -> list[Response]:
         raise NotImplementedError
+
+    def expire_when_idle(self) -> None:
+        """A stage drops abandoned streams as it answers, but a sibling may get all the requests."""
+
+        def sweep() -> None:
+            while True:
+                time.sleep(_SWEEP_SECONDS)
+                with self._turn:
+                    self.answer([])
+
+        if self.is_live and self.has_siblings:
+            threading.Thread(target=sweep, name="sweep", daemon=True).start()
 
     def for_each_model(self, make: Callable[[Family, Path], Part]) -> ByModel[Part]:
         return {name: make(Family.of(folder), folder) for name, folder in self._models.items()}
@@ -88,8 +110,13 @@ class FeaturesAdapter(_Adapter):
         served = msgspec.json.decode(self.parameters["offer"], type=Served)
         traits = self.for_each_model(lambda family, folder: family.description.traits(folder))
         turn = SmartTurn(graph) if (graph := self.folder / layout.TURN).exists() else None
-        self._stage = Features(traits, Silero(self.folder / layout.VAD), served, end_of_turn=turn)
+        tally = None
+        if self.is_live and self.has_siblings:
+            tally = SharedTally(_tally_file(args["model_name"]), args["model_instance_name"])
+        silero = Silero(self.folder / layout.VAD)
+        self._stage = Features(traits, silero, served, end_of_turn=turn, tally=tally)
         self._streams = _Gauge(layout.ADMITTED_METRIC, "Streams whose end has yet to come in")
+        self.expire_when_idle()
 
     def answer(self, requests: Sequence[Request]) -> list[Response]:
         answers = _by_request(self._stage.process, list(map(self._chunks, requests)))
@@ -177,11 +204,17 @@ class DetokenizerAdapter(_Adapter):
         self._stage = Detokenizer(self.for_each_model(writer))
         self._read = partial(_received, "HYPOTHESES", msgspec.msgpack.Decoder(Hypotheses))
         self._streams = _Gauge(layout.STREAMS_METRIC, "Streams whose end has yet to be answered")
+        self.expire_when_idle()
 
     def answer(self, requests: Sequence[Request]) -> list[Response]:
         answers = _by_request(self._stage.process, list(map(self._read, requests)))
         self._streams.report(self._stage.open_streams)
         return list(map(_respond, answers))
+
+
+def _tally_file(model: str) -> Path:
+    """The same for all instances in one Triton, which is their parent."""
+    return Path(tempfile.gettempdir(), f"tritone-{model}-{os.getppid()}.tally")
 
 
 def _by_request(

@@ -20,6 +20,7 @@ class Models:
     fixed_shapes: bool = False
     threads: int | None = None
     instances: int | None = None
+    stage_instances: int | None = None
     max_batch_size: int | None = None
     max_streams: int = 64
     aliases: tuple[str, ...] = ()

@@ -3,18 +3,26 @@
 import contextlib
 import errno
 import tempfile
-import threading
 from collections.abc import Iterable, Iterator
 from typing import IO
 
 from tritone_common.audio.format import AudioError
+from tritone_common.tally import Tally
 
 MAX_SPOOL_MIB = 2048  # for one file that cannot be decoded until all of it is here
 MAX_TOTAL_SPOOL_MIB = 8192
 
 _SHORTAGES = (errno.ENOSPC, errno.EDQUOT, errno.EMFILE, errno.ENFILE)
 
-_spool_mebibytes = threading.Semaphore(MAX_TOTAL_SPOOL_MIB)
+_TAKEN = "spooled MiB"
+
+_tally = Tally()
+
+
+def share_room(tally: Tally) -> None:
+    """Keep to the total together with the other processes that do."""
+    global _tally
+    _tally = tally
 
 
 @contextlib.contextmanager
@@ -43,13 +51,13 @@ def spooled(parts: Iterable[bytes]) -> Iterator[IO[bytes]]:
                         "index is at its end; send its audio alone, or as another format",
                         "too_large",
                     )
-                if not _spool_mebibytes.acquire(blocking=False):
+                if not _tally.add(_TAKEN, 1, MAX_TOTAL_SPOOL_MIB):
                     raise AudioError(
                         "other files whose index is at their end have taken all the room; "
                         "try again shortly",
                         "overloaded",
                     )
-                reservations.callback(_spool_mebibytes.release)
+                reservations.callback(_tally.add, _TAKEN, -1)
                 reserved += 1
             spool.write(data)
         spool.seek(0)

@@ -43,9 +43,8 @@ class ClusterNodes:
 
     def link(self, waits: bool) -> "FailoverLink":
         """Each channel takes a slot, so each counts against its key's limit."""
-        self._keys.check_room(self.key_name)
-        self._keys.count(self.key_name, 1)
-        on_release = partial(self._keys.count, self.key_name, -1)
+        self._keys.take(self.key_name)
+        on_release = partial(self._keys.give_back, self.key_name)
         self._last_link = FailoverLink(
             self._cluster, self.stream_id, self._choice, waits, on_release
         )

@@ -2,13 +2,13 @@
 
 import hmac
 import re
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from tritone_common.errors import TritoneError
 from tritone_common.lines import lines_of
+from tritone_common.tally import Tally
 from tritone_gateway import logs
 from tritone_gateway.settings import Settings, StartError
 
@@ -28,10 +28,10 @@ class Key:
 class Keys:
     """Keys of the same name are one tenant's, and share a limit."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, tally: Tally | None = None) -> None:
         self._unnamed = [Key(UNNAMED, secret) for secret in settings.api_keys]
         self._file = settings.api_keys_file
-        self._open: Counter[str] = Counter()
+        self._tally = tally or Tally()
         self._read()
 
     def reload(self) -> None:
@@ -48,13 +48,21 @@ class Keys:
         return next((key.name for key in matches), None)
 
     def check_room(self, name: str | None) -> None:
-        if name and name in self._limits and self._open[name] >= self._limits[name]:
-            message = f"the key {name} is at its limit of {self._limits[name]} streams"
-            raise TritoneError("overloaded", f"{message}; try again when one has ended")
+        if name and name in self._limits and self._tally.total(f"key {name}") >= self._limits[name]:
+            raise self._full(name)
 
-    def count(self, name: str | None, change: int) -> None:
+    def take(self, name: str | None) -> None:
+        """Count a stream against the key, or raise."""
+        if name and not self._tally.add(f"key {name}", 1, self._limits.get(name)):
+            raise self._full(name)
+
+    def give_back(self, name: str | None) -> None:
         if name:
-            self._open[name] += change
+            self._tally.add(f"key {name}", -1)
+
+    def _full(self, name: str) -> TritoneError:
+        message = f"the key {name} is at its limit of {self._limits[name]} streams"
+        return TritoneError("overloaded", f"{message}; try again when one has ended")
 
     def _read(self) -> None:
         self._keys = [*(read_keys(self._file) if self._file else ()), *self._unnamed]

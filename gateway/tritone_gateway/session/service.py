@@ -13,6 +13,7 @@ from tritone_common.events import Ready
 from tritone_common.models import ModelInfo
 from tritone_common.options import Options
 from tritone_common.session.interface import Report, Start
+from tritone_common.tally import Tally
 from tritone_gateway import logs, metrics
 from tritone_gateway.cluster.choice import ModelChoice
 from tritone_gateway.cluster.cluster import Cluster
@@ -29,9 +30,10 @@ LAST_FINALS_S = 15.0  # how long a drain waits for them after its grace period
 class Service:
     """Holds the open streams, so that it can count them and drain them."""
 
-    def __init__(self, settings: Settings, cluster: Cluster) -> None:
+    def __init__(self, settings: Settings, cluster: Cluster, tally: Tally | None = None) -> None:
         self.settings = settings
-        self.keys = Keys(settings)
+        self.tally = tally or Tally()
+        self.keys = Keys(settings, self.tally)
         self._cluster = cluster
         self._streams: set[Stream] = set()
         self._draining = False

@@ -1,6 +1,8 @@
 """Everything on the gateway's one port."""
 
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from collections.abc import Callable
+
+from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.applications import Starlette
 from starlette.middleware import Middleware
 from starlette.middleware.cors import CORSMiddleware
@@ -19,7 +21,7 @@ from tritone_gateway.transports.uploads import Uploads
 from tritone_gateway.transports.websocket import unknown_path_route, websocket_route
 
 
-def build_app(service: Service) -> Starlette:
+def build_app(service: Service, scrape: Callable[[], bytes]) -> Starlette:
     async def healthz(request: Request) -> Response:
         return PlainTextResponse("ok\n")
 
@@ -29,9 +31,9 @@ def build_app(service: Service) -> Starlette:
         return PlainTextResponse("not ready\n", 503)
 
     async def metrics(request: Request) -> Response:
-        return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)
+        return Response(scrape(), media_type=CONTENT_TYPE_LATEST)
 
-    uploads = Uploads()
+    uploads = Uploads(service.tally)
     routes = [
         *(_route(endpoint, service, uploads) for endpoint in ENDPOINTS),
         Route("/healthz", healthz),

@@ -9,6 +9,7 @@ import ssl
 import sys
 from collections.abc import Callable, Collection
 
+from tritone_common.tally import SharedTally, Tally
 from tritone_gateway import logs, metrics
 from tritone_gateway.settings import StartError
 from tritone_gateway.transports.keepalive import Peer
@@ -19,6 +20,8 @@ _FILES_FOR_A_CONNECTION = 2  # its socket, and the file in which its audio may w
 _SEND_BUFFER_BYTES = 64 << 10  # megabytes of it would hide a client that has stopped reading
 _RETRY_S = 0.05
 _LOG_EVERY_S = 10.0
+_COURTESY_S, _RECOUNT_S = 0.005, 1.0
+_CONNECTIONS = "connections"
 
 _REASON = "the gateway has too many connections; try again shortly"
 _BODY = json.dumps({"type": "error", "code": "overloaded", "message": _REASON, "retryable": True})
@@ -34,9 +37,11 @@ class Listener:
     If all have asked for something, the newcomer is refused before its request is parsed.
     """
 
-    def __init__(self, host: str, port: int, tls: ssl.SSLContext | None, patience: float) -> None:
-        self._socket, self._tls, self._patience = listen(host, port, "--port"), tls, patience
-        self.port: int = self._socket.getsockname()[1]
+    def __init__(
+        self, port: socket.socket, tls: ssl.SSLContext | None, patience: float, tally: Tally
+    ) -> None:
+        self._socket, self._tls, self._patience, self._tally = port, tls, patience, tally
+        port.setblocking(False)
         self.limit = max((_allow_many_files() - _RESERVED_FILES) // _FILES_FOR_A_CONNECTION, 1)
         self._silent: dict[asyncio.Task[None], Peer] = {}  # the oldest first
         self._next_log = 0.0
@@ -60,7 +65,7 @@ class Listener:
         with self._socket:
             while True:
                 try:
-                    connection, _ = await loop.sock_accept(self._socket)
+                    connection = await self._accept(lambda: len(peers) + len(handshakes))
                 except OSError:
                     await asyncio.sleep(_RETRY_S)
                     continue
@@ -72,6 +77,22 @@ class Listener:
                     self._silent[task] = peer
                     task.add_done_callback(lambda done: self._silent.pop(done, None))
                 await asyncio.sleep(0)  # a flood of connections must leave time for the open ones
+
+    async def _accept(self, count: Callable[[], int]) -> socket.socket:
+        """Of the workers on the port, one with more connections lets the others go first."""
+        loop = asyncio.get_running_loop()
+        if not isinstance(self._tally, SharedTally):
+            return (await loop.sock_accept(self._socket))[0]
+        while True:
+            self._tally.set(_CONNECTIONS, count())
+            if not await _has_caller(self._socket):
+                continue
+            if any(other < count() for other in self._tally.others(_CONNECTIONS)):
+                await asyncio.sleep(_COURTESY_S)
+            with contextlib.suppress(BlockingIOError):
+                connection, _ = self._socket.accept()
+                connection.setblocking(False)
+                return connection
 
     def _drop_a_silent_one(self) -> bool:
         if task := next((each for each, peer in self._silent.items() if not peer.has_asked), None):
@@ -88,6 +109,18 @@ class Listener:
         if now >= self._next_log:
             self._next_log = now + _LOG_EVERY_S
             logs.warning("refused", code="overloaded", reason=_REASON, limit=self.limit)
+
+
+async def _has_caller(port: socket.socket) -> bool:
+    """Wait a while for a connection, and leave it in the queue."""
+    loop, has_come = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_reader(port, has_come.set)
+    try:
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(has_come.wait(), _RECOUNT_S)
+    finally:
+        loop.remove_reader(port)
+    return has_come.is_set()
 
 
 def listen(host: str, port: int, flag: str) -> socket.socket:

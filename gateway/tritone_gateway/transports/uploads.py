@@ -11,6 +11,7 @@ from starlette.requests import Request
 
 from tritone_common.audio.spool import spooling
 from tritone_common.errors import TritoneError, invalid_argument
+from tritone_common.tally import Tally
 from tritone_gateway.dialects.interface import Fields
 
 MAX_UPLOAD_BYTES = 4 << 30
@@ -20,6 +21,7 @@ MAX_FIELD_BYTES = 4 << 20  # a known speaker's clip is a field
 MAX_TEXT_BYTES = 20 << 20  # of all fields together, which wait in memory
 
 _READ_BYTES = 1 << 18
+_WAITING = "bytes of uploads"
 
 
 class _FormParser(MultiPartParser):
@@ -34,8 +36,8 @@ class _FormParser(MultiPartParser):
 
 
 class Uploads:
-    def __init__(self) -> None:
-        self._waiting_bytes = 0
+    def __init__(self, tally: Tally) -> None:
+        self._tally = tally
 
     @contextlib.asynccontextmanager
     async def form(self, request: Request) -> AsyncIterator[tuple[Fields, UploadFile]]:
@@ -67,16 +69,18 @@ class Uploads:
     @contextlib.contextmanager
     def _counted(self, request: Request) -> Iterator[AsyncGenerator[bytes, None]]:
         """The body, whose bytes count against the limits until the block ends."""
-        size = 0
+        size = reserved = 0
 
         async def body() -> AsyncGenerator[bytes, None]:
-            nonlocal size
+            nonlocal size, reserved
             async for data in request.stream():
                 size += len(data)
-                self._waiting_bytes += len(data)
                 _check_size(size)
-                if self._waiting_bytes > MAX_WAITING_BYTES:
-                    raise _no_room()
+                if size > reserved:
+                    more = size + size // 8 - reserved  # so that the tally is seldom asked
+                    if not self._tally.add(_WAITING, more, MAX_WAITING_BYTES):
+                        raise _no_room()
+                    reserved += more
                 yield data
 
         _check_size(int(request.headers.get("content-length", 0)))
@@ -84,7 +88,7 @@ class Uploads:
             with spooling():
                 yield body()
         finally:
-            self._waiting_bytes -= size
+            self._tally.add(_WAITING, -reserved)
 
 
 async def contents(file: UploadFile, see: Callable[[bytes], None]) -> AsyncIterator[bytes]:

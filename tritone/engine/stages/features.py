@@ -25,6 +25,7 @@ from tritone_common.events import Resumed, SpeechStarted, SpeechStopped, to_wire
 from tritone_common.hotwords import Hotword, digest
 from tritone_common.node_protocol import VERSION, NodeInfo, Notice, RequestFlags, StepResult
 from tritone_common.options import LIVE, RECORDING, Options, Scope
+from tritone_common.tally import Tally
 
 MAX_REQUEST_SECONDS = 120
 LONGEST_SEGMENT_SECONDS = 30  # with voice activity on, so that any family can be the second pass
@@ -33,6 +34,7 @@ _LONGEST_LIVE_SECONDS = 110  # without voice activity; it must fit a request of 
 _LOUDEST_SAMPLE = 64.0  # float audio may overshoot 1, but 16-bit values are a mistake
 _PARTIAL_STEP = to_samples(0.4)
 _SILENCE_STEP = to_samples(0.5)
+_STREAMS, _DETECTORS = "streams", "detectors"
 
 
 @dataclass(frozen=True)
@@ -66,11 +68,14 @@ class Features:
         served: Served,
         clock: Callable[[], float] = time.monotonic,
         end_of_turn: EndOfTurn | None = None,
+        tally: Tally | None = None,
     ) -> None:
-        self._end_of_turn = end_of_turn
+        """Instances of the stage share a `tally`, and so one limit."""
+        self._end_of_turn, self._tally = end_of_turn, tally or Tally()
         self._detectors = Streams[_Stream](clock=clock)  # they take no slot in the recognizer
         self._traits, self._silero, self._served, self._clock = traits, silero, served, clock
         self._streams = Streams[_Stream](clock=clock)
+        self._elsewhere = 0  # the other instances' streams
         self._hotwords: OrderedDict[str, tuple[Hotword, ...]] = OrderedDict()
         self._models = [
             msgspec.structs.replace(info, streaming=own.chunks is not None)
@@ -85,7 +90,11 @@ class Features:
     def process(self, chunks: Sequence[Chunk]) -> list[Segments]:
         self._streams.expire()
         self._detectors.expire()
-        return [self._answer(chunk) for chunk in chunks]
+        self._elsewhere = sum(self._tally.others(_STREAMS))
+        answers = [self._answer(chunk) for chunk in chunks]
+        self._tally.set(_STREAMS, len(self._streams))
+        self._tally.set(_DETECTORS, len(self._detectors))
+        return answers
 
     def _answer(self, chunk: Chunk) -> Segments:
         streams = self._detectors if chunk.parameters.get("detect") is True else self._streams
@@ -125,7 +134,7 @@ class Features:
             resume=stream.segmenter.resume,
             next_samples=self._next_samples(stream, flags.detect),
             silence_step=stream.segmenter.silence_step,
-            streams=len(self._streams) - chunk.end,
+            streams=self._elsewhere + len(self._streams) - chunk.end,
             **(self._start_fields(stream) if chunk.start else {}),
         )
         options = self._served.without_unsupported(stream.options) if chunk.start else None
@@ -154,8 +163,9 @@ class Features:
         return {"settings": settings, "unsupported": model.unsupported(options), "node": node}
 
     def _check_room(self, streams: Streams[_Stream]) -> None:
-        if len(streams) >= self._served.max_streams:
-            raise TritoneError("overloaded", f"the node is at its limit of {len(streams)} streams")
+        name, most = _STREAMS if streams is self._streams else _DETECTORS, self._served.max_streams
+        if not self._tally.set(name, len(streams) + 1, most):
+            raise TritoneError("overloaded", f"the node is at its limit of {most} streams")
 
     def _open(self, chunk: Chunk, parameters: dict[str, object]) -> _Stream:
         is_recording = chunk.stream is None

@@ -1,5 +1,6 @@
 """Writes a model repository that a stock `tritonserver` loads with no network."""
 
+import math
 import re
 import shutil
 from collections.abc import Callable, Iterable
@@ -15,6 +16,7 @@ from tritonclient.grpc import model_config_pb2
 import tritone
 from tritone.engine.errors import SetupError
 from tritone.engine.stages.served import Served, ServedModel
+from tritone.engine.stages.streams import IDLE_SECONDS
 from tritone.engine.types import Build, Precision
 from tritone.node import layout
 from tritone.node.models.aliases import Alias
@@ -40,6 +42,8 @@ _CPU_BATCH_SIZE = 32
 _GPU_BATCH_SIZE = 64
 _MOST_CPU_INSTANCES = 4
 _MOST_THREADS = 8
+_STREAMS_OF_A_STAGE = 128  # with half of a core to spare
+_CORES_FOR_A_STAGE = 4  # the others go to the recognizer, Triton and the gateway
 _INSTANCES_BYTES = 2 << 30  # by default, instances times the size of the models' files
 
 # A refused sequence holds a batcher slot until its end. With none free, the next would wait.
@@ -184,6 +188,8 @@ def _write_ensemble(
         config.max_batch_size = choices.max_batch_size or (
             _GPU_BATCH_SIZE if contents.gpus else _CPU_BATCH_SIZE
         )
+        if stage != "recognizer":
+            _place_stage_instances(config, choices, is_live)
         if config.HasField("sequence_batching"):
             sequences = choices.max_streams + _SPARE_SEQUENCES
             config.sequence_batching.oldest.max_candidate_sequences = sequences
@@ -207,6 +213,15 @@ def _write_ensemble(
         for name, value in parameters.items():
             config.parameters[name].string_value = str(value)
         _write_config(config, folder)
+
+
+def _place_stage_instances(config: Config, choices: Models, is_live: bool) -> None:
+    """Set the instances of a features stage or a detokenizer."""
+    needed = math.ceil(choices.max_streams / _STREAMS_OF_A_STAGE)
+    count = choices.stage_instances or max(1, min(needed, count_cores() // _CORES_FOR_A_STAGE))
+    config.instance_group[0].count = count
+    if is_live and count > 1:  # each stream must keep to the instance that has its state
+        config.sequence_batching.max_sequence_idle_microseconds = IDLE_SECONDS * 1_000_000
 
 
 def _place_instances(config: Config, contents: Contents, models: Iterable[Prepared]) -> int:

@@ -38,6 +38,7 @@ class Launcher:
             # The stub takes its environment from the first python3 on PATH.
             "PATH": _prepend("PATH", [Path(sys.executable).parent]),
             "OPENBLAS_NUM_THREADS": "1",
+            "TMPDIR": str(scratch),
         }
         self._binary, self._backends = _installed(tritonserver) if tritonserver else self._wheels()
 

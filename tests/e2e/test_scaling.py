@@ -1,0 +1,118 @@
+"""A server of several gateway workers and stage instances must behave as one of each does."""
+
+import asyncio
+import contextlib
+import signal
+
+import numpy as np
+import psutil
+import pytest
+
+from tests.e2e.calls import call, finals_of, is_ready, metric, until
+from tests.support.audio import RATE, read, silence
+from tests.support.servers import MODELS, Gateway, Serve, wait_until
+from tritone_common.errors import TritoneError
+from tritone_common.options import Options
+from tritone_common.triton import NodeSequence, Triton
+
+SPEECH, SLOTS = read(), 7
+
+
+@pytest.fixture(scope="module")
+def scaled():
+    flags = ["--workers=2", "--stage-instances=2", f"--max-streams={SLOTS}"]
+    with Serve("--model", MODELS / "zipformer", *flags) as server:
+        yield server
+
+
+def workers(gateway):
+    first, *rest = gateway.tree
+    return [first, *(each for each in rest if "tritone_gateway.workers" in each.cmdline())]
+
+
+def metric_is(gateway, name, value):
+    """Whichever worker answers."""
+    return all(metric(gateway, name) == value for _ in range(4))
+
+
+def callers_of(worker, gateway):
+    port = int(gateway.url.rpartition(":")[2])
+    own = (each for each in worker.net_connections() if each.laddr.port == port)
+    return sum(each.status == psutil.CONN_ESTABLISHED for each in own)
+
+
+async def test_streams_are_spread_and_give_the_same_finals_and_whole_metrics(scaled):
+    assert len(scaled.stubs("asr_features")) == len(scaled.stubs("asr_detokenizer")) == 2
+    alone = await finals_of(scaled, SPEECH)
+    async with contextlib.AsyncExitStack() as stack:
+        callers = [await stack.enter_async_context(call(scaled)) for _ in range(6)]
+        assert min(callers_of(worker, scaled) for worker in workers(scaled)) > 0
+        await until(lambda: metric_is(scaled, "tritone_open_streams", 6))
+        assert metric(scaled, "tritone_node_slots") == SLOTS
+        await asyncio.gather(*(each.say(SPEECH, packet=0.02, speed=4) for each in callers))
+        assert alone and [await each.end() for each in callers] == [alone] * 6
+    await until(lambda: metric(scaled, "tritone_streams_total", outcome="done") == 7)
+    assert metric(scaled, "tritone_audio_seconds_total") == pytest.approx(7 * len(SPEECH) / RATE)
+
+
+async def test_instances_admit_exactly_their_limit_between_them(scaled):
+    triton = Triton(scaled.grpc)
+    for _ in range(3):
+        sequences = [NodeSequence(triton) for _ in range(4 * SLOTS)]
+        starts = (each.send(start=Options()) for each in sequences)
+        answers = await asyncio.gather(*starts, return_exceptions=True)
+        refusals = [each.code for each in answers if isinstance(each, TritoneError)]
+        assert refusals == ["overloaded"] * 3 * SLOTS
+        await asyncio.gather(*(each.abandon() for each in sequences))
+    await triton.close()
+
+
+async def test_a_muted_line_changes_no_final_however_it_is_sent(scaled):
+    await until(lambda: metric_is(scaled, "tritone_node_slots_taken", 0))
+    audio = np.concatenate([silence(3.01), SPEECH, silence(40), SPEECH, silence(9)])
+    whole = await finals_of(scaled, audio, packet=70)
+    assert whole[-1]["start"] > 43 + len(SPEECH) / RATE
+    assert await finals_of(scaled, audio, packet=0.02, speed=30) == whole
+
+
+async def test_workers_share_a_keys_limit_and_one_that_is_killed_is_replaced(scaled, tmp_path):
+    (keys := tmp_path / "keys").write_text("sales secret 2\n")
+    key = {"additional_headers": {"Authorization": "Bearer secret"}}
+
+    async def answer(stack):
+        return (await stack.enter_async_context(call(gateway, key))).events[0].get("code", "ready")
+
+    with Gateway(f"--triton={scaled.grpc}", "--workers=2", f"--api-keys-file={keys}") as gateway:
+        async with contextlib.AsyncExitStack() as stack:
+            assert [await answer(stack) for _ in range(6)] == ["ready"] * 2 + ["overloaded"] * 4
+            keys.write_text("sales secret 4\n")
+            gateway.process.send_signal(signal.SIGHUP)
+            await until(lambda: gateway.log.count("keys reloaded") == 2)
+            assert [await answer(stack) for _ in range(3)] == ["ready"] * 2 + ["overloaded"]
+
+            await until(lambda: metric_is(gateway, "tritone_refusals_total", 5))
+            first, second = workers(gateway)
+            lost = callers_of(second, gateway)
+            second.kill()
+            await until(lambda: metric(gateway, "tritone_open_streams") == 4 - lost)
+            assert lost and metric(gateway, "tritone_refusals_total") == 5
+            assert await answer(stack) == "ready"
+        _, third = workers(gateway)
+        first.kill()
+        wait_until(lambda: not third.is_running() or third.status() == "zombie", 10, "the worker")
+
+
+async def test_a_drain_waits_for_every_workers_streams(scaled):
+    expected = await finals_of(scaled, SPEECH)
+    with Gateway(f"--triton={scaled.grpc}", "--workers=3", "--drain-seconds=30") as gateway:
+        everyone = workers(gateway)
+        async with contextlib.AsyncExitStack() as stack:
+            callers = [await stack.enter_async_context(call(gateway)) for _ in range(3)]
+            gateway.process.send_signal(signal.SIGTERM)
+            await until(lambda: gateway.log.count('"draining"') == 3)
+            for caller in callers:
+                assert not is_ready(gateway)
+                await caller.say(SPEECH)
+                assert await caller.end() == expected
+        assert gateway.process.wait(20) == 0
+        assert not any(each.is_running() for each in everyone)
