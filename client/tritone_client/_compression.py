@@ -5,7 +5,8 @@ import contextlib
 from collections.abc import AsyncIterator
 
 from tritone_client._link import Link
-from tritone_common.audio import SAMPLE_RATE, AudioFormat, Decoder
+from tritone_common.audio import SAMPLE_RATE, AudioFormat
+from tritone_common.audio.decoder import Decoder
 from tritone_common.audio.encoder import Compression, Encoder
 from tritone_common.events import Done, Event, Finalized, Ready
 

@@ -16,7 +16,8 @@ import numpy as np
 import numpy.typing as npt
 
 from tritone_client._microphone import Microphone
-from tritone_common.audio import SAMPLE_RATE, AudioError, AudioFile, AudioFormat, Samples
+from tritone_common.audio import SAMPLE_RATE, AudioError, AudioFormat, Samples
+from tritone_common.audio.files import AudioFile
 from tritone_common.audio.pcm import to_floats, to_s16le
 from tritone_common.audio.scaling import Scaler
 

@@ -2,8 +2,6 @@
 
 import re
 
-import langcodes
-
 AUTO = "auto"  # asks for the language to be detected
 
 _TABLE = """
@@ -42,10 +40,12 @@ def language_tag(text: str) -> str | None:
     name = " ".join(text.lower().replace("_", " ").split())
     if name in ("", AUTO, "und"):
         return AUTO if name else None
-    if name in _TAGS:
-        return _TAGS[name]
+    if name in _TAGS or name in LANGUAGE_NAMES:
+        return _TAGS.get(name, name)
     if not _TAG.fullmatch(text := text.strip()):
         raise ValueError('must be a language tag such as "en" or "zh-TW", or a name in English')
+    import langcodes  # its tables would take 4 MB in each of a node's processes
+
     try:
         tag: str = langcodes.standardize_tag(text, macro=True)
     except ValueError:  # the subtags are not standard, but the language may be

@@ -17,7 +17,8 @@ from perf.accuracy.checks import Recording, Transcriber
 from perf.peers import targets
 from perf.support.processes import Server, tritone
 from tritone.bench.target import Target
-from tritone_common.audio import SAMPLE_RATE, Samples, read_audio
+from tritone_common.audio import SAMPLE_RATE, Samples
+from tritone_common.audio.files import read_audio
 from tritone_common.audio.pcm import to_s16le
 
 LANGUAGES = {"en": "English", "zh": "Mandarin", "other": "German and Spanish"}

@@ -16,7 +16,8 @@ from tritone.bench.clips import Clip
 from tritone.bench.manifest import Utterance, read_manifest
 from tritone.bench.scoring import ErrorRate, error_rate, normalize
 from tritone_client import AsyncClient, Final
-from tritone_common.audio import SAMPLE_RATE, Samples, read_audio
+from tritone_common.audio import SAMPLE_RATE, Samples
+from tritone_common.audio.files import read_audio
 from tritone_common.audio.pcm import to_s16le
 
 Transcribe = Callable[[Samples], Awaitable[str]]

@@ -14,7 +14,8 @@ from more_itertools import map_reduce
 
 from perf.accuracy.checks import trimmed
 from tritone.bench.rttm import Turn, read_rttm
-from tritone_common.audio import SAMPLE_RATE, Samples, read_audio
+from tritone_common.audio import SAMPLE_RATE, Samples
+from tritone_common.audio.files import read_audio
 
 _TURN_SECONDS = (1.0, 6.0)
 _TURNS_EACH = 4

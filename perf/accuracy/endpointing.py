@@ -7,7 +7,7 @@ import click
 
 from tritone.bench.manifest import Utterance, read_manifest
 from tritone.bench.scoring import error_rate
-from tritone_common.audio import read_audio
+from tritone_common.audio.files import read_audio
 from tritone_common.options import Options
 from tritone_common.triton import Triton, recognize
 

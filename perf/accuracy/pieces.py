@@ -19,7 +19,8 @@ from more_itertools import map_reduce
 from perf.support.processes import tritone
 from tritone.bench.manifest import read_manifest
 from tritone_client import AsyncClient, Final
-from tritone_common.audio import SAMPLE_RATE, Samples, read_audio
+from tritone_common.audio import SAMPLE_RATE, Samples
+from tritone_common.audio.files import read_audio
 from tritone_common.numerals import SMALL
 
 _GROUPS = (3, 3, 4)

@@ -28,7 +28,8 @@ from tritone.bench.rttm import Turn
 from tritone.bench.speakers import SpeakerErrors, speaker_errors
 from tritone.bench.target import labelled_words
 from tritone_client import AsyncClient, Final, Partial
-from tritone_common.audio import SAMPLE_RATE, Samples, read_audio
+from tritone_common.audio import SAMPLE_RATE, Samples
+from tritone_common.audio.files import read_audio
 from tritone_common.numerals import SMALL
 
 _SIZES = [2, 3, 4, 5, 6] * 2 + [2, 2]

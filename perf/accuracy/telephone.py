@@ -14,7 +14,8 @@ from perf.support.processes import CORES, tritone
 from tritone.bench.manifest import Utterance, read_manifest
 from tritone.bench.scoring import error_rate
 from tritone_client import AsyncClient
-from tritone_common.audio import SAMPLE_RATE, Samples, read_audio
+from tritone_common.audio import SAMPLE_RATE, Samples
+from tritone_common.audio.files import read_audio
 from tritone_common.audio.pcm import to_s16le
 
 PHONE_RATE = 8_000

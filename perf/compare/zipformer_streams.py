@@ -32,7 +32,7 @@ from tritone.engine.families.transducer.detect import choose
 from tritone.engine.families.transducer.prepare import encoder
 from tritone.engine.types import Build
 from tritone.node.models.prepare import prepare_model, prepare_vad
-from tritone_common.audio import read_audio
+from tritone_common.audio.files import read_audio
 
 SERVERS = ("sherpa", "sherpa-rewritten", "tritone")
 BOUND_SECONDS = 1.0

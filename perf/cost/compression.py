@@ -9,8 +9,10 @@ import click
 import numpy as np
 
 from tritone.bench.manifest import read_manifest
-from tritone_common.audio import SAMPLE_RATE, AudioFormat, Decoder, Samples, read_audio
+from tritone_common.audio import SAMPLE_RATE, AudioFormat, Samples
+from tritone_common.audio.decoder import Decoder
 from tritone_common.audio.encoder import Compression, Encoder
+from tritone_common.audio.files import read_audio
 from tritone_common.audio.pcm import to_s16le
 
 COMPRESSIONS: tuple[Compression | None, ...] = (None, "flac", "opus")

@@ -25,7 +25,8 @@ from tritone.engine.onnx_tools.builder import Graph
 from tritone.engine.runtime import Network, Runtime
 from tritone.engine.types import Build
 from tritone.node.models.prepare import prepare_model
-from tritone_common.audio import SAMPLE_RATE, read_audio
+from tritone_common.audio import SAMPLE_RATE
+from tritone_common.audio.files import read_audio
 from tritone_common.options import Options
 
 BY_WEIGHTS = "int8 products by weights"

@@ -23,7 +23,7 @@ from tritone.engine.families.paraformer_online import model as paraformer_online
 from tritone.engine.runtime import Runtime
 from tritone.engine.types import Build
 from tritone.node.models.prepare import prepare_model
-from tritone_common.audio import read_audio
+from tritone_common.audio.files import read_audio
 from tritone_common.options import Options
 
 CLIP = Path(__file__).parents[1] / "examples/hello.flac"

@@ -21,7 +21,8 @@ import soxr
 
 from perf.support.processes import CORES, Server, tritone
 from tritone.bench.manifest import read_manifest
-from tritone_common.audio import SAMPLE_RATE, Samples, read_audio
+from tritone_common.audio import SAMPLE_RATE, Samples
+from tritone_common.audio.files import read_audio
 
 RATE = 44_100
 TURN_SECONDS = 120

@@ -13,7 +13,8 @@ from typing import Any
 from websockets.asyncio.client import ClientConnection, connect
 
 from perf.support.processes import CORES, ROOT, Server, tritone
-from tritone_common.audio import SAMPLE_RATE, read_audio
+from tritone_common.audio import SAMPLE_RATE
+from tritone_common.audio.files import read_audio
 from tritone_common.audio.pcm import to_s16le
 from tritone_common.errors import TritoneError
 from tritone_common.events import from_wire

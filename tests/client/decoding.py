@@ -5,7 +5,8 @@ import math
 
 import numpy as np
 
-from tritone_common.audio import AudioFormat, Decoder
+from tritone_common.audio import AudioFormat
+from tritone_common.audio.decoder import Decoder
 
 
 async def pieces(

@@ -10,7 +10,8 @@ import pytest
 
 from tests.client.decoding import decode
 from tests.client.recordings import FORMATS, encode, warble, wav
-from tritone_common.audio import AudioError, AudioFile, spool
+from tritone_common.audio import AudioError, spool
+from tritone_common.audio.files import AudioFile
 
 TONE = warble()
 

@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 
 from tests.client.decoding import decode, pieces
 from tests.client.recordings import FORMATS, RATE, encode, warble, wav
-from tritone_common.audio import AudioFormat, Decoder
+from tritone_common.audio import AudioFormat
+from tritone_common.audio.decoder import Decoder
 from tritone_common.audio.encoder import Encoder
 from tritone_common.audio.pcm import to_s16le
 

@@ -8,7 +8,7 @@ import pytest
 
 from tests.client.decoding import decode
 from tests.client.recordings import FORMATS, LOSSLESS, RATE, warble
-from tritone_common.audio import read_audio
+from tritone_common.audio.files import read_audio
 
 TONE = warble()
 

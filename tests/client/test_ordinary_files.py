@@ -15,7 +15,8 @@ from hypothesis import strategies as st
 
 from tests.client.decoding import decode
 from tests.client.recordings import RATE, Unseekable, chunk, encode, warble
-from tritone_common.audio import AudioError, AudioFile
+from tritone_common.audio import AudioError
+from tritone_common.audio.files import AudioFile
 from tritone_common.audio.scaling import Scaler
 
 TONE = warble()

@@ -20,7 +20,7 @@ from tests.support.servers import MODELS, TINY, Gateway, Serve, run_example
 from tests.support.speakers import conversation, voice, write_speaker_model
 from tests.support.triton import infer
 from tritone.cli import main
-from tritone_common.audio import read_audio
+from tritone_common.audio.files import read_audio
 
 SPOKEN = plain(CLIP_TEXT)
 TALK = conversation(1, 0)

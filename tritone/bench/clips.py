@@ -9,7 +9,8 @@ import numpy as np
 
 from tritone.bench.errors import BenchError
 from tritone.bench.manifest import Utterance
-from tritone_common.audio import SAMPLE_RATE, AudioError, read_audio
+from tritone_common.audio import SAMPLE_RATE, AudioError
+from tritone_common.audio.files import read_audio
 from tritone_common.audio.pcm import to_s16le
 
 BYTES_PER_SECOND = 2 * SAMPLE_RATE

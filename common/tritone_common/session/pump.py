@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tritone_common.audio import SAMPLE_RATE, Decoder, Piece, Samples
+from tritone_common.audio import SAMPLE_RATE, Samples
+from tritone_common.audio.decoder import Decoder, Piece
 from tritone_common.audio.format import NO_SAMPLES
 from tritone_common.errors import TritoneError
 from tritone_common.events import Finalized

@@ -1,6 +1,7 @@
 """What this machine can run, and how much of it."""
 
 import ctypes
+import gc
 import math
 import os
 import platform
@@ -51,6 +52,12 @@ def count_cores() -> int:
         return min(cores, math.ceil(int(quota) / int(period)))
     except (OSError, ValueError):
         return cores
+
+
+def return_free_memory() -> None:
+    """glibc would keep what loading or preparing a model has needed for a moment."""
+    gc.collect()
+    ctypes.CDLL(None).malloc_trim(0)
 
 
 def choose_gpus(device: str, runs_here: bool) -> tuple[list[int], str]:

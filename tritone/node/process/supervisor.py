@@ -16,6 +16,7 @@ from tritone.engine.errors import SetupError
 from tritone.node import layout
 from tritone.node.models.cache import mark_in_use
 from tritone.node.models.repository import gather, write_repository
+from tritone.node.process.hardware import return_free_memory
 from tritone.node.process.launch import Launcher, scratch_folder
 from tritone.node.process.probe import probe, probe_node
 from tritone.node.process.triton_log import TritonLog
@@ -158,6 +159,7 @@ def open_node(choices: Models, ports: Ports, tritonserver: Path | None) -> Itera
         launcher.use_only(contents.gpus)
         contents = replace(contents, gpus=list(range(len(contents.gpus))))
         write_repository(contents, scratch / "repository", lambda file, link: link.symlink_to(file))
+        return_free_memory()
         node = Node(launcher, scratch / "repository", ports, contents.summary)
         try:
             yield node

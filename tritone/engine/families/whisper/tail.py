@@ -20,7 +20,7 @@ from tritone.engine.families.whisper.encoder import (
     heard_positions,
 )
 from tritone.engine.families.whisper.spec import Spec, Tail
-from tritone_common.audio import read_audio
+from tritone_common.audio.files import read_audio
 
 _SPEECH = Path(__file__).with_name("check.ogg")  # synthetic, from scripts/make_clip.py
 _SECONDS = (1.0, 3.3, 7.2, 13.0, 22.0)  # each ends in a pause, and the first is brief
