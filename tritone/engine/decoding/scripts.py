@@ -39,6 +39,10 @@ class ScriptFilter:
             if any(is_foreign := [bool(own - {script, ""}) for own in used]):
                 self._penalties[script] = np.where(is_foreign, -np.inf, 0).astype(np.float32)
 
+    def penalties(self, language: str | None) -> Floats | None:
+        """Minus infinity for each token that is foreign to the language, if any is, and else 0."""
+        return self._penalties.get(language and script_of(language))
+
     def apply(self, logprobs: Floats, languages: Sequence[str | None]) -> Floats:
         """Change the rows in place, each for its own language.
 

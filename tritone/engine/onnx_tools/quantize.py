@@ -5,7 +5,7 @@ would change another's text. So where callers share a batch, each row is divided
 magnitude, multiplied in integers, which is exact, and scaled back.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -18,9 +18,9 @@ from tritone.engine.onnx_tools.builder import MICROSOFT, OPSET, Graph
 from tritone.engine.onnx_tools.editor import captured
 
 _SIGNED_ZERO = 128
-# GELU never goes below -0.17, so most of a byte can go to the positive side.
-_GELU_ZERO = 32
-_GELU_LEAST = 0.17
+# GELU and SiLU never go far below zero, so most of a byte can go to the positive side.
+_ACTIVATED_ZERO = 32
+_GELU_LEAST, SILU_LEAST = -0.17, -0.28
 _AXES_AS_INPUT_SINCE = 18
 
 
@@ -41,7 +41,8 @@ def quantize_rows(
     graph = model.graph
     opset = next(each.version for each in model.opset_import if not each.domain)
     after_gelu = {node.output[0] for node in graph.node if node.op_type.endswith("Gelu")}
-    rewriter = Int8Graph(opset, weight_bits, after_gelu)
+    rewriter = Int8Graph(opset, weight_bits)
+    rewriter.least = dict.fromkeys(after_gelu, _GELU_LEAST)
     matrices = {
         tensor.name: tensor
         for tensor in graph.initializer
@@ -78,11 +79,12 @@ class _Rows(NamedTuple):
 class Int8Graph(Graph):
     """Writes int8 products. It quantizes a tensor once, however many weights multiply it."""
 
-    def __init__(
-        self, opset: int = OPSET, weight_bits: int = 8, after_gelu: Collection[str] = ()
-    ) -> None:
+    has_batch_axis = True  # if not, every operand is a matrix, which saves a pass over it
+
+    def __init__(self, opset: int = OPSET, weight_bits: int = 8) -> None:
         super().__init__(prefix="int8_")
-        self._opset, self._after_gelu = opset, after_gelu
+        self.least: dict[str, float] = {}  # the values that activations' outputs cannot go below
+        self._opset = opset
         self._weight_levels = 2 ** (weight_bits - 1) - 1
         self._quantized: dict[str, _Rows] = {}
         self._whole: dict[str, list[str]] = {}
@@ -112,15 +114,20 @@ class Int8Graph(Graph):
 
     def _quantize(self, rows: str) -> _Rows:
         largest = self._reduce("ReduceMax", rows)
-        if rows in self._after_gelu:
-            zero = _GELU_ZERO
-            magnitude = self.op("Max", largest, np.float32(_GELU_LEAST * (255 - zero) / zero))
+        if rows in self.least:
+            zero = _ACTIVATED_ZERO
+            magnitude = self.op("Max", largest, np.float32(-self.least[rows] * (255 - zero) / zero))
         else:
             # Two reductions read the rows twice; Abs would also write them.
             zero, smallest = _SIGNED_ZERO, self._reduce("ReduceMin", rows)
             magnitude = self.op("Max", largest, self.op("Neg", smallest), np.float32(1e-12))
         grid = self.constant(np.float32(1 / (255 - zero))), self.constant(np.uint8(zero))
-        levels = self.op("QuantizeLinear", self.op("Div", rows, magnitude), *grid)
+        if self.has_batch_axis:
+            levels = self.op("QuantizeLinear", self.op("Div", rows, magnitude), *grid)
+        else:
+            steps = self.op("Reshape", self.op("Mul", magnitude, grid[0]), [-1])
+            zeros = self.op("Expand", grid[1], self.op("Shape", steps))
+            levels = self.op("QuantizeLinear", rows, steps, zeros, axis=0)
         return _Rows(levels, *grid, magnitude)
 
     def _reduce(self, kind: str, rows: str) -> str:

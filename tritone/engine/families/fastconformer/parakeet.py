@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
 from tritone.engine.audio import to_samples
 from tritone.engine.decoding.beam import Beam
@@ -14,7 +13,6 @@ from tritone.engine.families.fastconformer.reading import Excerpt, Reader
 from tritone.engine.families.fastconformer.spec import Spec
 from tritone.engine.families.fastconformer.windows import splice, windows
 from tritone.engine.families.whole_segments import Segment, WholeSegments
-from tritone.engine.runtime import Runtime
 from tritone.engine.text import written_language
 from tritone.engine.text.symbols import Symbols
 from tritone.engine.types import Hypothesis, Token
@@ -37,8 +35,8 @@ class StreamContext:
 
 
 class Parakeet(WholeSegments[StreamContext]):
-    def __init__(self, folder: Path, spec: Spec, runtime: Runtime) -> None:
-        self.reader = Reader(folder, spec, runtime)
+    def __init__(self, reader: Reader, spec: Spec) -> None:
+        self.reader = reader
         self._gaps = GapFiller(self.reader, spec.symbols)
         self._spec, self._vocabulary = spec, Symbols(spec.symbols)
 

@@ -1,5 +1,6 @@
 """Reads stretches of frames once: normalizes and encodes them, and searches for their tokens."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -13,10 +14,11 @@ from tritone.engine.decoding.beam import Beam
 from tritone.engine.families.fastconformer.search import load_search
 from tritone.engine.families.fastconformer.spec import ENCODER, SUBSAMPLING, Spec
 from tritone.engine.runtime import Runtime
+from tritone.engine.runtime.memory import in_halves
 from tritone.engine.types import Token
 
 # The audio that shares one pass. On a CPU more gains nothing, and takes memory.
-_CPU_SECONDS, _GPU_SECONDS = 30, 600
+_CPU_SECONDS, _GPU_SECONDS = 60, 600
 
 
 class Excerpt(NamedTuple):
@@ -26,32 +28,61 @@ class Excerpt(NamedTuple):
     beam: Beam  # says how to search
     final: bool = True
 
+    @property
+    def length(self) -> int:
+        return self.stop - self.first
 
-class Reader:
+    def features(self) -> Frames:
+        return standardized(self.frames[self.first : self.stop])
+
+
+class Reader(ABC):
     def __init__(self, folder: Path, spec: Spec, runtime: Runtime) -> None:
         self.search = load_search(folder, spec, runtime)
-        self._encoder = runtime.session(folder / ENCODER)
-        self._most_frames = FRAME_RATE * (_CPU_SECONDS if runtime.gpu is None else _GPU_SECONDS)
+
+    @abstractmethod
+    def hear(self, excerpts: Sequence[Excerpt]) -> list[Sequence[Token]]:
+        """The tokens' times count from the start of the excerpt."""
 
     def read(self, excerpts: Sequence[Excerpt]) -> list[list[Token]]:
         """The tokens' times count from the start of the segment."""
-        beams = [each.beam.fresh() for each in excerpts]
-        features = [standardized(each.frames[each.first : each.stop]) for each in excerpts]
-        self.search.advance(beams, self.encode(features))
         return [
             [
-                token.within((each.stop - each.first) / FRAME_RATE).shifted(each.first / FRAME_RATE)
-                for token in self.search.best(beam, each.final).tokens
+                token.within(each.length / FRAME_RATE).shifted(each.first / FRAME_RATE)
+                for token in tokens
             ]
+            for each, tokens in zip(excerpts, self.hear(excerpts), strict=True)
+        ]
+
+    def _search_on_host(
+        self, excerpts: Sequence[Excerpt], encoded: Sequence[Floats]
+    ) -> list[Sequence[Token]]:
+        beams = [each.beam.fresh() for each in excerpts]
+        self.search.advance(beams, encoded)
+        return [
+            self.search.best(beam, each.final).tokens
             for beam, each in zip(beams, excerpts, strict=True)
         ]
 
+
+class PackedReader(Reader):
+    """Lays the excerpts end to end, so that nothing is padded."""
+
+    def __init__(self, folder: Path, spec: Spec, runtime: Runtime) -> None:
+        super().__init__(folder, spec, runtime)
+        self._encoder = runtime.session(folder / ENCODER)
+        self._most_frames = FRAME_RATE * (_CPU_SECONDS if runtime.gpu is None else _GPU_SECONDS)
+
+    def hear(self, excerpts: Sequence[Excerpt]) -> list[Sequence[Token]]:
+        return self._search_on_host(excerpts, self.encode([each.features() for each in excerpts]))
+
     def encode(self, features: Sequence[Frames]) -> list[Floats]:
-        encoded = []
-        for batch in constrained_batches(features, self._most_frames, strict=False):
-            lengths = np.array([0, *map(len, batch)])
-            bounds = np.cumsum(-(-lengths // SUBSAMPLING))
-            inputs = {"features": np.concatenate(batch), "feature_bounds": np.cumsum(lengths)}
-            [rows] = self._encoder.run(None, inputs | {"bounds": bounds})
-            encoded += np.split(rows, bounds[1:-1])
-        return encoded
+        batches = constrained_batches(features, self._most_frames, strict=False)
+        return [rows for batch in batches for rows in in_halves(self._encode_batch, batch)]
+
+    def _encode_batch(self, batch: Sequence[Frames]) -> list[Floats]:
+        lengths = np.array([0, *map(len, batch)])
+        bounds = np.cumsum(-(-lengths // SUBSAMPLING))
+        inputs = {"features": np.concatenate(batch), "feature_bounds": np.cumsum(lengths)}
+        [rows] = self._encoder.run(None, inputs | {"bounds": bounds})
+        return np.split(rows, bounds[1:-1])

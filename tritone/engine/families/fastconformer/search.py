@@ -3,7 +3,7 @@
 Every turn takes all the streams one step on, each from its own frame.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -16,8 +16,11 @@ from tritone.engine.decoding.scripts import ScriptFilter
 from tritone.engine.families.fastconformer.hotwords import HotwordSpeller
 from tritone.engine.families.fastconformer.spec import DECODER, FRAME_SECONDS, JOINER, Spec
 from tritone.engine.runtime import Runtime
+from tritone.engine.types import Token
 
 Integers = npt.NDArray[np.int64]
+Choice = tuple[Integers, Floats, Integers]  # each stream's token, log-probability and duration
+Turn = Callable[[Integers, Integers], Choice]  # takes these streams a step on, at these frames
 
 
 def load_search(folder: Path, spec: Spec, runtime: Runtime) -> Search:
@@ -40,9 +43,9 @@ class RecurrentSearch(Search):
         super().__init__(speller, FRAME_SECONDS)
         self._decoder = runtime.session(folder / DECODER)
         self._joiner = runtime.session(folder / JOINER)
-        self._scripts, self._blank, self._most = scripts, spec.blank, spec.most_tokens_a_frame
+        self.scripts, self._blank, self._most = scripts, spec.blank, spec.most_tokens_a_frame
         zeros = np.zeros((1, spec.state_width), np.float32)
-        [self._first_state] = self._decode(np.array([spec.blank]), zeros)
+        [self.first_state] = self._decode(np.array([spec.blank]), zeros)
 
     def _greedy(self, beams: Sequence[Beam], encoded: Sequence[Floats]) -> None:
         before = [beam.hypotheses[0] for beam in beams]
@@ -50,26 +53,39 @@ class RecurrentSearch(Search):
         # Where each segment's first frame would lie in `frames`.
         origins = np.append(0, stops[:-1]) - [beam.frames for beam in beams]
         cursors = origins + [each.frame for each in before]
-        states, repeats = self._states(before), np.zeros(len(beams), np.int64)
+        states = self._states(before)
         languages = np.array([beam.language for beam in beams], object)
-        turns = []
-        while len(rows := np.flatnonzero(cursors < stops)):
-            logprobs, durations = self._join(frames[cursors[rows]], states[rows], languages[rows])
+
+        def turn(rows: Integers, places: Integers) -> Choice:
+            logprobs, durations = self._join(frames[places], states[rows], languages[rows])
             ids = logprobs.argmax(axis=1)
+            if (spoken := ids != self._blank).any():
+                states[rows[spoken]] = self._decode(ids[spoken], states[rows[spoken]])
+            return ids, logprobs[np.arange(len(ids)), ids], durations
+
+        found = self.follow(turn, origins, cursors, stops)
+        for row, beam in enumerate(beams):
+            tokens, frame = (*before[row].tokens, *found[row]), int(cursors[row] - origins[row])
+            beam.hypotheses = [BeamHypothesis((), tokens, frame=frame, state=states[row].copy())]
+
+    def follow(
+        self, turn: Turn, origins: Integers, cursors: Integers, stops: Integers
+    ) -> list[list[Token]]:
+        """Greedy search: take turns, moving each of the `cursors` until it reaches its stop."""
+        repeats, turns = np.zeros(len(cursors), np.int64), []
+        while len(rows := np.flatnonzero(cursors < stops)):
+            ids, logprobs, durations = turn(rows, cursors[rows])
             spoken = ids != self._blank
-            if len(speakers := rows[spoken]):
-                states[speakers] = self._decode(ids[spoken], states[speakers])
-                heard = ids[spoken], (cursors - origins)[speakers], logprobs[spoken, ids[spoken]]
-                turns.append((speakers, *heard, np.maximum(durations[spoken], 1)))
+            heard = rows, ids, (cursors - origins)[rows], logprobs, np.maximum(durations, 1)
+            turns.append([each[spoken] for each in heard])
             stays = spoken & (durations == 0) & (repeats[rows] + 1 < self._most)
             repeats[rows] = (repeats[rows] + 1) * stays
             cursors[rows] += np.maximum(durations, ~stays)
-        found = [list(each.tokens) for each in before]
+        found: list[list[Token]] = [[] for _ in cursors]
         columns = (np.concatenate(each).tolist() for each in zip(*turns, strict=True))
         for row, *token in zip(*columns, strict=True):
             found[row].append(self._token(*token))
-        for beam, own, frame, state in zip(beams, found, cursors - origins, states, strict=True):
-            beam.hypotheses = [BeamHypothesis((), tuple(own), frame=int(frame), state=state.copy())]
+        return found
 
     def _beam(self, beams: Sequence[Beam], encoded: Sequence[Floats]) -> None:
         """In each beam the readings that are furthest behind take a step, and the others wait."""
@@ -124,7 +140,7 @@ class RecurrentSearch(Search):
                 beam.hypotheses[index] = each._replace(state=state, state_lags=False)
 
     def _states(self, hypotheses: Sequence[BeamHypothesis]) -> Floats:
-        return np.stack([self._first_state if h.state is None else h.state for h in hypotheses])
+        return np.stack([self.first_state if h.state is None else h.state for h in hypotheses])
 
     def _decode(self, tokens: Integers, states: Floats) -> Floats:
         following: Floats = self._decoder.run(None, {"token": tokens, "state": states})[0]
@@ -138,7 +154,7 @@ class RecurrentSearch(Search):
     ) -> tuple[Floats, Integers]:
         """Each token's log-probability, and the frames that the step lasts."""
         logprobs, durations = self._joiner.run(None, {"encoded": frames, "state": states})
-        return self._scripts.apply(logprobs, list(languages)), durations
+        return self.scripts.apply(logprobs, list(languages)), durations
 
 
 def _earliest(beam: Beam) -> int:

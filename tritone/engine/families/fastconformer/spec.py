@@ -6,12 +6,14 @@ import msgspec
 from msgspec import Struct
 
 ENCODER, DECODER, JOINER = "encoder.onnx", "decoder.onnx", "joiner.onnx"
+GREEDY_STEP = "greedy_step.onnx"  # only for fixed shapes
 TOKENIZER = "tokenizer.json"
-_SPEC = "fastconformer.json"
+_SPEC, _PADDED = "fastconformer.json", "padded.json"
 
 SUBSAMPLING = 8  # feature frames for each of the encoder's
 FRAME_SECONDS = 0.08
 LONGEST_SECONDS = 30  # of a segment that is read whole
+MOST_FRAMES = round(LONGEST_SECONDS / FRAME_SECONDS) + 1
 CAUSAL_LEAD = 14  # the feature frames before its own that a causal encoder's frame reads
 
 
@@ -36,3 +38,17 @@ class Spec(Struct, frozen=True, kw_only=True):
     @classmethod
     def read(cls, folder: Path) -> "Spec":
         return msgspec.json.decode((folder / _SPEC).read_bytes(), type=cls)
+
+
+class Padded(Struct, frozen=True):
+    """Written beside an encoder that takes padded batches."""
+
+    heads: int
+
+    def write(self, folder: Path) -> None:
+        (folder / _PADDED).write_bytes(msgspec.json.encode(self))
+
+    @classmethod
+    def read(cls, folder: Path) -> "Padded | None":
+        path = folder / _PADDED
+        return msgspec.json.decode(path.read_bytes(), type=cls) if path.exists() else None

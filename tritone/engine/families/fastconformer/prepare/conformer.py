@@ -13,6 +13,8 @@ from tritone.engine.types import Precision
 
 
 class Conformer(Layers, ABC):
+    feed_forward_parts = 1  # into which the hidden units are divided
+
     def __init__(self, weights: Checkpoint, precision: Precision) -> None:
         super().__init__(weights, precision)
         self.width, self.heads = weights.encoder.hidden_size, weights.encoder.num_attention_heads
@@ -50,7 +52,7 @@ class Conformer(Layers, ABC):
         weight, bias = self.parameters(f"encoder.subsampling.{name}")
         if weight.shape[2] > 1:
             attributes["strides"] = [2, 2]
-        return self.op("Conv", x, self.weight(weight), self.weight(bias), **attributes)
+        return self.op("Conv", x, self.kernel(weight), self.kernel(bias), **attributes)
 
     def flatten_channels(self, x: str) -> str:
         """[N, channels, time, bins] gives [N, time, channels * bins]."""
@@ -59,7 +61,7 @@ class Conformer(Layers, ABC):
     def along_time(self, x: str, kernel: Floats, bias: Floats, padding: int) -> str:
         """A depthwise convolution of [N, time, width]. In two dimensions it is far quicker."""
         planes = self.op("Transpose", self.op("Unsqueeze", x, [1]), perm=[0, 3, 1, 2])
-        constants = self.weight(kernel[:, :, None]), self.weight(bias)
+        constants = self.kernel(kernel[:, :, None]), self.kernel(bias)
         planes = self.op("Conv", planes, *constants, group=self.width, pads=[0, padding] * 2)
         return self.op("Squeeze", self.op("Transpose", planes, perm=[0, 2, 3, 1]), [1])
 
@@ -104,11 +106,16 @@ class Conformer(Layers, ABC):
         return self.op("Slice", rows, [0], keys, [3])
 
     def _feed_forward(self, x: str, layer: str, number: int) -> str:
-        name, x = (
-            f"{layer}.feed_forward{number}",
-            self.norm(x, f"{layer}.norm_feed_forward{number}"),
-        )
-        return self.linear(self.silu(self.linear(x, f"{name}.linear1")), f"{name}.linear2", 0.5)
+        name = f"{layer}.feed_forward{number}"
+        x = self.norm(x, f"{layer}.norm_feed_forward{number}")
+        up, up_bias = self.parameters(f"{name}.linear1")
+        down, down_bias = (each * np.float32(0.5) for each in self.parameters(f"{name}.linear2"))
+        total, size = "", math.ceil(len(up) / self.feed_forward_parts)
+        for units in (slice(first, first + size) for first in range(0, len(up), size)):
+            hidden = self.silu(self.affine(x, up[units], up_bias[units]))
+            part = self.affine(hidden, down[:, units], down_bias * (not total))
+            total = self.op("Add", total, part) if total else part
+        return total
 
     def _attention(self, x: str, layer: str) -> str:
         name, x = f"{layer}.self_attn", self.norm(x, f"{layer}.norm_self_att")

@@ -1,6 +1,8 @@
-"""The encoder's two graphs: one for whole segments, and one for chunks with caches."""
+"""The encoder's graphs: for whole segments, end to end or padded, and for chunks with caches."""
 
+from abc import ABC
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import numpy.typing as npt
@@ -8,66 +10,114 @@ import onnx
 
 from tritone.engine.families.fastconformer.prepare.checkpoint import Checkpoint
 from tritone.engine.families.fastconformer.prepare.conformer import Conformer
-from tritone.engine.families.fastconformer.spec import (
-    FRAME_SECONDS,
-    LONGEST_SECONDS,
-)
+from tritone.engine.families.fastconformer.spec import MOST_FRAMES
+from tritone.engine.onnx_tools.quantize import SILU_LEAST
 from tritone.engine.onnx_tools.state_pools import pool_states
 from tritone.engine.types import Precision
 
-_MOST_FRAMES = round(LONGEST_SECONDS / FRAME_SECONDS) + 1
 _BATCH_NORM_EPSILON = 1e-5
 _MASKED = -1e4  # within the range of 16 bits
 _END = np.iinfo(np.int64).max
 
 
-class WholeEncoder(Conformer):
+class _ParakeetEncoder(Conformer, ABC):
+    """The parts that look along time, over a batch of whole segments."""
+
+    def subsample(self, features: str, cleared: Callable[[str], str] = lambda x: x) -> str:
+        """`cleared` is applied to [N, channels, time, bins] after each halving but the last."""
+        channels = len(self.weights["encoder.subsampling.layers.0.weight"])
+        x = self.op("Unsqueeze", features, [1])
+        x = self.op("Relu", self.convolve(x, "layers.0", pads=[1] * 4))
+        for index in (2, 5):
+            x = self.convolve(cleared(x), f"layers.{index}", pads=[1] * 4, group=channels)
+            x = self.op("Relu", self.convolve(x, f"layers.{index + 1}"))
+        return self.flatten_channels(x)
+
+    def attend_to_all(
+        self, query: str, key: str, value: str, name: str, mask: str | None = None
+    ) -> str:
+        table, frames = self.positions(name, MOST_FRAMES, MOST_FRAMES), self.size(query, 1)
+        near = (self.op(kind, [MOST_FRAMES], frames) for kind in ("Sub", "Add"))
+        positions = self.op("Slice", self.weight(table), *near, [1])
+        return self.attend(query, key, value, positions, name, mask)
+
+    def centred_depthwise(self, x: str, name: str) -> str:
+        kernel, bias = self.parameters(f"{name}.depthwise_conv")
+        gain, shift = self.parameters(f"{name}.norm")
+        gain = gain / np.sqrt(self.weights[f"{name}.norm.running_var"] + _BATCH_NORM_EPSILON)
+        bias = (bias - self.weights[f"{name}.norm.running_mean"]) * gain + shift
+        return self.along_time(x, kernel * gain[:, None, None], bias, kernel.shape[2] // 2)
+
+
+class WholeEncoder(_ParakeetEncoder):
     """Reads several segments laid end to end, with no padding.
 
     They share the products by the weights, so one pass over the weights serves them all. Whatever
     looks along time runs for each segment by itself, so that none changes another's result.
     """
 
+    has_batch_axis = False
+
+    def __init__(self, weights: Checkpoint, precision: Precision) -> None:
+        super().__init__(weights, precision)
+        if precision == "int8":  # so that the hidden units stay in the processor's cache
+            self.feed_forward_parts = 4
+
     def build(self, report: Callable[[str], None]) -> onnx.ModelProto:
         features = self.input("features", np.float32, ["F", self.weights.spec.bins])
         feature_bounds = self.input("feature_bounds", np.int64, ["N"])
         self._bounds = self.input("bounds", np.int64, ["N"])
         features = self.op("Cast", features, to=self.floats)
-        subsampled = self.each_run(feature_bounds, [features], self._subsample)
+        subsampled = self._each_segment(feature_bounds, self.subsample, features)
         return self.model({"encoded": self.head(self.blocks(subsampled, report))})
 
     def self_attention(self, query: str, key: str, value: str, name: str) -> str:
-        def attend(query: str, key: str, value: str) -> str:
-            table, frames = self.positions(name, _MOST_FRAMES, _MOST_FRAMES), self.size(query, 1)
-            near = (self.op(kind, [_MOST_FRAMES], frames) for kind in ("Sub", "Add"))
-            return self.attend(
-                query, key, value, self.op("Slice", self.weight(table), *near, [1]), name
-            )
-
-        return self._each_segment(attend, query, key, value)
+        attend = partial(self.attend_to_all, name=name)
+        return self._each_segment(self._bounds, attend, query, key, value)
 
     def depthwise(self, x: str, name: str) -> str:
-        kernel, bias = self.parameters(f"{name}.depthwise_conv")
-        gain, shift = self.parameters(f"{name}.norm")
-        gain = gain / np.sqrt(self.weights[f"{name}.norm.running_var"] + _BATCH_NORM_EPSILON)
-        bias = (bias - self.weights[f"{name}.norm.running_mean"]) * gain + shift
-        kernel, padding = kernel * gain[:, None, None], kernel.shape[2] // 2
-        return self._each_segment(lambda own: self.along_time(own, kernel, bias, padding), x)
+        return self._each_segment(self._bounds, partial(self.centred_depthwise, name=name), x)
 
-    def _each_segment(self, body: Callable[..., str], *tensors: str) -> str:
+    def silu(self, x: str) -> str:
+        activated = super().silu(x)
+        self.least[activated] = SILU_LEAST
+        return activated
+
+    def _each_segment(self, bounds: str, body: Callable[..., str], *tensors: str) -> str:
         def as_a_batch(*own: str) -> str:
             return self.op("Squeeze", body(*(self.op("Unsqueeze", x, [0]) for x in own)), [0])
 
-        return self.each_run(self._bounds, tensors, as_a_batch)
+        return self.each_run(bounds, tensors, as_a_batch)
 
-    def _subsample(self, features: str) -> str:
-        channels = len(self.weights["encoder.subsampling.layers.0.weight"])
-        x = self.op("Unsqueeze", features, [0, 1])
-        x = self.op("Relu", self.convolve(x, "layers.0", pads=[1] * 4))
-        for index in (2, 5):
-            x = self.convolve(x, f"layers.{index}", pads=[1] * 4, group=channels)
-            x = self.op("Relu", self.convolve(x, f"layers.{index + 1}"))
-        return self.op("Squeeze", self.flatten_channels(x), [0])
+
+class PaddedEncoder(_ParakeetEncoder):
+    """Reads a batch of segments padded with zeros. It has no loop, so a GPU can capture it.
+
+    `exists` is 1 for a segment's own features and 0 for its padding, which no frame may see.
+    """
+
+    def build(self, report: Callable[[str], None]) -> onnx.ModelProto:
+        features = self.input("features", np.float32, ["N", "F", self.weights.spec.bins])
+        self._exists = self.op("Cast", self.input("exists", np.float32, ["N", "F"]), to=self.floats)
+        subsampled = self.subsample(
+            self.op("Cast", features, to=self.floats),
+            lambda x: self.op("Mul", x, self.op("Unsqueeze", self._halve(), [1, 3])),
+        )
+        is_padding = self.op("Sub", self.weight(1), self._halve())
+        self._mask = self.op("Unsqueeze", self.op("Mul", is_padding, self.weight(_MASKED)), [1, 2])
+        return self.model({"encoded": self.head(self.blocks(subsampled, report))})
+
+    def self_attention(self, query: str, key: str, value: str, name: str) -> str:
+        return self.attend_to_all(query, key, value, name, self._mask)
+
+    def depthwise(self, x: str, name: str) -> str:
+        cleared = self.op("Mul", x, self.op("Unsqueeze", self._exists, [2]))
+        return self.centred_depthwise(cleared, name)
+
+    def _halve(self) -> str:
+        """Keep `exists` in step with the subsampling."""
+        self._exists = self.op("Slice", self._exists, [0], [_END], [1], [2])
+        return self._exists
 
 
 class StreamingEncoder(Conformer):

@@ -3,6 +3,7 @@
 import numpy as np
 import numpy.typing as npt
 import onnx
+from onnx import numpy_helper
 
 from tritone.engine.audio import Floats
 from tritone.engine.families.fastconformer.prepare.checkpoint import Checkpoint
@@ -16,12 +17,16 @@ class Layers(Int8Graph):
 
     def __init__(self, weights: Checkpoint, precision: Precision) -> None:
         super().__init__()
-        self.weights, self._precision = weights, precision
+        self.weights, self.precision = weights, precision
         self.dtype = np.float16 if precision == "fp16" else np.float32
         self.floats = element_type(self.dtype)
 
     def weight(self, values: npt.ArrayLike) -> str:
         return self.constant(np.asarray(values, self.dtype))
+
+    def kernel(self, values: Floats) -> str:
+        """In a loop, a convolution takes its fast path only if its weights are there too."""
+        return self.op("Constant", value=numpy_helper.from_array(values.astype(self.dtype)))
 
     def as_float32(self, x: str) -> str:
         return self.op("Cast", x, to=onnx.TensorProto.FLOAT)
@@ -37,7 +42,7 @@ class Layers(Int8Graph):
 
     def affine(self, x: str, weight: Floats, bias: Floats) -> str:
         matrix = weight.reshape(len(weight), -1).T  # a pointwise convolution's has a third axis
-        if self._precision == "int8":
+        if self.precision == "int8":
             product = self.multiply(x, matrix)
         else:
             product = self.op("MatMul", x, self.weight(matrix))
