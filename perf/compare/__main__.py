@@ -20,9 +20,10 @@ from tritone.bench.errors import BenchError
 
 ROWS = files.ROWS | streams.ROWS | script_rows.ROWS
 ONLY_IF_NAMED = {"capacity"}  # a search takes many minutes
+LONG = {"turbo", "live", "one-stream", "parakeet-live"}  # one run takes minutes
 
 
-def read_arguments() -> tuple[list[str], Path, Plan]:
+def read_arguments() -> tuple[dict[str, Plan], Path]:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
@@ -31,24 +32,24 @@ def read_arguments() -> tuple[list[str], Path, Plan]:
     )
     add_common_arguments(parser)
     add = parser.add_argument
-    add("--runs", type=positive, default=3)
+    add("--runs", type=positive, help="of every row (default: 3, and 1 of the long ones)")
     add("--every", type=positive, default=3, metavar="N", help="use every Nth utterance")
     add("--long-seconds", type=positive, default=300, help="of the long file")
-    add("--live-seconds", type=positive, default=25, help="of each Whisper stream")
-    add("--streams", type=positive, default=8, help="Tritone's, in the live row")
+    add("--live-seconds", type=positive, default=60, help="of each Whisper or Parakeet stream")
+    add("--streams", type=positive, nargs="+", default=[8, 12], help="Tritone's, in the live row")
     add("--zipformer", type=lambda name: Path(name).resolve(), help="instead of the stand-in")
     add("--zipformer-seconds", type=positive, default=10, help="of each Zipformer stream")
     arguments = vars(parser.parse_args())
     names = arguments.pop("rows") or [name for name in ROWS if name not in ONLY_IF_NAMED]
     if unknown := set(names) - set(ROWS):
         parser.error(f"there is no row {min(unknown)!r}; choose from {', '.join(ROWS)}")
-    output = arguments.pop("output")
-    plan = Plan(**arguments)
+    output, runs = arguments.pop("output"), arguments.pop("runs")
+    plans = {name: Plan(runs=runs or (1 if name in LONG else 3), **arguments) for name in names}
     try:
-        print(f"{len(plan.utterances)} recordings; {results.machine()}")
+        print(f"{len(plans[names[0]].utterances)} recordings; {results.machine()}")
     except BenchError as error:
         parser.error(error.message)
-    return names, output, plan
+    return plans, output
 
 
 def run_row(name: str, plan: Plan, output: Path) -> None:
@@ -65,11 +66,11 @@ def run_row(name: str, plan: Plan, output: Path) -> None:
 
 
 def main() -> None:
-    names, output, plan = read_arguments()
+    plans, output = read_arguments()
     output.mkdir(parents=True, exist_ok=True)
     leave_first_core()
     failed = []
-    for name in names:
+    for name, plan in plans.items():
         try:
             run_row(name, plan, output)
         except Exception:  # the other rows are still worth their time

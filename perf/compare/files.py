@@ -1,12 +1,13 @@
-"""Recordings: against faster-whisper, and on two cores against one."""
+"""Recordings: against faster-whisper and onnx-asr, and on two cores against one."""
 
 import asyncio
 import itertools
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from perf.compare.rows import CPU, PARAKEET, Figure, Plan, Row, cpu_figures
+from perf.compare.rows import CPU, PARAKEET, WER, Figure, Plan, Row, cpu_figures
 from perf.peers import targets
 from perf.peers.targets import Contender
 from tritone.bench.clips import Clip, load_clips, to_bytes
@@ -15,8 +16,10 @@ from tritone.bench.files import score, transcribe_all
 MEMORY = "Peak memory, MB"
 SPEED = "Audio seconds per second"
 
+_TURBO = "openai/whisper-large-v3-turbo"
 _CONNECTIONS = 8  # for each core
 _PEER_BATCH_SIZE = 8
+_LOOP = re.compile(r"(\D{2,40}?)\1{7}")  # eight times in a row
 
 
 class _Work(NamedTuple):
@@ -37,12 +40,27 @@ def utterances(plan: Plan) -> Iterator[Figure]:
 
 
 def parakeet(plan: Plan) -> Iterator[Figure]:
-    """The one row with other weights than its peer's, which keeps Whisper."""
+    """onnx-asr has the same weights, and faster-whisper keeps Whisper."""
     clips = list(load_clips(plan.utterances[:: plan.every]))
-    with targets.tritone(PARAKEET) as ours, targets.faster_whisper(plan.model) as theirs:
+    with (
+        targets.tritone(PARAKEET) as ours,
+        targets.onnx_asr(PARAKEET) as same_weights,
+        targets.faster_whisper(plan.model) as whisper,
+    ):
         yield from _take_turns(
             plan.runs,
             _Work(f"Tritone, Parakeet, {_CONNECTIONS} at once", ours, clips, _CONNECTIONS),
+            _Work("onnx-asr, Parakeet", same_weights, clips, 1),
+            _Work("faster-whisper", whisper, clips, 1),
+        )
+
+
+def turbo(plan: Plan) -> Iterator[Figure]:
+    clips = list(load_clips(plan.utterances[:: plan.every]))
+    with targets.tritone(_TURBO) as ours, targets.faster_whisper(_TURBO) as theirs:
+        yield from _take_turns(
+            plan.runs,
+            _Work(f"Tritone, {_CONNECTIONS} at once", ours, clips, _CONNECTIONS),
             _Work("faster-whisper", theirs, clips, 1),
         )
 
@@ -84,7 +102,10 @@ def _take_turns(runs: int, *works: _Work, memory: bool = True) -> Iterator[Figur
         yield SPEED, name, 1 / batch.real_time_factor
         if memory:
             yield MEMORY, name, usage.peak_bytes / 1e6
-        yield "WER, %", name, score(batch.transcripts)["en"].percent
+        yield WER, name, score(batch.transcripts)["en"].percent
+        if sound := [each for each in batch.transcripts if not _LOOP.search(each.text)]:
+            yield "... without transcripts that loop", name, score(sound)["en"].percent
+        yield "Transcripts that loop", name, len(batch.transcripts) - len(sound)
         yield "Audio seconds", name, batch.audio_seconds
 
 
@@ -102,6 +123,7 @@ def _joined(plan: Plan) -> Clip:
 ROWS = {
     "utterances": Row("Whisper, utterances", utterances, (CPU,)),
     "long-file": Row("Whisper, a long file", long_file, (CPU, MEMORY)),
-    "parakeet": Row("Parakeet against Whisper, utterances", parakeet, (CPU,)),
+    "parakeet": Row("Parakeet, utterances", parakeet, (CPU, WER)),
+    "turbo": Row("Whisper turbo, utterances", turbo, (CPU, WER)),
     "two-cores": Row("Whisper, two cores against one", two_cores, (SPEED,)),
 }

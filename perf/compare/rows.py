@@ -2,7 +2,7 @@
 
 import argparse
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,6 +10,7 @@ from perf.support.processes import Usage
 from tritone.bench.manifest import Utterance, read_manifest
 
 CPU = "CPU seconds per audio second"
+WER = "WER, %"
 PARAKEET = "nvidia/parakeet-tdt-0.6b-v3"
 
 Figure = tuple[str, str, float]  # one run's: what was measured, of whom, and its value
@@ -23,7 +24,7 @@ class Plan:
     every: int
     long_seconds: float
     live_seconds: float
-    streams: int
+    streams: Sequence[int]
     zipformer: Path | None
     zipformer_seconds: float
 

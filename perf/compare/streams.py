@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from perf.compare.rows import PARAKEET, Figure, Plan, Row, cpu_figures
+from perf.compare.rows import PARAKEET, WER, Figure, Plan, Row, cpu_figures
 from perf.peers import targets
 from perf.peers.targets import Contender
 from tritone.bench.clips import Clip, sample_speech, to_bytes
@@ -27,7 +27,8 @@ _EARLY_SECONDS = 0.5  # a last word can be guessed before it is over
 def live(plan: Plan) -> Iterator[Figure]:
     """WhisperLive gets one stream, as one already fills its core."""
     with targets.tritone(plan.model) as server:
-        yield from _measure(f"Tritone, {plan.streams} streams", server, plan.streams, plan)
+        for streams in plan.streams:
+            yield from _measure(f"Tritone, {streams} streams", server, streams, plan)
     with targets.whisper_live(plan.model) as server:
         yield from _measure("WhisperLive, 1 stream", server, 1, plan)
 
@@ -47,7 +48,7 @@ def capacity(plan: Plan) -> Iterator[Figure]:
     """Within the default bounds of `tritone bench`."""
     with targets.tritone(plan.model) as (_, target):
         for clips in _runs(target, plan):
-            yield HELD, "Tritone", _search(target, clips, plan.streams, plan)
+            yield HELD, "Tritone", _search(target, clips, plan.streams[0], plan)
     with targets.whisper_live(plan.model) as (_, target):
         for clips in _runs(target, plan):
             yield HELD, "WhisperLive", _search(target, clips, 1, plan)
@@ -78,14 +79,17 @@ def _measure(name: str, contender: Contender, streams: int, plan: Plan) -> Itera
             trial = asyncio.run(run_trial(target, clips, streams, Load(plan.live_seconds)))
         shown = Spread.of(delay for caller in trial.callers for delay in _last_words(caller))
         audio_seconds = sum(caller.script.seconds for caller in trial.callers)
+        said = [clip for caller in trial.callers for clip in caller.script.clips]
         yield FINAL_P50, name, trial.final.p50
         yield FINAL_P95, name, trial.final.p95
         yield LAST_WORDS, name, shown.p50 if shown.count else math.nan
         yield "Start of speech to first partial, p50, s", name, trial.first_partial.p50
         yield INTERVAL, name, trial.partial_interval.p50
-        yield "WER, %", name, trial.error_rates["en"].percent
+        yield WER, name, trial.error_rates["en"].percent
         yield from cpu_figures(name, usage, audio_seconds)
         yield "Utterances", name, trial.final.count
+        yield "... of which repeated", name, len(said) - len(set(said))
+        yield "Seconds of each stream", name, audio_seconds / streams
         yield "Failed streams", name, trial.failures.total()
 
 

@@ -1,12 +1,12 @@
-"""faster-whisper behind the thinnest of servers, run in the peers' environment.
+"""Serves faster-whisper, in the peers' environment."""
 
-A connection sends 16-bit samples and shuts its side; the answer is the text.
-"""
-
-import socket
 import sys
 
-import numpy as np
+from perf.peers.plain_server import Samples, serve
+
+_RATE = 16_000
+_WINDOW_SECONDS = 30
+_TOKENS_A_SECOND, _MOST_TOKENS = 10, 224  # twice what quick speech needs, and Whisper's own limit
 
 
 def main(folder: str, batch_size: int) -> None:
@@ -15,19 +15,26 @@ def main(folder: str, batch_size: int) -> None:
     from faster_whisper import BatchedInferencePipeline, WhisperModel
 
     model = WhisperModel(folder, device="cpu", compute_type="int8", cpu_threads=1)
-    # The cheapest that it offers: greedy, with no retries, timestamps or language detection.
-    settings = {"language": "en", "beam_size": 1, "temperature": 0.0, "without_timestamps": True}
+    # The cheapest that it offers: greedy, with no retries or language detection.
+    settings = {"language": "en", "beam_size": 1, "temperature": 0.0}
     if batch_size:
         model, settings["batch_size"] = BatchedInferencePipeline(model), batch_size
     else:
         settings["condition_on_previous_text"] = False
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        print(f"Listening on port {listener.getsockname()[1]}.", flush=True)
-        while True:
-            with listener.accept()[0] as connection, connection.makefile("rb") as request:
-                samples = np.frombuffer(request.read(), "<i2").astype(np.float32) / 32768
-                segments, _ = model.transcribe(samples, **settings)
-                connection.sendall(" ".join(segment.text for segment in segments).encode())
+
+    def transcribe(samples: Samples) -> str:
+        seconds = len(samples) / _RATE
+        segments, _ = model.transcribe(
+            samples,
+            # Only timestamps say where to go on after a window. The batched pipeline cuts first.
+            without_timestamps=bool(batch_size) or seconds <= _WINDOW_SECONDS,
+            # With no retries it can repeat itself up to the limit, and that time would flatter us.
+            max_new_tokens=min(round(_TOKENS_A_SECOND * (seconds + 1)), _MOST_TOKENS),
+            **settings,
+        )
+        return " ".join(segment.text for segment in segments)
+
+    serve(transcribe)
 
 
 if __name__ == "__main__":

@@ -16,6 +16,7 @@ from tritone_common.errors import TritoneError
 Contender = tuple[processes.Server, Target]
 
 _LINGER_SECONDS = 6.0
+_LISTENING = r"Listening on port (\d+)\."
 
 
 @contextmanager
@@ -29,8 +30,16 @@ def faster_whisper(model: str, batch_size: int = 0) -> Iterator[Contender]:
     """With a `batch_size` it is the batched pipeline, which cuts at pauses."""
     script = [tools.peers_python(), "-m", "perf.peers.serve_faster_whisper"]
     command = [*script, tools.converted_whisper(model), batch_size]
-    with processes.running(command, r"Listening on port (\d+)\.") as server:
-        yield server, _FasterWhisper(int(server.said[1]))
+    with processes.running(command, _LISTENING) as server:
+        yield server, _Plain(int(server.said[1]))
+
+
+@contextmanager
+def onnx_asr(model: str) -> Iterator[Contender]:
+    folder = tools.exported_parakeet(model)
+    command = [tools.peers_python(), "-m", "perf.peers.serve_onnx_asr", folder]
+    with processes.running(command, _LISTENING) as server:
+        yield server, _Plain(int(server.said[1]))
 
 
 @contextmanager
@@ -42,18 +51,20 @@ def whisper_live(model: str) -> Iterator[Contender]:
 
 
 @dataclass(frozen=True)
-class _FasterWhisper:
+class _Plain:
+    """A peer behind `plain_server`."""
+
     port: int
 
     @asynccontextmanager
     async def call(self, language: str | None, live: bool) -> AsyncIterator[Call]:
         reader, writer = await asyncio.open_connection("127.0.0.1", self.port)
         with closing(writer):
-            yield _FasterWhisperCall(reader, writer)
+            yield _PlainCall(reader, writer)
 
 
 @dataclass(frozen=True)
-class _FasterWhisperCall:
+class _PlainCall:
     reader: asyncio.StreamReader
     writer: asyncio.StreamWriter
 

@@ -20,6 +20,7 @@ _PEERS = (
     *("fastapi", "python-multipart", "uvicorn", "websockets"),
 )
 _WHISPER_LIVE = "whisper-live==0.10.0"
+_ONNX_ASR = ("onnx-asr==0.12.0", "onnx")
 _EXPORTER_NEEDS = ("kaldi-native-fbank", "onnx", "sentencepiece")
 _EXPORTER = "zipformer==0.1.3"
 _CAMPPLUS_CODE, _CAMPPLUS_WHEEL = "funasr==1.4.16", "senko==0.2.2"
@@ -46,6 +47,16 @@ def converted_whisper(model: str) -> Path:
         )
 
     return _once(f"ct2-{model.replace('/', '-')}", convert)
+
+
+def exported_parakeet(model: str) -> Path:
+    """The same weights as onnx-asr reads them, in int8."""
+
+    def export(folder: Path) -> None:
+        _pip(python := peers_python(), *_ONNX_ASR)
+        _run(python, "-m", "perf.peers.export_parakeet", model, folder)
+
+    return _once(f"onnx-asr-{model.replace('/', '-')}", export)
 
 
 def zipformer_stand_in() -> Path:
