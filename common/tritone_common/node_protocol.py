@@ -88,6 +88,7 @@ class StepResult(Result, frozen=True, kw_only=True):
 
     resume: Resume = Resume()  # no audio before it is needed again
     next_samples: int = 1  # how much more audio must come before anything new can be said
+    unhurried_samples: int = 0  # this much more can bring only partials, which may wait a little
     # Set while digital silence would change nothing but the time. The next request may then `skip`
     # any multiple of this many samples of it, and `resume.sample` may be moved on by as many.
     silence_step: int = 0

@@ -3,6 +3,7 @@
 from collections import deque
 from itertools import groupby, pairwise
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from websockets.frames import Frame, Opcode
@@ -63,7 +64,7 @@ def test_any_reads_give_the_same_messages_in_the_same_order(sent, chance):
     def take(audio):
         if has_room := chance.random() < 0.8:
             heard.append(audio)
-        return has_room
+        return 0 if has_room else None
 
     shortcut.taker = take
     for first, stop in pairwise(sorted(cuts | {len(data)})):
@@ -88,7 +89,7 @@ def test_any_reads_give_the_same_messages_in_the_same_order(sent, chance):
 
 def test_plain_audio_never_reaches_the_parser_while_someone_takes_it():
     shortcut, heard = AudioShortcut(), []
-    shortcut.taker = lambda audio: not heard.append(audio)
+    shortcut.taker = lambda audio: heard.append(audio) or 0
     assert (shortcut.sift(AUDIO * 2), heard) == (b"", [bytes(range(200)) * 2])
     shortcut.taker = None
     assert shortcut.sift(AUDIO) == AUDIO
@@ -99,5 +100,15 @@ def test_frames_that_break_the_protocol_are_left_to_the_parser():
     unfinished = Frame(Opcode.BINARY, b"a", fin=False).serialize(mask=True)
     for reads in ([unmasked], [b"\xc2" + AUDIO[1:]], [unfinished, AUDIO]):
         shortcut = AudioShortcut()
-        shortcut.taker = lambda audio: True
+        shortcut.taker = lambda audio: 0
         assert list(map(shortcut.sift, reads)) == reads
+
+
+@pytest.mark.parametrize(
+    ("connections", "patience", "rest"), [(15, 1, 0), (40, 1, 0.07), (40, 0.05, 0), (40, None, 0)]
+)
+def test_a_busy_gateway_rests_until_the_beat_unless_a_final_may_be_due(connections, patience, rest):
+    shortcut = AudioShortcut()
+    shortcut.taker = lambda audio: patience
+    shortcut.sift(AUDIO)
+    assert shortcut.rest(8.01, connections) == pytest.approx(rest)

@@ -36,7 +36,6 @@ from tritone.engine.text.formatter import Formatter
 from tritone.engine.text.punctuation import Punctuator
 from tritone.node import layout
 from tritone.node.models.aliases import recipe_options
-from tritone.node.process.hardware import return_free_memory
 from tritone_common.errors import TritoneError
 from tritone_common.tally import SharedTally
 
@@ -77,11 +76,6 @@ class _Adapter:
         self.has_siblings = sum(group["count"] for group in config["instance_group"]) > 1
         self._turn = threading.Lock()
         self._recordings = _Gauge(layout.RECORDINGS_METRIC, "offline_asr's requests in the stages")
-        self.load(args)
-        return_free_memory()
-
-    def load(self, args: dict[str, str]) -> None:
-        raise NotImplementedError
 
     def execute(self, requests: Sequence[Request]) -> list[Response]:
         self._recordings.report(0 if self.is_live else len(requests))
@@ -111,7 +105,8 @@ class _Adapter:
 
 
 class FeaturesAdapter(_Adapter):
-    def load(self, args: dict[str, str]) -> None:
+    def initialize(self, args: dict[str, str]) -> None:
+        super().initialize(args)
         served = msgspec.json.decode(self.parameters["offer"], type=Served)
         traits = self.for_each_model(lambda family, folder: family.description.traits(folder))
         turn = SmartTurn(graph) if (graph := self.folder / layout.TURN).exists() else None
@@ -154,7 +149,8 @@ class FeaturesAdapter(_Adapter):
 
 
 class RecognizerAdapter(_Adapter):
-    def load(self, args: dict[str, str]) -> None:
+    def initialize(self, args: dict[str, str]) -> None:
+        super().initialize(args)
         # Each step of a live search gives up the GIL, and would wait 5 ms to have it back from
         # the threads that spell hotwords and read files.
         sys.setswitchinterval(0.0002)
@@ -195,7 +191,8 @@ class RecognizerAdapter(_Adapter):
 
 
 class DetokenizerAdapter(_Adapter):
-    def load(self, args: dict[str, str]) -> None:
+    def initialize(self, args: dict[str, str]) -> None:
+        super().initialize(args)
         punctuation = self.folder / layout.PUNCTUATION
         punctuator = cache(partial(Punctuator, punctuation))
 

@@ -63,6 +63,7 @@ class Pump:
         self._asked = now()
         self._due: float | None = None
         self._is_released = False
+        self._taken = self._unhurried_until = 0  # in samples
         self.samples = 0  # of one channel
         self.on_audio: Callable[[float], None] = lambda seconds: None
 
@@ -79,6 +80,14 @@ class Pump:
         declared = _USUAL_CHANNELS if self._audio.encoding == "auto" else self._audio.channels
         await self._open_channels(declared if self._audio.split_channels else 1, waits=False)
         return self._channels[0][0].result
+
+    @property
+    def patience(self) -> float:
+        """How long the next audio could lie unread, and neither delay a final nor seem to stop."""
+        if self.in_background:
+            return 0
+        seconds = (self._unhurried_until - self._taken - self._decoder.buffered) / SAMPLE_RATE
+        return min(seconds, self._options.idle_ms / 4000 or seconds)
 
     @property
     def has_room(self) -> bool:
@@ -116,11 +125,12 @@ class Pump:
                 piece = self._decoder.take(MAX_REQUEST_SAMPLES)
             except TritoneError as error:  # what was said before it is not lost
                 fault, piece = error, Piece(np.zeros((1, 0), np.float32), None, True)
+            self._taken += piece.samples.shape[1]
             is_overdue = now() - self._asked > drivers[0].node.expiry_seconds / 3
-            is_owed = bool(piece.tag or piece.last or polls or is_overdue)
-            if is_owed or (piece.samples.size and not self._can_skip(piece.samples)):
+            has_news = piece.samples.size or piece.last
+            if piece.tag or polls or is_overdue or (has_news and not self._can_skip(piece.samples)):
                 await self._hear(piece, waited)
-            elif piece.samples.size:
+            elif has_news:
                 await self._skip(piece.samples)
             if piece.last:
                 break
@@ -175,6 +185,8 @@ class Pump:
 
     def _count(self, samples: Samples) -> None:
         self.samples += samples.shape[1]
+        unhurried = min(driver.result.unhurried_samples for driver, _ in self._channels)
+        self._unhurried_until = self.samples + unhurried
         self.on_audio(samples.size / SAMPLE_RATE)
 
     async def _hear(self, piece: Piece, waited: float) -> None:

@@ -20,7 +20,8 @@ from tritone_gateway.dialects.interface import (
 from tritone_gateway.session.service import Service
 from tritone_gateway.session.stream import Stream
 
-AudioTaker = Callable[[bytes], bool]  # False leaves the frame to `receive`
+# Answers with the seconds for which more audio may wait, or with None to leave this to `receive`.
+AudioTaker = Callable[[bytes], float | None]
 
 
 class Closed(Exception):
@@ -82,13 +83,13 @@ class Connection:
             await self._until_ended()
             await self._fail(error)
 
-    def _take_audio(self, frame: bytes) -> bool:
+    def _take_audio(self, frame: bytes) -> float | None:
         if not (self._stream and self._stream.takes_at_once):
-            return False
+            return None
         for audio in self._dialect.decode(frame):
             assert isinstance(audio, bytes), "this dialect said that it streams audio"
             self._stream.pump.put(audio)
-        return True
+        return self._stream.pump.patience
 
     async def _obey(self, command: Command) -> None:
         if self._ending:

@@ -16,6 +16,9 @@ _PLAIN_AUDIO = b"\x82\xfe"  # a whole, masked binary message whose length takes 
 _PLAIN_HEAD_BYTES = 8
 _SMALLEST = 126  # a flood of smaller ones must meet the limit on frames
 
+# The seconds between beats, from so many connections on. Below, each frame is read when it comes.
+_BEATS = ((400, 0.24), (32, 0.08), (16, 0.04))
+
 
 class AudioShortcut:
     """Follows the frames' boundaries. Judging what is valid remains the parser's job."""
@@ -23,12 +26,14 @@ class AudioShortcut:
     def __init__(self) -> None:
         self.taker: AudioTaker | None = None  # set while the application waits for a message
         self.unreceived = 0  # messages that the parser was given and the application was not yet
+        self._patience = 0.0  # of the stream, if it took the last bytes
         self._head = b""  # of a frame, if it is not whole yet
         self._owed = 0  # bytes of the frame that is on its way to the parser
         self._in_fragments = False
 
     def sift(self, data: bytes) -> bytes:
         """Return what is left for the parser."""
+        self._patience = 0
         if self._head:
             data, self._head = self._head + data, b""
         first = self._take_audio(data) if not self._owed else 0
@@ -40,6 +45,16 @@ class AudioShortcut:
             stop += size
         self._owed = stop - len(data)
         return data[first:]
+
+    def rest(self, now: float, connections: int) -> float:
+        """For how long not to read, after `sift` has left nothing.
+
+        Waking for each frame costs more than all the work on it. So a busy gateway reads its
+        sockets on a common beat, which also lets their requests reach a node as one batch.
+        """
+        beat = next((seconds for least, seconds in _BEATS if connections >= least), 0)
+        rest = beat and beat - now % beat
+        return rest if rest <= self._patience else 0
 
     def _take_audio(self, data: bytes) -> int:
         """Give the taker the frames at the front, as one. Return their size."""
@@ -53,7 +68,9 @@ class AudioShortcut:
                 break
             audio.append(apply_mask(data[body:stop], data[body - _MASK_BYTES : body]))
             first = stop
-        return first if audio and self.taker(b"".join(audio)) else 0
+        patience = self.taker(b"".join(audio)) if audio else None
+        self._patience = patience or 0
+        return 0 if patience is None else first
 
     def _pass_frame(self, data: bytes, first: int) -> int | None:
         """Note the frame that begins there and return its size, or None until its head says."""

@@ -134,9 +134,16 @@ def watchful_protocols(timeout: float) -> tuple[type[asyncio.Protocol], type[asy
                 self._shortcut = self.app_state["shortcut"] = AudioShortcut()
             elif not (data := self._shortcut.sift(data)):
                 self._heard += 1
+                if rest := self._shortcut.rest(self.loop.time(), len(self.connections)):
+                    self._peer.pause_reading()
+                    self.loop.call_later(rest, self._end_rest)
                 return
             super().data_received(data)
             if self._stalled and self._peer.get_write_buffer_size() > _MOST_UNSENT_BYTES:
                 self._peer.abort()
+
+        def _end_rest(self) -> None:
+            if not self._peer.is_closing():
+                self._peer.resume_reading()
 
     return Http, WebSocket

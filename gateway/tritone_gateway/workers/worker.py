@@ -2,8 +2,11 @@
 
 import asyncio
 import contextlib
+import gc
+import os
 import socket
 import ssl
+import sys
 from collections.abc import Awaitable, Callable, Iterator
 from typing import cast
 
@@ -23,6 +26,7 @@ from tritone_gateway.workers.snapshots import Snapshots
 from tritone_gateway.workers.team import Place
 
 _LISTENING = "listening workers"
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 10_000
 
 
 class _Uvicorn(uvicorn.Server):
@@ -46,6 +50,7 @@ class Worker:
 
     async def serve(self, stop: asyncio.Event, linger: Awaitable[None] | None = None) -> None:
         """Until `stop` is set and it has drained. It answers on until `linger` is done too."""
+        _tune_process()
         async with self._cluster.watching(), asyncio.TaskGroup() as tasks:
             tasks.create_task(self._server.serve(sockets=[]))  # the listener accepts for it
             chores = [tasks.create_task(self._listen())]
@@ -75,6 +80,16 @@ class Worker:
         return cast(Callable[..., Peer], config.http_protocol_class)(
             config=config, server_state=self._server.server_state, app_state={}
         )
+
+
+def _tune_process() -> None:
+    gc.freeze()  # full collections need not walk the libraries
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+    # On a busy core, each frame of audio would else interrupt a model and empty its caches.
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError):
+            policy = os.SCHED_BATCH | os.SCHED_RESET_ON_FORK
+            os.sched_setscheduler(0, policy, os.sched_param(0))
 
 
 def _configure(settings: Settings, service: Service, scrape: Callable[[], bytes]) -> uvicorn.Config:

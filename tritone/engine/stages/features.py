@@ -133,6 +133,7 @@ class Features:
             events=list(map(to_wire, _notices(stream))),
             resume=stream.segmenter.resume,
             next_samples=self._next_samples(stream, flags.detect),
+            unhurried_samples=self._unhurried_samples(stream),
             silence_step=stream.segmenter.silence_step,
             streams=self._elsewhere + len(self._streams) - chunk.end,
             **(self._start_fields(stream) if chunk.start else {}),
@@ -233,10 +234,20 @@ class Features:
         else:
             step = _PARTIAL_STEP
         if stream.options.vad:
-            step = min(step, stream.segmenter.samples_to_endpoint)
-            if self._speculates(stream):
-                step = min(step, stream.segmenter.samples_to_lead_out(stream.finalizes) or step)
+            step = min(step, self._samples_to_final(stream))
         return max(step, WINDOW // 2)
+
+    def _unhurried_samples(self, stream: _Stream) -> int:
+        """0 for a caller who ends its own turns, as its next frame may be a `finalize`."""
+        is_hurried = stream.finalizes or not stream.options.vad
+        return 0 if is_hurried else self._samples_to_final(stream)
+
+    def _samples_to_final(self, stream: _Stream) -> int:
+        """The least further audio after which a pause could bring a final, even ahead of time."""
+        least = stream.segmenter.samples_to_endpoint
+        if self._speculates(stream):
+            return min(least, stream.segmenter.samples_to_lead_out(stream.finalizes) or least)
+        return least
 
 
 def _notices(stream: _Stream) -> Iterator[Notice]:

@@ -55,7 +55,7 @@ def count_cores() -> int:
 
 
 def return_free_memory() -> None:
-    """glibc would keep what loading or preparing a model has needed for a moment."""
+    """glibc would keep what preparing a model has needed for a moment."""
     gc.collect()
     ctypes.CDLL(None).malloc_trim(0)
 
