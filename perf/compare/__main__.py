@@ -13,12 +13,12 @@ import traceback
 from dataclasses import asdict
 from pathlib import Path
 
-from perf.compare import files, results, script_rows, streams
+from perf.compare import files, overhead, results, streams, zipformer
 from perf.compare.rows import Plan, add_common_arguments, positive
 from perf.support.processes import leave_first_core
 from tritone.bench.errors import BenchError
 
-ROWS = files.ROWS | streams.ROWS | script_rows.ROWS
+ROWS = files.ROWS | streams.ROWS | zipformer.ROWS | overhead.ROWS
 ONLY_IF_NAMED = {"capacity"}  # a search takes many minutes
 LONG = {"turbo", "live", "one-stream", "parakeet-live"}  # one run takes minutes
 

@@ -59,11 +59,9 @@ async def _send(
     wire: Sequence[bytes],
     began: float,
 ) -> float:
-    by_slot = [
-        [(transport, start // _SLOTS) for transport, start in own if start % _SLOTS == slot]
-        for own in [list(zip(transports, starts, strict=True))]
-        for slot in range(_SLOTS)
-    ]
+    by_slot: list[list[tuple[asyncio.Transport, int]]] = [[] for _ in range(_SLOTS)]
+    for transport, start in zip(transports, starts, strict=True):
+        by_slot[start % _SLOTS].append((transport, start // _SLOTS))
     behind = 0.0
     for moment in range((len(wire) + _STAGGER_PACKETS) * _SLOTS):
         packet, slot = divmod(moment, _SLOTS)

@@ -1,36 +1,28 @@
 """The first release's gateway and client, taken from git's history, beside today's."""
 
-import io
 import os
 import re
 import subprocess
 import sys
-import tarfile
-from pathlib import Path
 
 import httpx
 import numpy as np
 import pytest
 
+from perf.support.released import RELEASE, unpack_release
 from tests.e2e.calls import finals_of, words
 from tests.support.audio import CLIP, CLIP_TEXT, plain, read
 from tests.support.servers import Gateway, run_tritone
 from tritone_client import Client
 
-RELEASE = "99fed86"
-
 
 @pytest.fixture(scope="module")
 def released(tmp_path_factory):
     """An environment in which `python -m tritone` runs that release."""
-    command = ["git", "archive", RELEASE, "tritone", "gateway", "client"]
-    archive = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True)
-    if archive.returncode:
+    try:
+        paths = os.pathsep.join(map(str, unpack_release(tmp_path_factory.mktemp("released"))))
+    except subprocess.CalledProcessError:
         pytest.skip(f"needs commit {RELEASE} in the checkout's history")
-    folder = tmp_path_factory.mktemp("released")
-    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
-        files.extractall(folder, filter="data")
-    paths = os.pathsep.join(str(folder / each) for each in ("", "gateway", "client"))
     environment = {"PYTHONPATH": paths, "PYTHONSAFEPATH": "1"}
     assert "--language " not in run_tritone("gateway", "--help", env=environment).stdout
     return environment

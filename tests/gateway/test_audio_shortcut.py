@@ -105,7 +105,8 @@ def test_frames_that_break_the_protocol_are_left_to_the_parser():
 
 
 @pytest.mark.parametrize(
-    ("connections", "patience", "rest"), [(15, 1, 0), (40, 1, 0.07), (40, 0.05, 0), (40, None, 0)]
+    ("connections", "patience", "rest"),
+    [(15, 1, 0), (40, 1, 0.07), (40, 0.05, 0.05), (40, -1, 0), (40, None, 0)],
 )
 def test_a_busy_gateway_rests_until_the_beat_unless_a_final_may_be_due(connections, patience, rest):
     shortcut = AudioShortcut()

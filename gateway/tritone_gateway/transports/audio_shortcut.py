@@ -53,8 +53,7 @@ class AudioShortcut:
         sockets on a common beat, which also lets their requests reach a node as one batch.
         """
         beat = next((seconds for least, seconds in _BEATS if connections >= least), 0)
-        rest = beat and beat - now % beat
-        return rest if rest <= self._patience else 0
+        return beat and max(min(beat - now % beat, self._patience), 0)
 
     def _take_audio(self, data: bytes) -> int:
         """Give the taker the frames at the front, as one. Return their size."""

@@ -1,4 +1,4 @@
-"""The rows that other scripts in this folder measure."""
+"""The Zipformer row, which another script measures in a network namespace of its own."""
 
 import re
 import subprocess
@@ -10,7 +10,6 @@ from perf.support import tools
 from perf.support.processes import CORES, ROOT, pinned
 
 HELD = "Streams held"
-GATEWAY_CPU = "CPU ms per stream-second"
 
 _ZIPFORMER_SERVERS = {
     "tritone": "Tritone",
@@ -58,17 +57,6 @@ def zipformer(plan: Plan) -> Iterator[Figure]:
             yield HELD, name, held[server]
 
 
-def gateway(plan: Plan) -> Iterator[Figure]:
-    """The thousand streams wait for a keep-alive, so only the first run holds them."""
-    for run in range(plan.runs):
-        flags = ["--seconds=10", "--speaking=50", "--silent", "--paused", *([] if run else [1000])]
-        output = _output("perf.cost.gateway", *flags)
-        yield GATEWAY_CPU, "Tritone", float(_find(r"speaking: (\S+) ms", output)[0])
-        if not run:
-            [done] = _find(r"sending nothing: .*; (\d+) done", output)
-            yield "Open streams that send nothing, held of 1,000", "Tritone", int(done)
-
-
 def _output(module: str, *arguments: object) -> str:
     command = pinned([sys.executable, "-m", module, *arguments], CORES[:2])
     output = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, text=True, check=True).stdout
@@ -84,5 +72,4 @@ def _find(pattern: str, output: str) -> tuple[str, ...]:
 
 ROWS = {
     "zipformer": Row("Zipformer 66M, live", zipformer, (HELD,)),
-    "gateway": Row("The gateway alone", gateway, (GATEWAY_CPU,)),
 }

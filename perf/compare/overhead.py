@@ -1,0 +1,99 @@
+"""What the server around the model costs, beside what the first release's did.
+
+The node runs the tiny transducer stand-in, which answers every 320 ms as a real one does.
+"""
+
+import resource
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import uvloop
+
+from perf.compare.rows import Figure, Plan, Row
+from perf.support.callers import BYTES_PER_SECOND, TINY_TRANSDUCER, clip
+from perf.support.chorus import Heard, chorus
+from perf.support.processes import Server, tritone
+from perf.support.released import RELEASE, install_release
+
+AROUND = "CPU ms per stream-second, without the recognizer"
+MEMORY = "Proportional set size, MB"
+LATE = "The last stream's close after its audio, s"
+
+_SPEAKING, _SPEECH_SECONDS = 40, 15
+_SILENT, _SILENCE_SECONDS = 1_000, 8
+_QUIET = 200
+_KEEP_ALIVE_SECONDS = 25  # a stream that sends nothing must outlast one
+_SETTLING_SECONDS = 3
+
+
+def overhead(plan: Plan) -> Iterator[Figure]:
+    speech = (clip() * _SPEECH_SECONDS)[: _SPEECH_SECONDS * BYTES_PER_SECOND]
+    for name, python in _in_turns(plan):
+        with _tiny(python) as server:
+            heard = uvloop.run(chorus(server, _SPEAKING, speech))
+        yield from _costs(name, heard, _SPEAKING * _SPEECH_SECONDS)
+        yield "Finals", name, heard.finals
+
+
+def memory(plan: Plan) -> Iterator[Figure]:
+    for name, python in _in_turns(plan, warms_up=True):
+        with tritone("serve", f"--model={plan.model}", cores=2, python=python) as server:
+            time.sleep(_SETTLING_SECONDS)
+            if name:
+                yield MEMORY, name, sum(each.memory_full_info().pss for each in server.tree) / 1e6
+
+
+def silence(plan: Plan) -> Iterator[Figure]:
+    """Digital silence is what a muted line sends. A quiet room must still be listened to."""
+    size = _SILENCE_SECONDS * BYTES_PER_SECOND
+    room = np.random.default_rng(0).normal(0, 30, size // 2).astype("<i2").tobytes()
+    crowds = [("muted", _SILENT, bytes(size), 0), ("in a quiet room", _QUIET, room, 0)]
+    with _tiny(None) as server:
+        for kind, streams, audio, hold in [
+            *crowds * plan.runs,
+            ("sending nothing", _SILENT, b"", _KEEP_ALIVE_SECONDS),
+        ]:
+            name = f"Tritone, {streams} {kind}"
+            heard = uvloop.run(chorus(server, streams, audio, hold))
+            yield from _costs(name, heard, streams * (hold or _SILENCE_SECONDS))
+
+
+def _costs(name: str, heard: Heard, stream_seconds: float) -> Iterator[Figure]:
+    each = {part: 1000 * cpu / stream_seconds for part, cpu in heard.usage.cpu_by_process.items()}
+    yield AROUND, name, sum(cost for part, cost in each.items() if "recognizer" not in part)
+    for part, cost in each.items():
+        if not part.startswith(("offline", "sh")):
+            yield f"... in {part}", name, cost
+    yield LATE, name, heard.late
+    yield "The load behind its own pace, at most, s", name, heard.sent_late
+    yield "Streams that ended well", name, heard.done
+
+
+def _in_turns(plan: Plan, warms_up: bool = False) -> Iterator[tuple[str, Path | None]]:
+    """Each release's name and Python. A warm-up, in which the models are prepared, has no name."""
+    with tempfile.TemporaryDirectory() as scratch:
+        releases = {"Tritone": None, RELEASE: install_release(Path(scratch))}
+        if warms_up:
+            yield from (("", python) for python in releases.values())
+        for _ in range(plan.runs):
+            yield from releases.items()
+
+
+@contextmanager
+def _tiny(python: Path | None) -> Iterator[Server]:
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    flags = f"--model={TINY_TRANSDUCER}", f"--max-streams={_SILENT}"
+    with tritone("serve", *flags, python=python) as server:
+        yield server
+
+
+ROWS = {
+    "overhead": Row("Around the model, 40 live streams", overhead, (AROUND,)),
+    "memory": Row("Idle memory on two cores", memory, (MEMORY,)),
+    "silence": Row("Streams without speech", silence, (LATE,)),
+}
