@@ -34,6 +34,7 @@ def read_arguments() -> tuple[dict[str, Plan], Path]:
     add = parser.add_argument
     add("--runs", type=positive, help="of every row (default: 3, and 1 of the long ones)")
     add("--every", type=positive, default=3, metavar="N", help="use every Nth utterance")
+    add("--turbo-every", type=positive, default=9, metavar="N", help="the same, in the turbo row")
     add("--long-seconds", type=positive, default=300, help="of the long file")
     add("--live-seconds", type=positive, default=60, help="of each Whisper or Parakeet stream")
     add("--streams", type=positive, nargs="+", default=[8, 12], help="Tritone's, in the live row")

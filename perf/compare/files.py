@@ -56,7 +56,7 @@ def parakeet(plan: Plan) -> Iterator[Figure]:
 
 
 def turbo(plan: Plan) -> Iterator[Figure]:
-    clips = list(load_clips(plan.utterances[:: plan.every]))
+    clips = list(load_clips(plan.utterances[:: plan.turbo_every]))
     with targets.tritone(_TURBO) as ours, targets.faster_whisper(_TURBO) as theirs:
         yield from _take_turns(
             plan.runs,

@@ -22,6 +22,7 @@ class Plan:
     model: str
     runs: int
     every: int
+    turbo_every: int
     long_seconds: float
     live_seconds: float
     streams: Sequence[int]
