@@ -149,6 +149,17 @@ async def test_a_container_gives_what_its_samples_give(server, alone):
         assert await caller.end() == alone
 
 
+async def test_a_recording_may_be_empty_but_not_cut_short(server):
+    async with call(server, encoding="auto", recording=True) as caller:
+        assert await caller.end() == []
+    async with call(server, encoding="auto", recording=True) as caller:
+        await caller.socket.send(CLIP.read_bytes()[: CLIP.stat().st_size // 2])
+        await caller.send("end")
+        assert await caller.closed() == 1008
+    assert words(caller.of("final"))[:4] == plain(CLIP_TEXT)[:4]
+    assert "truncated" in caller.events[-1]["message"]
+
+
 @pytest.mark.parametrize(
     ("options", "frame", "cause", "close_code"),
     [

@@ -46,9 +46,11 @@ class Decoder:
         whole_file: bool = False,
         is_live: bool = False,
         longest_seconds: float = math.inf,
+        may_be_empty: bool = False,
     ) -> None:
         self._format = format
         self._whole_file, self._is_live = whole_file, is_live
+        self._needs_bytes = whole_file and not may_be_empty
         self._encoded = Pipe(MAX_ENCODED_BYTES)
         self._decoded = Pipe(MAX_DECODED_BYTES)
         self._converter = Converter(format.split_channels, longest_seconds)
@@ -142,7 +144,7 @@ class Decoder:
     def _identify(self, item: bytes | Mark) -> None:
         if isinstance(item, bytes):
             self._head += item
-        elif isinstance(item, Flush) or not (self._head or self._whole_file):
+        elif isinstance(item, Flush) or not (self._head or self._needs_bytes):
             self._decoded.put(item)
             return
         reading = identify(self._head, self._format, ended=isinstance(item, End))

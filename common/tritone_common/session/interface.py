@@ -19,6 +19,7 @@ class Start:
     audio: AudioFormat = field(default_factory=AudioFormat)
     options: Options = LIVE
     whole_file: bool = False  # no audio, or less than its header promised, is an error
+    may_be_empty: bool = False  # even so, no bytes at all are no error
     longest_seconds: float = math.inf  # more audio is an error
     progress: bool = False  # also report Progress
     # A partial may come before the final of an earlier segment, while the second pass reads that.

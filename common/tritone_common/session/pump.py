@@ -56,7 +56,9 @@ class Pump:
             emit,
         )
         is_live = not (start.whole_file or start.options.recording)
-        self._decoder = Decoder(start.audio, start.whole_file, is_live, start.longest_seconds)
+        self._decoder = Decoder(
+            start.audio, start.whole_file, is_live, start.longest_seconds, start.may_be_empty
+        )
         self._channels: list[tuple[SequenceDriver, SequenceLink]] = []
         self._budget = RealtimeBudget(now())
         self._quiet_since: float | None = None  # set while the caller could send, and has sent

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from tritone_common.errors import invalid_argument
@@ -61,7 +62,10 @@ def _command(message: dict[str, Any]) -> Start | Finalize | End:
 
 
 def _start(message: dict[str, Any]) -> Start:
-    return live(take_audio_format(message), message, partials_overtake=True)
+    start = live(take_audio_format(message), message, partials_overtake=True)
+    is_file = start.options.recording and start.audio.encoding == "auto"
+    # The client sends no bytes when it has no audio to compress.
+    return replace(start, whole_file=is_file, may_be_empty=True)
 
 
 def _finalize(id: object) -> Finalize:
