@@ -13,8 +13,8 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 THOROUGH = """
     e2e/test_right_words.py e2e/test_funasr_models.py e2e/test_edges.py e2e/test_models.py
     e2e/test_released.py e2e/test_transducer.py e2e/test_bench.py e2e/test_node.py
-    e2e/test_scaling.py
-    e2e/test_web_page.py engine/test_whisper_tail.py engine/test_transducer_preparation.py
+    e2e/test_scaling.py e2e/web/
+    engine/test_whisper_tail.py engine/test_transducer_preparation.py
     test_a_stored_repository_says test_gateways_share_nodes test_the_only_node_gives
     test_every_build_reads_the_clip test_int8_stays_near
 """.split()  # noqa: SIM905

@@ -1,6 +1,7 @@
 // Captures a microphone into a stream, across changes of device.
 
 const WORKLET = new URL("capture.worklet.js", import.meta.url);
+const LOAD_MS = 10_000;
 const LAST_BATCH_MS = 500;
 
 const PROBLEMS = {
@@ -26,7 +27,7 @@ export class Microphone {
   #closed = false;
   #previous = Promise.resolve();
 
-  /** `choices()` gives the device and switches wanted now; `openSource` is a Stream's. */
+  /** `choices()` gives the `device` and the `noise` removal wanted now; `openSource` is a Stream's. */
   constructor(choices, openSource, onLost) {
     this.#choices = choices;
     this.#openSource = openSource;
@@ -38,7 +39,9 @@ export class Microphone {
     return this.#inTurn(async () => {
       await this.#release(); // phones allow only one capture at a time
       if (!this.#closed) await this.#acquire();
-    }).catch((error) => this.#onLost(new Error(PROBLEMS[error.name] ?? error.message)));
+    }).catch((error) => {
+      this.#onLost(error.name in PROBLEMS ? new Error(PROBLEMS[error.name]) : error);
+    });
   }
 
   close() {
@@ -55,15 +58,16 @@ export class Microphone {
     if (!navigator.mediaDevices) {
       throw new Error("browsers allow a microphone only over HTTPS or on localhost");
     }
-    const media = await requestMicrophone(this.#choices());
+    const choices = this.#choices();
+    const media = await requestMicrophone(choices);
     [this.#track] = media.getAudioTracks();
     this.#track.onended = () => this.open(); // unplugged: go on with the default device
     // Not every browser can feed a context of another rate, so the worker resamples.
     this.#context = new AudioContext({ sampleRate: this.#track.getSettings().sampleRate });
-    await this.#context.audioWorklet.addModule(WORKLET);
+    await loadWorklet(this.#context);
     const mono = { channelCount: 1, channelCountMode: "explicit" };
     this.#capture = new AudioWorkletNode(this.#context, "capture", mono);
-    const outlet = this.#openSource(this.#context.sampleRate);
+    const outlet = this.#openSource(this.#context.sampleRate, choices.noise === "rnnoise");
     this.#capture.port.postMessage({ outlet }, [outlet]);
     // The output is silent, but some browsers run only what leads to the speakers.
     const source = this.#context.createMediaStreamSource(media);
@@ -87,13 +91,24 @@ export class Microphone {
   }
 }
 
-async function requestMicrophone({ device, suppressNoise }) {
-  const audio = { noiseSuppression: suppressNoise, echoCancellation: false, autoGainControl: true };
+/** It comes from the server, for each context anew. */
+function loadWorklet(context) {
+  return new Promise((resolve, reject) => {
+    const message = "the microphone could not be started, as the server did not answer";
+    const fail = () => reject(Object.assign(new Error(message), { isOutage: true }));
+    context.audioWorklet.addModule(WORKLET).then(resolve, fail);
+    setTimeout(fail, LOAD_MS);
+  });
+}
+
+export async function requestMicrophone({ device, noise }) {
+  const noiseSuppression = noise === "browser";
+  const audio = { noiseSuppression, echoCancellation: false, autoGainControl: true };
   if (device) audio.deviceId = { exact: device };
   try {
     return await navigator.mediaDevices.getUserMedia({ audio });
   } catch (error) {
-    if (device && error.name !== "NotAllowedError") return requestMicrophone({ suppressNoise });
+    if (device && error.name !== "NotAllowedError") return requestMicrophone({ noise });
     throw error;
   }
 }

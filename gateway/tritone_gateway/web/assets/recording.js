@@ -5,6 +5,25 @@ export const RATE = 16000;
 const FRAMES_PER_BLOB = 200;
 
 export class Recording {
+  #sent = new Track();
+  #original; // with its noise, from the first frame that was denoised
+
+  get seconds() {
+    return this.#sent.seconds;
+  }
+
+  add(pcm, original) {
+    if (original) this.#original ??= this.#sent.copy();
+    this.#original?.add(original);
+    this.#sent.add(pcm);
+  }
+
+  toWavs() {
+    return { audio: this.#sent.toWav(), original: this.#original?.toWav() };
+  }
+}
+
+class Track {
   #blobs = []; // a browser may move these to disk
   #frames = [];
   #samples = 0;
@@ -17,6 +36,14 @@ export class Recording {
     this.#samples += pcm.length;
     this.#frames.push(pcm);
     if (this.#frames.length === FRAMES_PER_BLOB) this.#blobs.push(new Blob(this.#frames.splice(0)));
+  }
+
+  copy() {
+    const copy = new Track();
+    copy.#blobs = [...this.#blobs];
+    copy.#frames = [...this.#frames];
+    copy.#samples = this.#samples;
+    return copy;
   }
 
   toWav() {

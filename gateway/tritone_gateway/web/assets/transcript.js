@@ -1,53 +1,79 @@
-// One recording or file on the page: its text, its playback and its exports.
+// One recording or file on the page: its text, its state and its buttons.
 
-import { languageName } from "./settings.js";
-import { FORMATS, clock, placeWords } from "./text.js";
+import { download, fromTemplate } from "./dom.js";
+import { Player } from "./player.js";
+import { Segment } from "./segment.js";
+import { Speakers } from "./speakers.js";
+import { clock, languageName, sentence } from "./text.js";
 
-const LEAD_SECONDS = 0.15; // so that a word's first sound is not clipped
 const COPIED_MS = 1500;
 
-let playing; // only one transcript sounds at a time
-
 export class Transcript {
-  element = document.getElementById("transcript").content.firstElementChild.cloneNode(true);
-  onRemove = () => {};
-  removed = false;
+  element = fromTemplate("transcript");
+  removeButton = this.#part(".remove");
+  isRemoved = false;
+  isEdited = false;
+  /** It failed, and the same request may well succeed. */
+  isInterrupted = false;
+  onRemove;
+  onRestore;
+  onRetryChange;
   #name;
-  #finals = [];
-  #words = []; // those that have times, in order
+  #server;
+  #segments = [];
+  #speakers = new Speakers(() => this.#edited());
+  #player = new Player(this.element, () => this.#segments);
   #partialSegment = -1;
-  #heard;
-  #nextMark;
-  #audio = new Audio();
+  #applied = []; // what the server does to the words, for the status
+  #unsaved = new Set(); // of "text" and "audio"
+  #retry;
 
   /** `name` is that of its exports. */
-  constructor(title, name) {
+  constructor({ title, name }, server) {
+    this.title = this.#part("h2").textContent = this.#part("h2").title = title;
     this.#name = name;
-    this.#part("h2").textContent = this.#part("h2").title = title;
-    this.#part(".remove").onclick = () => this.#remove();
-    this.#part(".play").onclick = () => (this.#audio.paused ? this.#play() : this.#audio.pause());
-    this.#part(".finals").onclick = ({ target }) => {
-      const start = target.closest("[data-start]")?.dataset.start;
-      if (start && this.#audio.src && getSelection().isCollapsed) this.#play(Number(start));
-    };
+    this.#server = server;
+    this.#player.onUnplayable = () => this.note("This browser cannot play this file.");
+    this.#part(".retry").onclick = () => this.retry();
+    this.#part(".edit").onclick = () => this.#setEditing(!this.#isEditing);
     this.#part(".copy").hidden = !navigator.clipboard;
-    this.#part(".copy").onclick = ({ target }) => this.#copy(target);
+    this.#part(".copy").onclick = ({ target }) => this.#export(() => this.#copy(target));
     for (const button of this.element.querySelectorAll("[data-format]")) {
-      button.onclick = () => this.#download(button.dataset.format);
+      button.onclick = () => this.#export(() => this.#save(button.dataset.format));
     }
-    this.#audio.onerror = () => this.#setPlayable(false);
-    this.#audio.onplay = this.#audio.onpause = () => this.#showPlayback();
+  }
+
+  get hasText() {
+    return this.#segments.length > 0;
+  }
+
+  get hasEnded() {
+    return "state" in this.element.dataset;
+  }
+
+  /** Whether closing the page would lose something. */
+  get holdsWork() {
+    return !this.hasEnded || this.isInterrupted || this.#unsaved.size > 0;
   }
 
   set status(text) {
     this.#part(".status").textContent = text;
   }
 
-  setAudio(blob) {
-    if (this.removed) return;
-    this.#audio.preload = "metadata";
-    this.#audio.src = URL.createObjectURL(blob);
-    this.#setPlayable(true);
+  note(text) {
+    this.#part(".note").textContent = text;
+  }
+
+  /** `original` is a denoised recording with its noise. */
+  setAudio({ audio, original }) {
+    this.#player.load(audio, original);
+    if (audio instanceof File) return;
+    this.#unsaved.add("audio");
+    this.#part(".save-audio").hidden = false;
+    this.#part(".save-audio").onclick = () => {
+      download(this.#player.audio, `${this.#name}${this.#player.isOriginal ? "-original" : ""}.wav`);
+      this.#unsaved.delete("audio");
+    };
   }
 
   showProgress() {
@@ -60,22 +86,45 @@ export class Transcript {
       this.#partialSegment = event.segment;
       this.#showPartial(event.text);
     } else if (event.type === "final") this.#addFinal(event);
-    else if (event.type === "ready" && event.unsupported.length) {
-      this.#note(`This model ignores: ${event.unsupported.join(", ")}.`);
-    }
+    else if (event.type === "ready") this.#showSettings(event);
   }
 
   finish(seconds) {
-    const languages = new Set(this.#finals.map((final) => final.language).filter(Boolean));
-    this.status = [clock(seconds), ...[...languages].map(languageName)].join(" · ");
-    if (!this.#finals.length) this.#note("No speech was found.");
+    const languages = new Set(this.#segments.map(({ final }) => final.language).filter(Boolean));
+    const names = [...languages].map((tag) => languageName(tag, this.#server.offer));
+    this.status = [clock(seconds), ...names, ...this.#applied].join(" · ");
+    if (!this.hasText) this.note("No speech was found.");
     this.#end("done");
   }
 
-  fail(sentence) {
-    this.status = this.#finals.length ? "Incomplete" : "Failed";
-    this.#part(".problem").textContent = sentence;
+  fail(error, retry) {
+    this.status = this.hasText ? "Incomplete" : "Failed";
+    this.#part(".failure").hidden = false;
+    this.#part(".failure p").textContent = sentence(error.message);
+    this.#part(".retry").textContent = error.retryable ? "Retry" : "Retry with current settings";
+    this.#setRetry(retry, error.retryable);
     this.#end("failed");
+  }
+
+  retry() {
+    const retry = this.#retry;
+    this.#setRetry(undefined);
+    retry();
+  }
+
+  setRemoved(isRemoved) {
+    this.isRemoved = isRemoved;
+    this.#player.pause();
+    (isRemoved ? this.onRemove : this.onRestore)?.();
+  }
+
+  dispose() {
+    this.#player.dispose();
+    this.element.remove();
+  }
+
+  #part(selector) {
+    return this.element.querySelector(selector);
   }
 
   #end(state) {
@@ -84,17 +133,20 @@ export class Transcript {
     this.#showPartial("");
   }
 
-  #part(selector) {
-    return this.element.querySelector(selector);
+  #setRetry(retry, retryable) {
+    this.#retry = retry;
+    this.#part(".retry").hidden = !retry;
+    this.isInterrupted = Boolean(retry && retryable);
+    this.onRetryChange?.();
   }
 
-  #note(sentence) {
-    this.#part(".note").textContent = sentence;
-  }
-
-  #setPlayable(playable) {
-    this.#part(".play").disabled = !playable;
-    this.element.classList.toggle("playable", playable);
+  #showSettings({ settings, unsupported }) {
+    if (unsupported.length) this.note(`This model ignores: ${unsupported.join(", ")}.`);
+    if (this.#server.offer?.models.length > 1) this.#applied.push(settings.model);
+    if (settings.task === "translate" && !unsupported.includes("task")) {
+      this.#applied.push("Translated");
+    }
+    if (settings.redact.length) this.#applied.push("Redacted");
   }
 
   #showPartial(text) {
@@ -104,79 +156,68 @@ export class Transcript {
 
   #addFinal(final) {
     if (final.segment >= this.#partialSegment) this.#showPartial("");
-    const { duration } = this.#audio;
+    const { duration } = this.#player;
     if (duration && duration < Infinity) this.#part("progress").value = final.end / duration;
     if (!final.text) return;
-    this.#finals.push(final);
-    this.#part(".exports").hidden = false;
 
-    const line = create("p", { dir: "auto", lang: final.language ?? "" });
-    let shown = 0;
-    for (const { first, stop, start, end } of placeWords(final)) {
-      if (start === null) continue;
-      const span = create("span", { textContent: final.text.slice(first, stop) });
-      span.dataset.start = start;
-      line.append(final.text.slice(shown, first), span);
-      this.#words.push({ start, end, span });
-      shown = stop;
+    const language = this.#applied.includes("Translated") ? "en" : final.language;
+    const segment = new Segment(final, language, () => this.#edited());
+    segment.editable = this.#isEditing;
+    if (final.speaker !== undefined && final.speaker !== this.#segments.at(-1)?.final.speaker) {
+      this.#part(".finals").append(this.#speakers.label(final.speaker));
     }
-    line.append(final.text.slice(shown));
-    const segment = create("div", { className: "segment" });
-    segment.dataset.start = final.start;
-    segment.append(create("button", { className: "quiet", textContent: clock(final.start) }), line);
-    this.#part(".finals").append(segment);
+    this.#part(".finals").append(segment.element);
+    this.#segments.push(segment);
+    this.#unsaved.add("text");
+    this.element.classList.add("has-text");
   }
 
-  #play(seconds) {
-    if (playing !== this.#audio) playing?.pause();
-    playing = this.#audio;
-    if (seconds !== undefined) this.#audio.currentTime = Math.max(0, seconds - LEAD_SECONDS);
-    this.#audio.play().catch((error) => {
-      if (error.name === "NotSupportedError") this.#note("This browser cannot play this file.");
-    });
+  get #isEditing() {
+    return this.element.classList.contains("editing");
   }
 
-  #showPlayback() {
-    const { paused } = this.#audio;
-    this.#part(".play").setAttribute("aria-label", paused ? "Play" : "Pause");
-    this.#part(".play use").setAttribute("href", paused ? "#icon-play" : "#icon-pause");
-    this.#markHeardWord();
+  #setEditing(editing) {
+    this.element.classList.toggle("editing", editing);
+    this.#part(".edit").textContent = editing ? "Done" : "Edit";
+    for (const segment of this.#segments) segment.editable = editing;
   }
 
-  #markHeardWord() {
-    const { paused, currentTime } = this.#audio;
-    const now = currentTime + LEAD_SECONDS + 0.001;
-    const word = paused ? undefined : this.#words.findLast(({ start }) => start <= now);
-    this.#heard?.classList.remove("heard");
-    this.#heard = word && now < (word.end ?? word.start) + 0.5 ? word.span : undefined;
-    this.#heard?.classList.add("heard");
-    cancelAnimationFrame(this.#nextMark);
-    if (!paused) this.#nextMark = requestAnimationFrame(() => this.#markHeardWord());
+  #edited() {
+    this.isEdited = true;
+    this.#unsaved.add("text");
+  }
+
+  get #finals() {
+    return this.#segments.map(({ final }) => final).filter(({ text }) => text);
+  }
+
+  get #plainText() {
+    const { names } = this.#speakers;
+    const label = (speaker) => (speaker in names ? `[${names[speaker]}] ` : "");
+    return this.#finals.map(({ speaker, text }) => `${label(speaker)}${text}\n`).join("");
+  }
+
+  async #export(write) {
+    const problem = this.#part(".export-problem");
+    problem.textContent = "";
+    this.#unsaved.delete("text");
+    try {
+      await write();
+    } catch (error) {
+      this.#unsaved.add("text");
+      problem.textContent = sentence(error.message);
+    }
   }
 
   async #copy(button) {
-    await navigator.clipboard.writeText(FORMATS.txt(this.#finals));
+    await navigator.clipboard.writeText(this.#plainText);
     button.textContent = "Copied";
     setTimeout(() => (button.textContent = "Copy"), COPIED_MS);
   }
 
-  #download(format) {
-    const href = URL.createObjectURL(new Blob([FORMATS[format](this.#finals)]));
-    create("a", { href, download: `${this.#name}.${format}` }).click();
-    setTimeout(() => URL.revokeObjectURL(href), 60_000); // Safari reads it after the click
+  async #save(format) {
+    const transcript = { format, finals: this.#finals, names: this.#speakers.names };
+    const text = format === "txt" ? this.#plainText : await this.#server.subtitles(transcript);
+    download(new Blob([text]), `${this.#name}.${format}`);
   }
-
-  #remove() {
-    this.removed = true;
-    this.onRemove();
-    URL.revokeObjectURL(this.#audio.src);
-    this.#audio.pause();
-    this.#audio.removeAttribute("src");
-    this.#audio.load();
-    this.element.remove();
-  }
-}
-
-function create(tag, properties) {
-  return Object.assign(document.createElement(tag), properties);
 }

@@ -1,0 +1,98 @@
+"""What a user does on the page, and what they should find."""
+
+import os
+import re
+import struct
+
+from playwright.sync_api import expect
+
+from tests.e2e.calls import PATIENCE, metric
+from tests.support.audio import CLIP, RATE, pcm16, plain
+from tests.support.servers import wait_until
+
+FIREFOX = os.environ.get("TRITONE_TEST_FIREFOX")
+MARKUP = "<img src=x onerror=alert(1)> & --> {\\an8}"
+
+
+def wav_header(data_bytes):
+    layout = (b"RIFF", 36 + data_bytes, b"WAVEfmt ", 16, 1, 1, RATE, 2 * RATE, 2, 16, b"data")
+    return struct.pack("<4sI8sIHHIIHH4sI", *layout, data_bytes)
+
+
+def wav(samples):
+    return wav_header(2 * len(samples)) + pcm16(samples)
+
+
+def add_files(page, files):
+    """Their contents, by name."""
+    chosen = [{"name": name, "mimeType": "", "buffer": files[name]} for name in files]
+    page.set_input_files("#files", chosen)
+
+
+def ended(page, index=0):
+    card = page.locator(".transcript").nth(index)
+    expect(card).to_have_attribute("data-state", re.compile("."))
+    return card
+
+
+def transcribe(page, name="hello.flac", content=None):
+    index = page.locator(".transcript").count()
+    content = CLIP.read_bytes() if content is None else content
+    add_files(page, {name: content})
+    return ended(page, index)
+
+
+def words_of(card):
+    return plain(" ".join(card.locator(".finals p").all_text_contents()))
+
+
+def press(within, label):
+    within.get_by_role("button", name=label, exact=True).click()
+
+
+def download(card, label):
+    with card.page.expect_download() as started:
+        press(card, label)
+    return started.value
+
+
+def export(card, label):
+    return download(card, label).path().read_text("utf-8")
+
+
+def record_until(page, text):
+    page.click("#record")
+    expect(page.locator("#dock.recording")).to_be_visible()
+    expect(card := page.locator(".transcript").last).to_contain_text(text)
+    return card
+
+
+def warns_of_leaving(page):
+    return page.evaluate("!dispatchEvent(new Event('beforeunload', { cancelable: true }))")
+
+
+def titles(page):
+    return page.locator(".transcript h2").all_text_contents()
+
+
+def choices(page, name):
+    expect(page.locator(f"[name={name}]")).to_be_visible()
+    return page.locator(f"[name={name}] option").all_text_contents()
+
+
+def assert_all_is_freed(page, server):
+    expect(page.locator("#record")).to_be_enabled()
+    expect(page.locator("#record")).to_have_text("Record")
+    assert page.evaluate("seen.tracks.every((track) => track.readyState === 'ended')")
+    assert page.evaluate("seen.contexts.every((context) => context.state === 'closed')")
+    wait_until(lambda: page.title() and not page.workers, PATIENCE, "the worker's end")
+    wait_until(lambda: metric(server, "tritone_open_streams") == 0, PATIENCE, "the stream's end")
+
+
+def assert_click_plays(card, text):
+    word = card.locator(".finals span", has_text=text).first
+    word.click()
+    player = "seen.players.at(-1)"
+    wait_until(lambda: card.page.evaluate(f"{player}.played.length"), PATIENCE, "playback")
+    start = float(word.get_attribute("data-start"))
+    assert start - 0.3 < card.page.evaluate(f"{player}.played.start(0)") <= start

@@ -1,0 +1,115 @@
+"""The microphone, from Record to Stop."""
+
+import re
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+
+from tests.e2e.calls import PATIENCE
+from tests.e2e.web.pages import (
+    assert_all_is_freed,
+    assert_click_plays,
+    ended,
+    words_of,
+)
+from tests.support.audio import CLIP_SENTENCES, CLIP_TEXT, RATE, plain
+from tests.support.servers import wait_until
+
+# Holds the main thread until the server has heard three more seconds, or it is clear that it won't.
+BLOCK = """() => {
+  const heard = () => {
+    const request = new XMLHttpRequest();
+    request.open("GET", "metrics", false);
+    request.send();
+    return Number(request.response.match(/^tritone_audio_seconds_total (.*)/m)[1]);
+  };
+  const before = heard();
+  for (let tries = 0; tries < 60 && heard() - before < 3; tries++) {
+    for (const until = Date.now() + 300; Date.now() < until; );
+  }
+  return heard() - before;
+}"""
+
+
+def test_speech_becomes_text_even_while_the_page_is_busy(page, server):
+    page.click("#record")
+    expect(page.locator("#clock")).not_to_have_text("0:00")
+    assert page.evaluate(BLOCK) >= 3
+    expect(page.locator(".transcript")).to_contain_text("speaking")
+    page.click("#record")
+
+    card = ended(page)
+    assert words_of(card) == plain(CLIP_TEXT)
+    expect(card.locator(".partial")).to_be_hidden()
+    assert any(page.evaluate("seen.partials"))
+    assert page.evaluate("seen.loudest") > 50
+    assert float(page.inner_text("#latency").removesuffix(" s")) > 0.3  # the endpoint's wait
+    assert_all_is_freed(page, server)
+    assert_click_plays(card, "screen")
+    last_word = float(card.locator(".finals span").last.get_attribute("data-start"))
+    assert page.evaluate("seen.players[0].duration") > last_word
+
+
+def test_a_recording_survives_an_unplugged_device_and_a_new_rate(page, server):
+    page.click("#record")
+    expect(page.locator("#clock")).not_to_have_text("0:00")
+    expect(page.locator("#clock")).not_to_have_text(re.compile("0:0[012]"))
+    page.evaluate("""() => {
+      window.deviceRate = 22050;
+      seen.tracks[0].stop();
+      seen.tracks[0].dispatchEvent(new Event("ended"));
+    }""")
+    expect(page.locator(".transcript")).to_contain_text(re.compile("synthetic.*synthetic voice"))
+    page.get_by_label("Noise removal").select_option("browser")
+    page.select_option("[name=device]", index=2)
+    wait_until(lambda: page.evaluate("seen.contexts.length") == 4, PATIENCE, "the other device")
+    page.click("#record")
+
+    sentence = " ".join(plain(CLIP_SENTENCES[0]))
+    assert " ".join(words_of(ended(page))).count(sentence) == 2
+    assert len(page.evaluate("seen.starts")) == 1
+    rates = page.evaluate("seen.contexts.map((context) => context.sampleRate)")
+    assert rates[0] != rates[1] == 22050
+    used = page.evaluate("seen.tracks.map((track) => track.getSettings())")
+    assert [each["noiseSuppression"] for each in used] == [False, False, True, True]
+    assert used[3]["deviceId"] == page.input_value("[name=device]") != used[0]["deviceId"]
+    assert_all_is_freed(page, server)
+
+
+def test_resampling_keeps_speech_and_time_and_drops_what_would_alias(page):
+    resample = """async ([rate, hertz, step]) => {
+      const { Resampler } = await import("./assets/resampler.js");
+      const wave = (_, index) => Math.sin((2 * Math.PI * hertz * index) / rate);
+      const tone = Float32Array.from({ length: rate / 10 }, wave);
+      const resampler = new Resampler(rate, 16000);
+      const pieces = [];
+      for (let at = 0; at < tone.length; at += step) {
+        pieces.push(resampler.push(tone.subarray(at, at + step)));
+      }
+      return JSON.stringify([...pieces.flat(), ...resampler.finish()]);
+    }"""
+
+    def output(*given):
+        return np.array(page.evaluate(resample, given)[1:-1].split(","), float)
+
+    tone = np.sin(2 * np.pi * 3000 * np.arange(1600) / RATE)
+    for rate in (8000, 16000, 22050, 44100, 48000, 192000):
+        whole = output(rate, 3000, rate)
+        assert whole[100:-100] == pytest.approx(tone[100:-100], abs=1e-3)
+        assert output(rate, 3000, 7) == pytest.approx(whole, abs=1e-6)
+        if rate > RATE:
+            assert abs(output(rate, 9000, 128)[100:-100]).max() < 1e-3
+
+
+def test_a_recording_that_cannot_start_says_why(page, server):
+    page.get_by_label("Hotwords").fill("x" * 101)
+    page.click("#record")
+    expect(ended(page)).to_contain_text("each of at most 100 characters")
+    assert_all_is_freed(page, server)
+
+    page.context.clear_permissions()
+    page.context.grant_permissions([])
+    page.click("#record")
+    expect(page.locator("#problem")).to_contain_text("The microphone is blocked.")
+    assert_all_is_freed(page, server)

@@ -1,0 +1,30 @@
+// Keeps hold of what the page opens, and of what it shows only for a moment.
+window.seen = { tracks: [], contexts: [], players: [], starts: [], partials: [], loudest: 0 };
+const keep = (name, list) => {
+  window[name] = new Proxy(window[name], {
+    construct: (Kind, given) => list[list.push(new Kind(...given)) - 1],
+  });
+};
+keep("AudioContext", seen.contexts);
+keep("Audio", seen.players);
+const getUserMedia = navigator.mediaDevices.getUserMedia.bind(navigator.mediaDevices);
+navigator.mediaDevices.getUserMedia = async (wanted) => {
+  const media = await getUserMedia(wanted);
+  const [track] = media.getTracks();
+  const settings = track.getSettings();
+  track.getSettings = () => ({ ...settings, sampleRate: window.deviceRate ?? settings.sampleRate });
+  seen.tracks.push(track);
+  return media;
+};
+window.Worker = class extends Worker {
+  constructor(...given) {
+    super(...given);
+    this.addEventListener("message", ({ data: { settings } }) => {
+      if (settings) seen.starts.push(settings);
+    });
+  }
+};
+new MutationObserver(() => {
+  seen.partials.push(document.querySelector(".partial:not([hidden])")?.textContent);
+  seen.loudest = Math.max(seen.loudest, document.querySelector("#meter")?.ariaValueNow ?? 0);
+}).observe(document, { subtree: true, childList: true, attributes: true });
