@@ -30,7 +30,8 @@ from playwright.async_api import Browser, Page, async_playwright
 from perf.accuracy.checks import Recording, Transcriber, recordings, texts
 from perf.support.processes import CORES, ROOT, tritone
 from tritone.bench.scoring import error_rate
-from tritone_common.audio import SAMPLE_RATE, Samples, read_audio
+from tritone_common.audio import SAMPLE_RATE, Samples
+from tritone_common.audio.files import read_audio
 from tritone_common.audio.pcm import to_s16le
 
 LEVELS = {"clean": np.inf, "10 dB": 10, "0 dB": 0}  # the ratio of speech to noise

@@ -4,6 +4,7 @@ import os
 import re
 import struct
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.e2e.calls import PATIENCE, metric
@@ -12,6 +13,10 @@ from tests.support.servers import wait_until
 
 FIREFOX = os.environ.get("TRITONE_TEST_FIREFOX")
 MARKUP = "<img src=x onerror=alert(1)> & --> {\\an8}"
+
+
+def chromium_only(because):
+    return pytest.mark.skipif(bool(FIREFOX), reason=f"needs Chromium: {because}")
 
 
 def wav_header(data_bytes):

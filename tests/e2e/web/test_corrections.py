@@ -32,7 +32,10 @@ def test_a_corrected_word_keeps_its_place_in_the_subtitles(page):
 def test_a_correction_stays_text(page):
     card = transcribe(page)
     press(card, "Edit")
-    card.get_by_role("textbox").fill(f"{MARKUP}\n\nend")
+    card.get_by_role("textbox").press("Control+a")
+    page.evaluate(
+        "(pasted) => document.execCommand('insertText', false, pasted)", f"{MARKUP}\n\nend"
+    )
     press(card, "Done")
     expect(card.locator(".finals p")).to_have_text(f"{MARKUP} end")
     assert export(card, "Text") == f"{MARKUP} end\n"

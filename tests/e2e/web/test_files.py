@@ -5,6 +5,7 @@ import signal
 from playwright.sync_api import expect
 
 from tests.e2e.web.pages import (
+    FIREFOX,
     add_files,
     assert_all_is_freed,
     assert_click_plays,
@@ -21,14 +22,21 @@ from tests.support.audio import CLIP, CLIP_TEXT, pcm16, plain, read, silence
 from tritone_client import Client, to_srt, to_vtt
 
 
+def drop(page, file):
+    if FIREFOX:  # its driver cannot drag one in
+        page.set_input_files("#files", file)
+        return
+    devtools = page.context.new_cdp_session(page)
+    dragged = {"items": [], "files": [str(file)], "dragOperationsMask": 1}
+    for step in ("dragEnter", "dragOver", "drop"):
+        devtools.send("Input.dispatchDragEvent", {"type": step, "x": 5, "y": 5, "data": dragged})
+
+
 def test_a_dropped_file_is_transcribed_played_and_exported(page, server):
     page.select_option("[name=language]", "en")
     page.get_by_label("Hotwords").fill("Tritone\nNew York, \n")
     page.reload()  # the settings are remembered
-    devtools = page.context.new_cdp_session(page)
-    dragged = {"items": [], "files": [str(CLIP)], "dragOperationsMask": 1}
-    for step in ("dragEnter", "dragOver", "drop"):
-        devtools.send("Input.dispatchDragEvent", {"type": step, "x": 5, "y": 5, "data": dragged})
+    drop(page, CLIP)
 
     card = ended(page)
     expect(page.locator("#drop")).to_be_hidden()

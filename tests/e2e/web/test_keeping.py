@@ -18,7 +18,7 @@ from tests.e2e.web.pages import (
     words_of,
 )
 from tests.support.audio import CLIP, CLIP_SENTENCES, CLIP_TEXT, RATE, plain
-from tritone_common.audio import read_audio
+from tritone_common.audio.files import read_audio
 
 
 def test_a_double_click_removes_one_and_undo_brings_it_back(page):

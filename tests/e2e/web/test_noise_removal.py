@@ -20,7 +20,7 @@ from tests.e2e.web.pages import (
 )
 from tests.support.audio import RATE, read, silence
 from tests.support.servers import Gateway
-from tritone_common.audio import read_audio
+from tritone_common.audio.files import read_audio
 from tritone_gateway.page.rnnoise import Rnnoise
 
 needs_npm = pytest.mark.skipif(not (shutil.which("npm") or Rnnoise().script()), reason="needs npm")

@@ -8,8 +8,10 @@ from playwright.sync_api import expect
 
 from tests.e2e.calls import PATIENCE
 from tests.e2e.web.pages import (
+    FIREFOX,
     assert_all_is_freed,
     assert_click_plays,
+    chromium_only,
     ended,
     words_of,
 )
@@ -35,7 +37,7 @@ BLOCK = """() => {
 def test_speech_becomes_text_even_while_the_page_is_busy(page, server):
     page.click("#record")
     expect(page.locator("#clock")).not_to_have_text("0:00")
-    assert page.evaluate(BLOCK) >= 3
+    assert page.evaluate(BLOCK) >= 3 or FIREFOX  # there the audio waits for the main thread
     expect(page.locator(".transcript")).to_contain_text("speaking")
     page.click("#record")
 
@@ -102,12 +104,15 @@ def test_resampling_keeps_speech_and_time_and_drops_what_would_alias(page):
             assert abs(output(rate, 9000, 128)[100:-100]).max() < 1e-3
 
 
-def test_a_recording_that_cannot_start_says_why(page, server):
+def test_a_recording_that_the_server_refuses_says_why(page, server):
     page.get_by_label("Hotwords").fill("x" * 101)
     page.click("#record")
     expect(ended(page)).to_contain_text("each of at most 100 characters")
     assert_all_is_freed(page, server)
 
+
+@chromium_only("only its permission can be withdrawn")
+def test_a_blocked_microphone_says_so(page, server):
     page.context.clear_permissions()
     page.context.grant_permissions([])
     page.click("#record")

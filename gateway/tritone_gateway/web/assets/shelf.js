@@ -4,17 +4,20 @@ import { byId } from "./dom.js";
 import { Transcript } from "./transcript.js";
 
 const MOST_REMOVED = 20;
+const DOUBLE_CLICK_MS = 500;
+const DOUBLE_CLICK_PX = 22;
 const FOLLOW_PX = 60; // a reader this near the end is following it
 
 export class Shelf {
   #server;
   #transcripts = new Set();
   #removed = []; // each with a node that holds its place
+  #lastClick; // on a ×
 
   constructor(server) {
     this.#server = server;
     byId("undo").onclick = () => this.#restore();
-    byId("forget").onclick = ({ detail }) => detail > 1 || this.#forget(this.#removed.length);
+    byId("forget").onclick = (click) => this.#repeats(click) || this.#forget(this.#removed.length);
     byId("retry-all").onclick = () => this.#interrupted.forEach((each) => each.retry());
   }
 
@@ -26,8 +29,7 @@ export class Shelf {
   add(job, earlier) {
     const transcript = new Transcript(job, this.#server);
     transcript.onRetryChange = () => this.#showBars();
-    // After a double-click's first half, another transcript's button is under the pointer.
-    transcript.removeButton.onclick = ({ detail }) => detail > 1 || this.#remove(transcript);
+    transcript.removeButton.onclick = (click) => this.#repeats(click) || this.#remove(transcript);
     this.#transcripts.add(transcript);
     if (earlier) earlier.element.after(transcript.element);
     else {
@@ -55,6 +57,15 @@ export class Shelf {
 
   get #interrupted() {
     return [...this.#transcripts].filter((each) => !each.isRemoved && each.isInterrupted);
+  }
+
+  /** After half a double-click, another × is under the pointer. Not all browsers count on. */
+  #repeats(click) {
+    const last = this.#lastClick;
+    this.#lastClick = click;
+    if (click.detail !== 1 || !last) return click.detail > 1; // 0 is the keyboard
+    const moved = Math.hypot(click.clientX - last.clientX, click.clientY - last.clientY);
+    return click.timeStamp - last.timeStamp < DOUBLE_CLICK_MS && moved < DOUBLE_CLICK_PX;
   }
 
   #remove(transcript) {
