@@ -1,7 +1,7 @@
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
 
-.PHONY: run install test test-quick test-thorough lint perf perf-analyzer
+.PHONY: run install test test-quick test-thorough lint perf perf-analyzer perf-gpu
 
 # Start a server, stream a clip through it and keep serving. TRITONE_* variables set its flags.
 run: install
@@ -26,12 +26,16 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Both need recorded speech: set TRITONE_TEST_SPEECH (see docs/development.md).
+# These need recorded speech: set TRITONE_TEST_SPEECH (see docs/development.md).
 perf: .venv/installed-dev
 	$(BIN)/python -m perf.compare
 
 perf-analyzer: .venv/installed-dev
 	$(BIN)/python -m perf.latency.analyzer
+
+# Without a GPU, ARGS=--rehearse takes the same steps on the CPU with tiny models.
+perf-gpu: .venv/installed-dev
+	$(BIN)/python -m perf.gpu $(ARGS)
 
 $(BIN)/python:
 	@sh scripts/make_venv.sh

@@ -12,6 +12,7 @@ from perf.peers import targets
 from perf.peers.targets import Contender
 from tritone.bench.clips import Clip, load_clips, to_bytes
 from tritone.bench.files import score, transcribe_all
+from tritone.bench.manifest import Utterance
 
 MEMORY = "Peak memory, MB"
 SPEED = "Audio seconds per second"
@@ -66,7 +67,7 @@ def turbo(plan: Plan) -> Iterator[Figure]:
 
 
 def long_file(plan: Plan) -> Iterator[Figure]:
-    clips = [_joined(plan)]
+    clips = [joined(plan.utterances, plan.long_seconds)]
     with (
         targets.tritone(plan.model) as ours,
         targets.faster_whisper(plan.model, _PEER_BATCH_SIZE) as theirs,
@@ -109,12 +110,12 @@ def _take_turns(runs: int, *works: _Work, memory: bool = True) -> Iterator[Figur
         yield "Audio seconds", name, batch.audio_seconds
 
 
-def _joined(plan: Plan) -> Clip:
+def joined(listed: Sequence[Utterance], seconds: float) -> Clip:
     """Every fourth recording first, for a range of voices, laid end to end."""
-    listed, parts = plan.utterances, list[Clip]()
+    parts = list[Clip]()
     for clip in load_clips(itertools.chain.from_iterable(listed[n::4] for n in range(4))):
         parts.append(clip)
-        if sum(part.seconds for part in parts) >= plan.long_seconds:
+        if sum(part.seconds for part in parts) >= seconds:
             break
     text = " ".join(part.utterance.text for part in parts)
     return Clip(replace(parts[0].utterance, text=text), b"".join(part.audio for part in parts))
