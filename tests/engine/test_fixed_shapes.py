@@ -1,5 +1,7 @@
 """The `--fixed-shapes` path and its parts, on the CPU."""
 
+import os
+import shutil
 import threading
 from dataclasses import replace
 from functools import cache
@@ -17,9 +19,6 @@ from tritone.engine.families.whisper.capacity import Capacity
 from tritone.engine.families.whisper.spec import Spec
 from tritone.engine.runtime import Runtime
 from tritone.engine.runtime.fixed import Buffer, FixedNetwork, bucket
-
-# The CPU's prepared graphs also name their packed weights.
-pytestmark = pytest.mark.filterwarnings("ignore:Ignoring unknown external data")
 
 FIXED = replace(SMALL, fixed_shapes=True)
 CLIP = read()
@@ -87,6 +86,14 @@ def test_all_callers_work_on_one_thread():
 def both_paths(model):
     plain = Driver.of(model, "fp32")
     return plain, Driver(Family.of(plain.folder), plain.folder, FIXED)
+
+
+@pytest.mark.models
+def test_an_edited_graph_finds_its_weights_through_a_nodes_links(tmp_path):
+    plain = both_paths(MODELS / "zipformer")[0]
+    shutil.copytree(plain.folder, tmp_path, dirs_exist_ok=True, copy_function=os.symlink)
+    linked = Driver(Family("transducer"), tmp_path, FIXED)
+    assert_alike([linked.alone(CLIPS[0])], [plain.alone(CLIPS[0])])
 
 
 def assert_alike(finals, expected):

@@ -19,8 +19,6 @@ from tritone.engine.runtime.slot_pool import READ
 from tritone.engine.stages.jobs import Job, ModelStream, run_together
 from tritone_common.options import Resume
 
-pytestmark = pytest.mark.filterwarnings("ignore:Ignoring unknown external data")
-
 CLIP = read()
 CLIPS = [CLIP[start:][: 3 * RATE] for start in (0, RATE // 2, 4 * RATE)]
 ARENA = "BFCArena::AllocateRawInternal Failed to allocate memory for requested buffer of size 99"

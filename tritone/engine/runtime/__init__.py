@@ -67,6 +67,8 @@ class Runtime:
         """`weights` is the folder of the external data, for a graph that is given as bytes."""
         options = ort.SessionOptions()
         if weights:
+            # A node links to the cache's files, and ONNX Runtime follows no link out of a folder.
+            weights = next(weights.glob("*.onnx")).resolve().parent
             entry = "session.model_external_initializers_file_folder_path"
             options.add_session_config_entry(entry, str(weights))
         options.intra_op_num_threads = self.threads

@@ -22,7 +22,7 @@ class DeviceSearch(TransducerSearch):
     def __init__(self, folder: Path, model: layout.Description, runtime: Runtime) -> None:
         super().__init__(folder, model, runtime)
         graph = partial(_unrolled, folder, self._is_blank, model.context_size)
-        self._network = cache(lambda frames: FixedNetwork(runtime, graph(frames)))
+        self._network = cache(lambda frames: FixedNetwork(runtime, graph(frames), folder))
 
     def advance_on_device(self, beams: Sequence[Beam], encoded: Buffer) -> None:
         rows, frames, _ = encoded.shape
@@ -66,11 +66,12 @@ class _Part:
     """A graph of one output, written into another many times with one set of weights."""
 
     def __init__(self, net: Graph, path: Path) -> None:
-        self._net, self.model = net, onnx.load(path)
-        self._weights = {
-            each.name: net.constant(onnx.numpy_helper.to_array(each))
-            for each in self.model.graph.initializer
-        }
+        # The weights stay in their file, which onnx would refuse to read through a node's link.
+        self._net, self.model = net, onnx.load(path, load_external_data=False)
+        self._weights = {}
+        for each in self.model.graph.initializer:
+            self._weights[each.name] = each.name = f"{path.stem}/{each.name}"
+            net.constants.append(each)
 
     def __call__(self, inputs: Mapping[str, str]) -> str:
         names = {"": "", **self._weights, **inputs}
