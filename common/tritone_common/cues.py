@@ -20,7 +20,7 @@ from tritone_common.text import (
     units,
 )
 
-LINE_COLUMNS = 42  # a cue has at most two lines; a Chinese character takes two columns
+_LINE_COLUMNS = 42  # a cue has at most two lines; a Chinese character takes two columns
 _LONGEST_CUE_S = 7.0
 _SHORTEST_CUE_S = 1.0  # unless the next one is due
 _PAUSE_S = 1.0  # a longer one ends a cue
@@ -139,7 +139,7 @@ def _chinese_words(spans: Sequence[_Span]) -> Iterable[bool]:
 
 def _broken(span: _Span, indent: int) -> list[_Span]:
     """Only what is too wide for a line, such as a web address, is cut within a word."""
-    room = LINE_COLUMNS - indent
+    room = _LINE_COLUMNS - indent
     if _columns(span.text.strip()) <= room:
         return [span]
     texts = ["".join(each) for each in constrained_batches(span.text, room, get_len=_columns)]
@@ -167,7 +167,7 @@ def _sentences(spans: Sequence[_Span]) -> Iterator[Sequence[_Span]]:
 def _parts(spans: Sequence[_Span], indent: int) -> Iterator[Sequence[_Span]]:
     """Halve what is too long, so that no cue is left with a stray word."""
     first, *others = map(_columns, _lines(spans, indent))
-    fits = max([indent + first, *others]) <= LINE_COLUMNS
+    fits = max([indent + first, *others]) <= _LINE_COLUMNS
     if len(spans) == 1 or (fits and spans[-1].end - spans[0].start <= _LONGEST_CUE_S):
         yield spans
     else:
@@ -177,9 +177,9 @@ def _parts(spans: Sequence[_Span], indent: int) -> Iterator[Sequence[_Span]]:
 
 
 def _lines(spans: Sequence[_Span], indent: int) -> tuple[str, ...]:
-    if len(spans) == 1 or indent + _columns(_joined(spans)) <= LINE_COLUMNS:
+    if len(spans) == 1 or indent + _columns(_joined(spans)) <= _LINE_COLUMNS:
         return (_joined(spans),)
-    cut = _best_cut(spans, indent, widest=LINE_COLUMNS)
+    cut = _best_cut(spans, indent, widest=_LINE_COLUMNS)
     return _joined(spans[:cut]), _joined(spans[cut:])
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from tritone.bench.errors import BenchError
 from tritone.bench.lines import Line, read_lines, read_seconds
 from tritone.bench.rttm import Turn, read_rttm
+from tritone_common.audio.files import is_media
 
 _KINDS = "a JSON Lines file, a Kaldi wav.scp, a LibriSpeech folder or a folder with RTTM files"
 
@@ -87,8 +88,11 @@ def _with_turns(utterance: Utterance, rttm: Path) -> Utterance:
 
 def _with_rttm(folder: Path) -> Iterator[Utterance]:
     for path in sorted(folder.iterdir()):
-        is_audio = path.suffix.lower() in (".flac", ".wav", ".mp3", ".ogg", ".opus", ".m4a")
-        if is_audio and not path.name.startswith("._") and path.with_suffix(".rttm").is_file():
+        if (
+            is_media(path)
+            and not path.name.startswith("._")
+            and path.with_suffix(".rttm").is_file()
+        ):
             yield Utterance(path, "")
 
 

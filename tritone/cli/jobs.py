@@ -8,13 +8,12 @@ from pathlib import Path
 import click
 
 from tritone_client import Final, to_srt, to_text, to_vtt
+from tritone_common.audio.files import is_media
 from tritone_common.events import to_wire
 
 STDIN = Path("-")
 SUFFIXES = {"text": ".txt", "json": ".json", "srt": ".srt", "vtt": ".vtt"}
 
-_MEDIA = """3gp aac ac3 aif aifc aiff amr asf au avi awb caf flac flv m2ts m4a m4b m4v mka mkv mov
-mp2 mp3 mp4 mpeg mpg mts oga ogg ogv opus rf64 sph spx w64 wav webm wma wmv wv"""
 _UNFINISHED = ".incomplete"
 
 
@@ -67,7 +66,7 @@ def find_jobs(paths: Sequence[Path]) -> Iterator[Job]:
             continue
         inside = (each.relative_to(path) for each in path.rglob("*") if each.is_file())
         shown = (each for each in inside if not any(part[0] == "." for part in each.parts))
-        if not (media := sorted(e for e in shown if e.suffix[1:].lower() in _MEDIA.split())):
+        if not (media := sorted(e for e in shown if is_media(e))):
             raise click.UsageError(f"{path} holds no audio or video file")
         yield from (Job(path / each, each.with_suffix("")) for each in media)
 

@@ -19,6 +19,13 @@ from tritone_common.audio.wav import WavReader
 
 _READ_BYTES = 2**15
 _ANY_FORMAT = AudioFormat("auto")
+_MEDIA = """3gp aac ac3 aif aifc aiff amr asf au avi awb caf flac flv m2ts m4a m4b m4v mka mkv mov
+mp2 mp3 mp4 mpeg mpg mts oga ogg ogv opus rf64 sph spx w64 wav webm wma wmv wv"""
+
+
+def is_media(path: Path) -> bool:
+    """By its suffix, for choosing among a folder's files."""
+    return path.suffix[1:].lower() in _MEDIA.split()
 
 
 class _Rewound:

@@ -2,8 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from copy import copy
-from dataclasses import replace
-from typing import get_type_hints
+from dataclasses import fields, replace
 
 from more_itertools import split_when
 
@@ -38,8 +37,8 @@ class Redactor:
 
     def eager(self, eager: NodeEagerFinal) -> NodeEagerFinal:
         """As its final will be, if it holds."""
-        fields = {name: getattr(eager, name) for name in get_type_hints(EagerFinal)}
-        final = NodeFinal(**fields, language_guessed=True)
+        shared = {each.name: getattr(eager, each.name) for each in fields(EagerFinal)}
+        final = NodeFinal(**shared, language_guessed=True)
         return eager.reading(Redactor(self._classes, copy(self.run)).final(final))
 
     def final(self, final: NodeFinal) -> NodeFinal:

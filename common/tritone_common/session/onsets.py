@@ -41,19 +41,25 @@ class Onsets:
         self._pump = Pump(replace(start, options=options), self, self._pass_on)
         self._work = asyncio.create_task(self._run())
 
+    @property
+    def _has_stopped(self) -> bool:
+        return self._work.done() or bool(self._work.cancelling())
+
     def link(self, waits: bool) -> SingleNodeLink:
         return SingleNodeLink(DetectorSequence(self._transport, _PATIENCE_SECONDS))
 
     async def write(self, audio: bytes) -> None:
+        if self._has_stopped:
+            return
         is_live = not self._pump.in_background and self._pump.live_backlog < _MOST_BEHIND_SECONDS
         if not is_live or len(audio) > _LARGEST_WRITE_BYTES:
             self.close()
-        elif not (self._work.done() or self._work.cancelling()):
+        else:
             await self._pump.write(audio)
 
     async def cut(self) -> None:
         """The stream's own detector starts afresh here, and the two must hear alike."""
-        if not (self._work.done() or self._work.cancelling()):
+        if not self._has_stopped:
             await self._pump.cut("finalize")
 
     def close(self) -> list[Awaitable[None]]:

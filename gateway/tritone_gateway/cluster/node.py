@@ -4,8 +4,8 @@ import asyncio
 import contextlib
 import enum
 import math
-from collections.abc import Awaitable, Mapping
-from typing import Any, TypeVar
+from collections.abc import Awaitable
+from typing import TypeVar
 
 import msgspec
 import numpy as np
@@ -17,8 +17,9 @@ from tritone_common.node_protocol import NodeFinal, NodeInfo, StepResult
 from tritone_common.options import Options
 from tritone_common.probes import ProbeSchedule
 from tritone_common.session.driver import check_version
-from tritone_common.session.interface import Transport, now
+from tritone_common.session.interface import Request, Transport, now
 from tritone_common.session.second_pass import MOST_SEGMENTS
+from tritone_common.session.single_node import SingleNodeLink
 from tritone_common.triton import NodeSequence, recognize
 from tritone_gateway import logs, metrics
 from tritone_gateway.cluster.load import Lag, Occupancy
@@ -260,29 +261,22 @@ class Lease:
 
     def __init__(self, node: Node) -> None:
         self.node = node
-        self._sequence = NodeSequence(node.transport)
-        self._request: asyncio.Task[StepResult] | None = None
+        self._link = SingleNodeLink(NodeSequence(node.transport), node.ask)
         node.occupancy.opened += 1
 
-    async def send(
-        self, samples: Samples, start: Options | None, flags: Mapping[str, Any]
-    ) -> StepResult:
-        if flags["background"]:
+    async def send(self, request: Request) -> StepResult:
+        if request.background:
             self.node.live_leases.discard(self)
-        elif len(samples):
+        elif len(request.samples):
             self.node.live_leases.add(self)
-        gives_way = flags["background"] and len(samples) and self.node.live_leases
-        async with self.node.background_turns if gives_way else contextlib.nullcontext():
-            # A cancelled request would leave the sequence in an unknown state, so it runs on.
-            request = self._sequence.send(samples, start=start, **flags)
-            self._request = asyncio.create_task(self.node.ask(request))
-            return await asyncio.shield(self._request)
+        if request.background and len(request.samples) and self.node.live_leases:
+            async with self.node.background_turns:
+                return await self._link.send(request)
+        return await self._link.send(request)
 
     async def release(self) -> None:
         self.node.live_leases.discard(self)
         try:
-            if self._request:
-                await asyncio.gather(self._request, return_exceptions=True)
-            await self._sequence.abandon()
+            await self._link.release()
         finally:
             self.node.occupancy.closed += 1

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 
 import msgspec
@@ -180,4 +181,4 @@ class FailoverLink:
             start = msgspec.structs.replace(start, recognize=False)  # nobody would see that text
         if start and start.labels_speakers and lease.node.has_second_pass:
             start = msgspec.structs.replace(start, embed=False)
-        return await lease.send(request.samples, start, request.flags)
+        return await lease.send(replace(request, start=start) if start else request)
