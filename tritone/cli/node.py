@@ -233,6 +233,8 @@ def node(host: str, drain_seconds: float, **flags: Any) -> None:
 @alias_option
 def repository(folder: Path, **flags: Any) -> None:
     """Write a model repository for a stock tritonserver."""
+    if flags["fixed_shapes"]:  # every later release would have to read its graphs
+        raise click.UsageError("--fixed-shapes cannot be stored yet: use it with serve or node")
     with explained():
         check_platform()
         from tritone.node.models.repository import gather, write_repository
