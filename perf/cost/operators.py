@@ -30,7 +30,7 @@ from tritone_common.audio.files import read_audio
 from tritone_common.options import Options
 
 BY_WEIGHTS = "int8 products by weights"
-INT8_PRODUCTS = ("MatMulIntegerToFloat", "DynamicQuantizeMatMul")
+INT8_PRODUCTS = ("MatMulIntegerToFloat", "DynamicQuantizeMatMul", "MatMulInteger")
 HEADS_RANK = 4  # [batch, heads, rows, columns]
 
 
@@ -73,7 +73,7 @@ def report(name: str, events: list[dict[str, Any]], audio_seconds: float, peak: 
             [rows], [result] = (
                 details[f"{end}_type_shape"][0].values() for end in ("input", "output")
             )
-            if len(rows) == HEADS_RANK:
+            if len(rows) >= HEADS_RANK:
                 kind = "attention"
             elif details["op_name"] in INT8_PRODUCTS:
                 kind = BY_WEIGHTS

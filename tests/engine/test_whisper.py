@@ -8,7 +8,7 @@ import pytest
 from huggingface_hub import hf_hub_download
 
 from tests.support.audio import CLIP_TEXT, RATE, plain, read, silence, utterances
-from tests.support.driver import parse
+from tests.support.driver import parse, speech_in
 from tests.support.engine import load
 from tests.support.servers import TINY
 from tritone.engine.families import coverage
@@ -18,6 +18,7 @@ from tritone.engine.families.whisper.prepare.checkpoint import Checkpoint
 from tritone.engine.families.whisper.search import Search
 from tritone.engine.families.whisper.spec import Spec
 from tritone.engine.families.whisper.timing import best_starts
+from tritone.engine.families.whole_segments import Segment
 from tritone.engine.types import Build
 from tritone.node.models.prepare import prepare_model
 from tritone_common.options import Options
@@ -37,10 +38,33 @@ def test_every_build_reads_the_clip_with_times(build):
     assert tokens[-2].end == pytest.approx(6.8, abs=0.2)  # where the clip falls silent
 
 
+def count_passes(monkeypatch):
+    passes, feed = [], Batch.feed
+    monkeypatch.setattr(Batch, "feed", lambda *arguments: passes.append(1) or feed(*arguments))
+    return passes
+
+
+@pytest.mark.parametrize("options", [{}, {"hotwords": ["screen"], "beam_size": 1}])
+def test_any_hint_leaves_a_final_as_it_is_and_a_good_one_saves_steps(monkeypatch, options):
+    whisper, passes = load(TINY), count_passes(monkeypatch)
+    frames, speech = whisper.frames(CLIP), speech_in(CLIP)
+
+    def final(hint):
+        passes.clear()
+        context = whisper.model.context(parse({"language": "en", **options}))
+        return whisper.model.read([Segment(context, frames, True, None, speech, hint)])[0]
+
+    expected = final(())
+    right, steps = list(expected.tokens), len(passes)
+    amiss = [*right[:4], right[0], *right[5:9], *right[11:]]
+    for hint, most in [(right, steps / 4), (amiss, steps * 0.7), (right[:2] * 20, steps)]:
+        assert final(hint) == expected
+        assert len(passes) <= most
+
+
 def test_a_partial_checks_its_predecessor_in_one_pass(monkeypatch):
     whisper = load(TINY)
-    frames, passes, feed = whisper.frames(CLIP), [], Batch.feed
-    monkeypatch.setattr(Batch, "feed", lambda *arguments: passes.append(1) or feed(*arguments))
+    frames, passes = whisper.frames(CLIP), count_passes(monkeypatch)
     state = whisper.model.open(Options())
     [first] = whisper.model.advance([Step(state, frames[:-10], last=False, partial=True)])
     assert len(passes) > len(first.tokens)
@@ -133,7 +157,7 @@ def test_int8_stays_near_the_floats_probabilities():
     assert 0 < np.abs(errors).mean() < 0.03
 
 
-def search_over(next_tokens, budget=200):
+def search_over(next_tokens, budget=200, hint=()):
     """Run a search on a script: `next_tokens` ranks what may follow the text so far."""
     spec = replace(Spec.read(prepare_model(TINY, Build()).folder), end=0, never_first=[])
 
@@ -141,26 +165,29 @@ def search_over(next_tokens, budget=200):
         ranked = next_tokens(text)
         return Prediction(np.array(ranked), -np.arange(1.0, len(ranked) + 1), None)
 
-    search, fed_tokens = Search(spec, 1, None, budget), [None]
+    search, fed_tokens = Search(spec, 1, None, budget, hint), [None]
     search.begin([predict([])], [])
     while not search.done:
-        [fed] = search.to_feed(len(fed_tokens))
-        fed_tokens.append(fed.token)
-        search.advance([fed], [predict([fed_tokens[column] for column in fed.columns[1:]])])
+        fed = search.to_feed(len(fed_tokens))
+        fed_tokens += [each.token for each in fed]
+        search.advance(fed, [predict([fed_tokens[n] for n in each.columns[1:]]) for each in fed])
     return list(search.best.tokens)
 
 
-def test_a_loop_is_cut_out_and_the_words_behind_it_are_kept():
+@pytest.mark.parametrize("hint", [(), (1, *(2, 3) * 30)], ids=["plain", "guessing the loop"])
+def test_a_loop_is_cut_out_and_the_words_behind_it_are_kept(hint):
     following = {None: [1], 1: [2], 2: [3], 3: [2, 4], 4: [5], 5: [0]}
-    assert search_over(lambda text: following[text[-1] if text else None]) == [1, 2, 3, 4, 5]
+    found = search_over(lambda text: following[text[-1] if text else None], hint=hint)
+    assert found == [1, 2, 3, 4, 5]
 
 
 def test_a_dozen_equal_digits_are_no_loop():
     assert search_over(lambda text: [7, 0] if len(text) < 12 else [0]) == [7] * 12
 
 
-def test_text_that_never_ends_stops_at_the_budget():
-    assert len(search_over(lambda text: [len(text) + 1], budget=50)) == 50
+@pytest.mark.parametrize("hint", [(), range(1, 99)], ids=["plain", "guessing"])
+def test_text_that_never_ends_stops_at_the_budget(hint):
+    assert len(search_over(lambda text: [len(text) + 1], budget=50, hint=hint)) == 50
 
 
 def test_the_alignment_gives_each_row_its_own_run():

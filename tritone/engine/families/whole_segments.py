@@ -11,7 +11,7 @@ import numpy as np
 from tritone.engine.audio import Frames
 from tritone.engine.audio.stretches import Stretch
 from tritone.engine.families.interface import Step
-from tritone.engine.types import Hypothesis
+from tritone.engine.types import Hypothesis, Token
 from tritone_common.options import Options
 
 Context = TypeVar("Context")
@@ -24,6 +24,7 @@ class Segment(Generic[Context]):
     final: bool
     previous_partial: Hypothesis | None  # never set for a final, which must not depend on it
     speech: Sequence[Stretch] = ()
+    hint: Sequence[Token] = ()  # its latest text, which may save time but must change no result
 
 
 @dataclass(eq=False)
@@ -88,14 +89,14 @@ class WholeSegments(ABC, Generic[Context]):
 
 def _segment(step: Step[Gathered[Context]]) -> Segment[Context]:
     state = step.state
+    hint = state.previous_partial.tokens if state.previous_partial else ()
     if step.closing_frames is not None:
         # A final may change the context, and this one may not come true.
         frames = np.concatenate([*state.frames, step.closing_frames])
-        return Segment(copy(state.context), frames, True, None, step.speech)
+        return Segment(copy(state.context), frames, True, None, step.speech, hint)
     previous_partial = None if step.last else state.previous_partial
-    return Segment(
-        state.context, np.concatenate(state.frames), step.last, previous_partial, step.speech
-    )
+    frames = np.concatenate(state.frames)
+    return Segment(state.context, frames, step.last, previous_partial, step.speech, hint)
 
 
 def _speculation_holds(step: Step[Gathered[Context]]) -> bool:

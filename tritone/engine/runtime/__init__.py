@@ -132,6 +132,7 @@ class Network:
     def __init__(self, runtime: Runtime, graph: Path | bytes) -> None:
         self._session = runtime.session(graph)
         self._device, self._call = runtime.device, runtime.call
+        self.description: str = self._session.get_modelmeta().description
         self.inputs = {each.name: each for each in self._session.get_inputs()}
         self.outputs = [output.name for output in self._session.get_outputs()]
 

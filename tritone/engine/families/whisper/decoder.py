@@ -25,6 +25,10 @@ from tritone.engine.runtime import Array, Network, Resident, Runtime
 # vectors, a longer companion only adds zeros, and the sums come out the same to the last bit.
 _VECTOR = 16
 
+# The description of a decoder's graph whose results are the same, to the last bit, however many
+# tokens are fed at once and wherever their columns lie.
+IGNORES_LAYOUT = "ignores the layout of the text"
+
 
 class InputToken(NamedTuple):
     token: int
@@ -43,6 +47,7 @@ class Decoder:
     def __init__(self, folder: Path, spec: Spec, runtime: Runtime) -> None:
         self.memory = CrossAttentionCache(folder, spec, runtime)
         self.step = Network(runtime, folder / DECODER)
+        self.takes_guesses = self.step.description == IGNORES_LAYOUT
         text = [f"text_{part}{index}" for index in range(spec.decoder_layers) for part in "kv"]
         self.caches = [*self.memory.names, *text]
         types = self.step.input_types

@@ -45,6 +45,8 @@ def _padded_columns(count: int, positions: int) -> int:
 class FixedNetworks:
     """Serves as the encoder's network and as the decoder."""
 
+    takes_guesses = False
+
     def __init__(self, folder: Path, capacity: Capacity) -> None:
         spec, runtime = capacity.spec, capacity.runtime
         self.spec, self.max_rows = spec, runtime.max_batch_size

@@ -172,7 +172,8 @@ class Reader:
 
     def _search(self, segment: Segment[StreamContext], skip: bool) -> Search:
         context, budget = segment.context, _budget(segment)
-        return Search(self.spec, context.beam_size, context.hotwords, 0 if skip else budget)
+        hint = [token.id for token in segment.hint] if self.decoder.takes_guesses else []
+        return Search(self.spec, context.beam_size, context.hotwords, 0 if skip else budget, hint)
 
     def _opening(
         self, segment: Segment[StreamContext], spoken: str, prompted: bool = True
@@ -317,6 +318,6 @@ def _finish(batch: Batch, searches: Sequence[Search], width: int) -> None:
             searches = [searches[row] for row in unfinished]
         fed = [search.to_feed(batch.columns) for search in searches]
         # Always the full width: a row's columns must not depend on how many paths others have.
-        predictions, _ = batch.feed(fed, width)
+        predictions, _ = batch.feed(fed, max(width, *map(len, fed)))
         for search, tokens, predicted in zip(searches, fed, predictions, strict=True):
             search.advance(tokens, predicted)

@@ -16,6 +16,7 @@ _LONGEST_LOOPED_PHRASE = 40
 
 # A partial keeps a word of its predecessor that is at least half as likely as the best one.
 _DRAFT_TOLERANCE = math.log(2)
+_MOST_GUESSES = 7  # in one step
 
 
 @dataclass(frozen=True)
@@ -33,8 +34,20 @@ class Path:
 
 
 class Search:
-    def __init__(self, spec: Spec, width: int, hotwords: ContextGraph | None, budget: int) -> None:
-        """`budget` is the most tokens that the segment may take."""
+    def __init__(
+        self,
+        spec: Spec,
+        width: int,
+        hotwords: ContextGraph | None,
+        budget: int,
+        hint: Sequence[int] = (),
+    ) -> None:
+        """`budget` is the most tokens that the segment may take.
+
+        A greedy search also feeds what follows its text in the `hint`. Each guess that turns out
+        right saves a step, and no guess changes the result.
+        """
+        self._hint = tuple(hint) if width == 1 else ()
         self._spec, self._width, self._hotwords, self._budget = spec, width, hotwords, budget
         self._predictions: dict[int, Prediction] = {}
         self._banned: dict[tuple[int, ...], list[int]] = {(): list(spec.never_first)}
@@ -73,12 +86,25 @@ class Search:
         self._extend([path])
 
     def to_feed(self, first_column: int) -> list[InputToken]:
-        return [
+        """Each path's last token, and then the guesses."""
+        fed = [
             InputToken(path.tokens[-1], (*path.columns, column))
             for column, path in enumerate(self._live, first_column)
         ]
+        for token in _following(self._hint, self._live[0].tokens) if self._live else ():
+            fed.append(InputToken(token, (*fed[-1].columns, first_column + len(fed))))
+        return fed
 
     def advance(self, fed: Sequence[InputToken], predictions: Sequence[Prediction]) -> None:
+        count = len(self._live)
+        self._step(fed[:count], predictions[:count])
+        for guess, prediction in zip(fed[count:], predictions[count:], strict=True):
+            wanted = [(path.tokens[-1], path.columns) for path in self._live]
+            if wanted != [(guess.token, guess.columns[:-1])]:
+                break
+            self._step([guess], [prediction])
+
+    def _step(self, fed: Sequence[InputToken], predictions: Sequence[Prediction]) -> None:
         paths = []
         for path, (_, columns), prediction in zip(self._live, fed, predictions, strict=True):
             self._predictions[columns[-1]] = prediction
@@ -134,6 +160,14 @@ class Search:
         self._banned.setdefault(tokens, []).append(path.tokens[start])
         self._ended.clear()
         return Path(tokens, logprobs, path.columns[: start - len(path.tokens)], sum(logprobs))
+
+
+def _following(hint: tuple[int, ...], tokens: tuple[int, ...]) -> tuple[int, ...]:
+    """What follows the text's last two tokens in the hint, at the nearest place that has them."""
+    ending = tokens[-2:]
+    stops = (n for n in range(len(ending), len(hint)) if hint[n - len(ending) : n] == ending)
+    stop = min(stops, key=lambda n: abs(n - len(tokens)), default=len(hint))
+    return hint[stop : stop + _MOST_GUESSES]
 
 
 def _second_round_of_loop(tokens: Sequence[int]) -> int | None:

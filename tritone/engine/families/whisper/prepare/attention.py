@@ -1,4 +1,4 @@
-"""Attention in floats. For the audio, `attention_int8` can stand in."""
+"""Attention in floats. `attention_int8` stands in for it in int8."""
 
 import numpy as np
 
@@ -7,12 +7,16 @@ from tritone.engine.families.whisper.prepare.layers import Layers
 from tritone.engine.onnx_tools.builder import MICROSOFT
 
 
-def attend(net: Layers, queries: str, keys: str, values: str, bias: str) -> tuple[str, str]:
+def _attend(net: Layers, queries: str, keys: str, values: str, bias: str) -> tuple[str, str]:
     """The mixed values [B, T, width], and the attention weights [B, H, T, positions]."""
     queries = net.split_heads(queries, net.spec.decoder_heads)
     scores = net.op("FusedMatMul", queries, keys, transB=1, domain=MICROSOFT)
     attention_weights = net.op("Softmax", net.op("Add", scores, bias))
     return net.merge_heads(net.op("MatMul", attention_weights, values)), attention_weights
+
+
+def attend_to_text(net: Layers, queries: str, keys: str, values: str, bias: str) -> str:
+    return _attend(net, queries, keys, values, bias)[0]
 
 
 def cache_audio(net: Layers, keys: str, values: str) -> dict[str, str]:
@@ -24,7 +28,7 @@ def cache_audio(net: Layers, keys: str, values: str) -> dict[str, str]:
 def attend_to_audio(net: Layers, queries: str, prefix: str, bias: str) -> tuple[str, str]:
     """Attend to the cross-attention cache, whose inputs' names begin with `prefix`."""
     keys, values = (net.cache(prefix + part, "S") for part in ("keys", "values"))
-    return attend(net, queries, keys, values, bias)
+    return _attend(net, queries, keys, values, bias)
 
 
 class EncoderHeads:

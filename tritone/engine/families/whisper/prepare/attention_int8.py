@@ -1,4 +1,4 @@
-"""Attention to the audio in integers. All but `attend_to_audio` take one segment at a time.
+"""Attention to the audio in integers. All but the decoder's parts take one segment at a time.
 
 Keys and values are centred on the segment's mean. Centring the keys moves all of a query's scores
 alike, so the attention weights stay the same. With the values centred, the many weights too small
@@ -9,12 +9,14 @@ applied to the queries or to the result.
 from typing import NamedTuple
 
 import numpy as np
+from onnx import TensorProto
 
 from tritone.engine.families.whisper.prepare.layers import Layers
 from tritone.engine.onnx_tools.builder import MICROSOFT
 
 _LEVELS = 63  # with eight bits, AVX2 without VNNI would saturate
 _ONE = np.float32(1)
+_SIGNS = np.array([1, -1], np.float32).reshape(2, 1, 1)
 _TINY = np.float32(1e-12)
 
 
@@ -33,6 +35,18 @@ def cache_audio(net: Layers, keys: str, values: str) -> dict[str, str]:
     }
 
 
+def attend_to_text(net: Layers, queries: str, keys: str, values: str, bias: str) -> str:
+    """In 64 bits, so that the order of the sums does not show in the 32 that are kept.
+
+    A token's prediction is then the same whether it is fed alone or among guesses.
+    """
+    operands = net.split_heads(queries, net.spec.decoder_heads), keys, values, bias
+    queries, keys, values, bias = (net.op("Cast", x, to=TensorProto.DOUBLE) for x in operands)
+    scores = net.op("MatMul", queries, net.op("Transpose", keys, perm=[0, 1, 3, 2]))
+    mixed = net.op("MatMul", net.op("Softmax", net.op("Add", scores, bias)), values)
+    return net.merge_heads(net.as_float32(mixed))
+
+
 def attend_to_audio(net: Layers, queries: str, prefix: str, bias: str) -> tuple[str, str]:
     """Each row of queries and of weights has its own scale, so a batch's rows stay independent."""
     heads, head_width = net.spec.decoder_heads, net.spec.head_width
@@ -43,12 +57,12 @@ def attend_to_audio(net: Layers, queries: str, prefix: str, bias: str) -> tuple[
 
     queries = net.split_heads(net.op("Mul", queries, key_step), heads)
     largest = net.op("Max", net.op("ReduceMax", net.op("Abs", queries), [-1]), _TINY)
-    attention_weights = net.op(
-        "Softmax", net.op("Add", _multiply(net, queries, largest, 128, keys), bias)
-    )
-    mixed = _multiply(
-        net, attention_weights, net.op("ReduceMax", attention_weights, [-1]), 0, values
-    )
+    # The queries' positive and negative parts are multiplied apart, as `_multiply` takes no sign.
+    queries, largest, keys = (net.op("Unsqueeze", each, [2]) for each in (queries, largest, keys))
+    parts = _multiply(net, net.op("Mul", queries, _SIGNS), largest, keys)
+    scores = net.op("Sub", *(net.op("Gather", parts, sign, axis=2) for sign in (0, 1)))
+    attention_weights = net.op("Softmax", net.op("Add", scores, bias))
+    mixed = _multiply(net, attention_weights, net.op("ReduceMax", attention_weights, [-1]), values)
     return net.op("Add", net.op("Mul", net.merge_heads(mixed), value_step), mean), attention_weights
 
 
@@ -102,10 +116,12 @@ def _key_columns(net: Layers, keys: str, heads: int) -> str:
     return net.op("Reshape", columns, [1, heads, net.spec.width // heads, -1])
 
 
-def _multiply(net: Layers, rows: str, largest: str, zero: int, levels: str) -> str:
-    step, zero_point = np.float32(1 / (255 - zero)), np.uint8(zero)
-    rounded = net.op("QuantizeLinear", net.op("Div", rows, largest), step, zero_point)
-    product = net.op(
-        "MatMulIntegerToFloat", rounded, levels, step, _ONE, zero_point, domain=MICROSOFT
-    )
-    return net.op("Mul", product, largest)
+def _multiply(net: Layers, rows: str, largest: str, levels: str) -> str:
+    """What is below zero counts as zero.
+
+    Only with no zero point and no scale does ONNX Runtime multiply a single row without first
+    repacking the whole cache.
+    """
+    step = net.op("Div", largest, np.float32(255))
+    rounded = net.op("QuantizeLinear", net.op("Div", rows, step), _ONE)
+    return net.op("Mul", net.as_float32(net.op("MatMulInteger", rounded, levels)), step)

@@ -10,7 +10,7 @@ from types import ModuleType
 import numpy as np
 import onnx
 
-from tritone.engine.families.whisper.decoder import MASKED
+from tritone.engine.families.whisper.decoder import IGNORES_LAYOUT, MASKED
 from tritone.engine.families.whisper.prepare import attention, attention_int8
 from tritone.engine.families.whisper.prepare.checkpoint import Checkpoint
 from tritone.engine.families.whisper.prepare.layers import Layers
@@ -32,9 +32,7 @@ def encoder(weights: Checkpoint, spec: Spec) -> onnx.ModelProto:
     positions = net.input("positions", np.int64, ["S"])
     x = net.op("Add", x, net.embed(positions, "encoder.embed_positions.weight"))
     bias = net.float_input("bias", ["S", 1])
-    heads = _audio_attention(spec).EncoderHeads(
-        net, weights.config["encoder_attention_heads"], bias
-    )
+    heads = _attention(spec).EncoderHeads(net, weights.config["encoder_attention_heads"], bias)
     for index in range(weights.config["encoder_layers"]):
         layer = f"encoder.layers.{index}"
         normed = net.norm(x, f"{layer}.self_attn_layer_norm")
@@ -51,7 +49,7 @@ def memory(weights: Checkpoint, spec: Spec) -> onnx.ModelProto:
     for index in range(spec.decoder_layers):
         name = f"decoder.layers.{index}.encoder_attn"
         keys, values = (net.project(states, name, part) for part in "kv")
-        kept = _audio_attention(spec).cache_audio(net, keys, values)
+        kept = _attention(spec).cache_audio(net, keys, values)
         outputs |= {f"audio{index}_{part}": tensor for part, tensor in kept.items()}
     return net.model(outputs)
 
@@ -85,12 +83,12 @@ def decoder(weights: Checkpoint, spec: Spec) -> onnx.ModelProto:
             caches[f"grown_{part}{index}"] = net.op("Concat", past, fresh, axis=2)
         keys, values = (caches[f"grown_{part}{index}"] for part in "kv")
         queries = net.project(normed, name, "q", scale)
-        mixed, _ = attention.attend(net, queries, keys, values, text_bias)
+        mixed = _attention(spec).attend_to_text(net, queries, keys, values, text_bias)
         x = net.attention_output(x, mixed, name)
 
         name = f"{layer}.encoder_attn"
         queries = net.project(net.norm(x, f"{name}_layer_norm"), name, "q", scale)
-        mixed, attention_weights = _audio_attention(spec).attend_to_audio(
+        mixed, attention_weights = _attention(spec).attend_to_audio(
             net, queries, f"audio{index}_", audio_bias
         )
         if heads := [head for owner, head in weights.alignment_heads if owner == index]:
@@ -108,7 +106,10 @@ def decoder(weights: Checkpoint, spec: Spec) -> onnx.ModelProto:
         "openings": net.op("LogSoftmax", net.as_float32(openings)),
         "attention": net.as_float32(net.op("Concat", *alignments, axis=1)),
     }
-    return net.model(outputs | caches)
+    model = net.model(outputs | caches)
+    if spec.precision == "int8":
+        model.doc_string = IGNORES_LAYOUT
+    return model
 
 
 def _likeliest(net: Layers, x: str) -> tuple[str, str]:
@@ -134,5 +135,5 @@ def _likeliest(net: Layers, x: str) -> tuple[str, str]:
     return net.op("GatherElements", candidates, order, axis=2), logprobs
 
 
-def _audio_attention(spec: Spec) -> ModuleType:
+def _attention(spec: Spec) -> ModuleType:
     return attention_int8 if spec.precision == "int8" else attention
