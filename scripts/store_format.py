@@ -76,6 +76,7 @@ def main(format: str, python: str, *names: str) -> None:
             flags += [f"--extra-model={each.name}={each}" for each in extras]
             flags += [f"--punctuation-model={_MODELS / 'punctuation'}"]
             flags += [f"--vad-model={scratch / 'vad.onnx'}", "--device=cpu", "--instances=1"]
+            flags += ["--stage-instances=2"] * (int(format) >= 5)
             if name == "speakers":
                 flags += [f"--speaker-model={write_speaker_model(scratch / 'voices.onnx')}"]
             # Away from this checkout, or its code would be imported instead of the release's.

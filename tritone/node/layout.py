@@ -2,7 +2,7 @@
 
 from tritone.engine.errors import SetupError
 
-FORMAT = 4
+FORMAT = 5
 
 # Inside a stage's version folder.
 MODEL = "model"

@@ -4,15 +4,14 @@ import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 import numpy.typing as npt
-import onnxruntime as ort
 
-from tritone.engine.errors import SetupError
+if TYPE_CHECKING:
+    import onnxruntime as ort
 
 Array = npt.NDArray[Any]
 Resident = Any  # an ort.OrtValue: a tensor that stays on the device between calls
@@ -28,10 +27,6 @@ DTYPES: dict[str, npt.DTypeLike] = {
 }
 
 ERRORS_ONLY = 3
-# cuDNN's attention plans anew for each length, and the memory-efficient kernel gives wrong results
-# for values narrower than their keys, as Whisper's are.
-_PLAIN_ATTENTION = 16
-_CUDA = "CUDAExecutionProvider"
 _DEVICE_THREAD = "device"
 
 
@@ -59,71 +54,25 @@ class Runtime:
         ONNX Runtime keeps CUDA graphs by thread, and a capture fails if another thread uses the
         GPU meanwhile. Calls may nest, and the outermost has every buffer to itself.
         """
-        return _on_device_thread(work) if self.fixed_shapes else work()
+        return on_device_thread(work) if self.fixed_shapes else work()
 
     def session(
         self, graph: Path | bytes, weights: Path | None = None, captures: bool = False
-    ) -> ort.InferenceSession:
+    ) -> "ort.InferenceSession":
         """`weights` is the folder of the external data, for a graph that is given as bytes."""
-        options = ort.SessionOptions()
-        if weights:
-            # A node links to the cache's files, and ONNX Runtime follows no link out of a folder.
-            weights = next(weights.glob("*.onnx")).resolve().parent
-            entry = "session.model_external_initializers_file_folder_path"
-            options.add_session_config_entry(entry, str(weights))
-        options.intra_op_num_threads = self.threads
-        options.log_severity_level = ERRORS_ONLY
-        options.enable_mem_pattern = False  # it keeps a plan for every shape it has ever seen
-        options.add_session_config_entry("session.force_spinning_stop", "1")
-        if not _has_vnni():  # eight-bit weights would saturate; the safe kernel is half as fast
-            options.add_session_config_entry("session.x64quantprecision", "1")
-        source = graph if isinstance(graph, bytes) else str(graph)
-        if self.gpu is None:
-            _share_one_arena()
-            options.add_session_config_entry("session.use_env_allocators", "1")
-            return ort.InferenceSession(source, options, providers=["CPUExecutionProvider"])
-        ort.preload_dlls()
-        cuda = {"device_id": self.gpu, "cudnn_conv_algo_search": "HEURISTIC", "use_tf32": 0}
-        cuda["sdpa_kernel"] = _PLAIN_ATTENTION
-        if captures:
-            cuda["enable_cuda_graph"] = 1
-        kind = _TakingTurns if self.fixed_shapes else ort.InferenceSession
-        session = kind(source, options, providers=[(_CUDA, cuda)])
-        if _CUDA not in session.get_providers():
-            raise SetupError(
-                f"ONNX Runtime cannot use GPU {self.gpu}: it needs tritone[cuda] and CUDA 13"
-            )
-        session.disable_fallback()
-        return session
+        # Only now, since ONNX Runtime takes 8 MB in a process that runs no network.
+        from tritone.engine.runtime.sessions import open_session
 
-
-class _TakingTurns(ort.InferenceSession):  # type: ignore[misc]
-    def run(self, *arguments: Any, **named: Any) -> Any:
-        run = super().run
-        return _on_device_thread(lambda: run(*arguments, **named))
+        return open_session(self, graph, weights, captures)
 
 
 _executor = ThreadPoolExecutor(1, _DEVICE_THREAD)  # its thread starts with its first job
 
 
-def _on_device_thread(work: Callable[[], Result]) -> Result:
+def on_device_thread(work: Callable[[], Result]) -> Result:
     if threading.current_thread().name.startswith(_DEVICE_THREAD):
         return work()
     return _executor.submit(work).result()
-
-
-@cache
-def _has_vnni() -> bool:
-    return not {"avx_vnni", "avx512_vnni"}.isdisjoint(Path("/proc/cpuinfo").read_text().split())
-
-
-@cache
-def _share_one_arena() -> None:
-    """Else each session keeps the most memory that it has ever needed."""
-    cpu = ort.OrtMemoryInfo(
-        "Cpu", ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, ort.OrtMemType.DEFAULT
-    )
-    ort.create_and_register_allocator(cpu, ort.OrtArenaCfg({}))
 
 
 class Network:

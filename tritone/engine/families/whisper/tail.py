@@ -20,7 +20,6 @@ from tritone.engine.families.whisper.encoder import (
     heard_positions,
 )
 from tritone.engine.families.whisper.spec import Spec, Tail
-from tritone_common.audio.files import read_audio
 
 _SPEECH = Path(__file__).with_name("check.ogg")  # synthetic, from scripts/make_clip.py
 _SECONDS = (1.0, 3.3, 7.2, 13.0, 22.0)  # each ends in a pause, and the first is brief
@@ -85,6 +84,8 @@ def _best_positions(scores: Floats, frames: Frames) -> list[int]:
 
 
 def _frames(spec: Spec, seconds: float) -> Frames:
+    from tritone_common.audio.files import read_audio  # a serving process needs no FFmpeg
+
     samples = read_audio(_SPEECH)[: to_samples(seconds)]
     return FrameStream(whisper_filterbank(spec.mel_bins)).push(samples, last=True)
 
