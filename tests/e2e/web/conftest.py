@@ -58,7 +58,7 @@ def page(browser, server):
         page.on("console", lambda line: "Security Policy" in line.text and faults.append(line.text))
         if FIREFOX:
             page.add_init_script(f"window.spoken = '{base64.b64encode(wav(SPOKEN)).decode()}'")
-        for script in ["firefox_microphone.js"] * bool(FIREFOX) + ["watch.js"]:
+        for script in ["firefox.js"] * bool(FIREFOX) + ["watch.js"]:
             page.add_init_script(f"if (navigator.mediaDevices) {{{(HERE / script).read_text()}}}")
         page.goto(server.url)
         yield page

@@ -1,8 +1,12 @@
 """What a user does on the page, and what they should find."""
 
+import base64
 import os
 import re
 import struct
+import tempfile
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from playwright.sync_api import expect
@@ -12,6 +16,7 @@ from tests.support.audio import CLIP, RATE, pcm16, plain
 from tests.support.servers import wait_until
 
 FIREFOX = os.environ.get("TRITONE_TEST_FIREFOX")
+_SAVED = tempfile.TemporaryDirectory()
 MARKUP = "<img src=x onerror=alert(1)> & --> {\\an8}"
 
 
@@ -56,6 +61,11 @@ def press(within, label):
 
 
 def download(card, label):
+    if FIREFOX:  # its driver reports no downloads
+        press(card, label)
+        taken = wait_until(lambda: card.page.evaluate("saved.pop()"), PATIENCE, "the download")
+        (file := Path(_SAVED.name) / "download").write_bytes(base64.b64decode(taken["contents"]))
+        return SimpleNamespace(suggested_filename=taken["name"], path=lambda: file)
     with card.page.expect_download() as started:
         press(card, label)
     return started.value

@@ -13,3 +13,16 @@ navigator.mediaDevices.getUserMedia = async (wanted) => {
   stream.getTracks()[0].getSettings = () => settings;
   return stream;
 };
+
+// Takes what the page saves.
+window.saved = [];
+const blobs = {};
+const createObjectURL = URL.createObjectURL;
+URL.createObjectURL = (blob) => {
+  const address = createObjectURL(blob);
+  blobs[address] = blob;
+  return address;
+};
+HTMLAnchorElement.prototype.click = async function () {
+  saved.push({ name: this.download, contents: (await blobs[this.href].bytes()).toBase64() });
+};
