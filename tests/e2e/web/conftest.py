@@ -62,7 +62,8 @@ def page(browser, server):
             page.add_init_script(f"if (navigator.mediaDevices) {{{(HERE / script).read_text()}}}")
         page.goto(server.url)
         yield page
-        assert not faults
+        # Firefox reports a refused WebSocket as if a script had thrown.
+        assert not [each for each in faults if "establish a connection" not in str(each)]
 
 
 @pytest.fixture
