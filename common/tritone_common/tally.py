@@ -2,11 +2,10 @@
 
 import threading
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import suppress
 from pathlib import Path
 
-_LOCK_WAIT_SECONDS = 5
+_FIRST_WAIT_SECONDS, _LOCK_WAIT_MS = 30, 1_000
 
 
 class Tally:
@@ -23,14 +22,9 @@ class Tally:
     def set(self, name: str, own: int, limit: int | None = None) -> bool:
         """Change this process's share, unless the total would then be above the limit."""
         with self._lock:
-            if limit is None and own == self._own[name]:
-                return True
-            with self._exclusive():
-                if limit is not None and own + sum(self.others(name)) > limit:
-                    return False
-                self._publish(name, own)
-            self._own[name] = own
-            return True
+            if fits := limit is None or own + sum(self.others(name)) <= limit:
+                self._own[name] = own
+            return fits
 
     def total(self, name: str) -> int:
         return self._own[name] + sum(self.others(name))
@@ -39,47 +33,54 @@ class Tally:
         """The share of each other process that has had one."""
         return []
 
-    @contextmanager
-    def _exclusive(self) -> Iterator[None]:
-        yield
-
-    def _publish(self, name: str, own: int) -> None:
-        return
-
 
 class SharedTally(Tally):
     """The processes meet in an SQLite file, whose locks end with a process that is killed.
 
-    Each is a `member`. One that takes the place of another starts from nothing.
+    Each is a `member`. One that takes the place of another starts from nothing. While a member
+    hangs with the lock, all that has a limit is refused, and other changes are written later.
     """
 
     def __init__(self, file: Path, member: str) -> None:
         import sqlite3  # a Python without it can still run one process
 
         super().__init__()
-        self._member = member
+        self._member, self._trouble = member, sqlite3.OperationalError
+        self._written: Counter[str] = Counter()
         self._database = sqlite3.connect(
-            file, _LOCK_WAIT_SECONDS, isolation_level=None, check_same_thread=False
+            file, _FIRST_WAIT_SECONDS, isolation_level=None, check_same_thread=False
         )
         self._database.execute("PRAGMA synchronous = OFF")
         self._database.execute("PRAGMA journal_mode = MEMORY")  # so it works on a full disk
-        with self._exclusive():
-            self._database.execute(
-                "CREATE TABLE IF NOT EXISTS shares"
-                " (name, member, amount, PRIMARY KEY (name, member)) WITHOUT ROWID"
-            )
-            self._database.execute("DELETE FROM shares WHERE member = ?", (member,))
+        self._database.execute(
+            "CREATE TABLE IF NOT EXISTS shares"
+            " (name, member, amount, PRIMARY KEY (name, member)) WITHOUT ROWID"
+        )
+        self._database.execute("DELETE FROM shares WHERE member = ?", (member,))
+        self._database.execute(f"PRAGMA busy_timeout = {_LOCK_WAIT_MS}")
+
+    def set(self, name: str, own: int, limit: int | None = None) -> bool:
+        with self._lock:
+            before = self._own[name]
+            if limit is None:
+                self._own[name] = own
+                if self._own == self._written:
+                    return True
+            try:
+                self._database.execute("BEGIN IMMEDIATE")
+                with self._database:  # which commits, or rolls back
+                    fits = super().set(name, own, limit)
+                    changes = self._own.items() - self._written.items()
+                    rows = [(each, self._member, amount) for each, amount in changes]
+                    self._database.executemany("REPLACE INTO shares VALUES (?, ?, ?)", rows)
+            except self._trouble:
+                self._own[name] = own if limit is None else before
+                return limit is None
+            self._written = self._own.copy()
+            return fits
 
     def others(self, name: str) -> list[int]:
         query = "SELECT amount FROM shares WHERE name = ? AND member != ?"
-        with self._lock:
+        with self._lock, suppress(self._trouble):
             return [amount for (amount,) in self._database.execute(query, (name, self._member))]
-
-    @contextmanager
-    def _exclusive(self) -> Iterator[None]:
-        self._database.execute("BEGIN IMMEDIATE")
-        with self._database:  # which commits, or rolls back
-            yield
-
-    def _publish(self, name: str, own: int) -> None:
-        self._database.execute("REPLACE INTO shares VALUES (?, ?, ?)", (name, self._member, own))
+        return []

@@ -22,14 +22,14 @@ class Gateway:
     def __init__(self, settings: Settings) -> None:
         logs.configure(settings.log_level)
         port = listen(settings.host, settings.port, "--port")
-        self._team, place = None, None
+        place = None
         if settings.workers > 1:
             if sys.platform == "win32":
                 raise StartError("--workers is not available on Windows")
             self._scratch = tempfile.TemporaryDirectory(prefix="tritone-gateway-")
             place = Place(0, Path(self._scratch.name))
-            self._team = Team(settings, place.folder, port)
         self._worker = Worker(settings, port, place)
+        self._team = place and Team(settings, place.folder, port, self._worker.service.keys)
         self._listener = self._worker.listener
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
         scheme = "https" if settings.tls_cert else "http"

@@ -93,6 +93,7 @@ async def test_workers_share_a_keys_limit_and_one_that_is_killed_is_replaced(sca
             await until(lambda: metric_is(gateway, "tritone_refusals_total", 5))
             first, second = workers(gateway)
             lost = callers_of(second, gateway)
+            keys.write_text("a mistake, which the replacement must not read\n")
             second.kill()
             await until(lambda: metric(gateway, "tritone_open_streams") == 4 - lost)
             assert lost and metric(gateway, "tritone_refusals_total") == 5

@@ -198,3 +198,12 @@ def test_a_final_that_is_read_ahead_is_not_split_before_it_comes_true():
     assert [part.reason for part, _ in split_at_switches(span, heard)] == [None]
     closed = split_at_switches(replace(span, reason="endpoint"), heard)
     assert [part.reason for part, _ in closed] == ["length", "endpoint"]
+
+
+def test_the_resume_point_passes_skipped_silence_while_a_final_is_still_owed(pipeline):
+    before = pipeline.result(start(1, silence(2)))
+    skip = 2_000 * before["silence_step"]
+    speech = np.concatenate([CLIP[: 3 * RATE], silence(1)])
+    after = pipeline.result(more(1, speech, skip=skip, background=True))
+    assert after["credit"]["poll_after"] and not finals(after)
+    assert after["resume"]["sample"] == before["resume"]["sample"] + skip

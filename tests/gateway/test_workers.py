@@ -1,7 +1,9 @@
+import sqlite3
 import threading
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
+from tritone_common import tally
 from tritone_common.tally import SharedTally
 from tritone_gateway.workers.snapshots import Snapshots
 
@@ -10,8 +12,8 @@ def test_members_who_race_take_exactly_the_limit(tmp_path):
     taken = []
 
     def take(member):
-        tally = SharedTally(tmp_path / "tally", member)
-        taken.extend(tally.add("slots", 1, 100) for _ in range(60))
+        own = SharedTally(tmp_path / "tally", member)
+        taken.extend(own.add("slots", 1, 100) for _ in range(60))
 
     racers = [threading.Thread(target=take, args=[name]) for name in "abcd"]
     for racer in racers:
@@ -26,6 +28,17 @@ def test_a_member_that_is_replaced_gives_up_its_share(tmp_path):
     assert one.add("slots", 2, 3) and not two.add("slots", 2, 3)
     SharedTally(tmp_path / "tally", "a")
     assert two.add("slots", 2, 3) and two.total("slots") == 2
+
+
+def test_a_member_that_hangs_with_the_lock_makes_nobody_fail_or_leak(tmp_path, monkeypatch):
+    monkeypatch.setattr(tally, "_LOCK_WAIT_MS", 1)
+    one, two = (SharedTally(tmp_path / "tally", name) for name in "ab")
+    assert one.add("slots", 2, 3)
+    (hung := sqlite3.connect(tmp_path / "tally")).execute("BEGIN EXCLUSIVE")
+    assert not two.add("slots", 1, 3) and one.add("slots", -2)
+    hung.close()
+    one.set("anything else", 0)
+    assert two.add("slots", 3, 3)
 
 
 def test_workers_metrics_add_up_and_counts_outlive_a_worker(tmp_path):

@@ -70,6 +70,10 @@ class Decoder:
         return self._decoded.size // self._stride + int(unconverted)
 
     @property
+    def is_uncompressed(self) -> bool:
+        return self._reader is not None
+
+    @property
     def has_room(self) -> bool:
         return not self._encoded.is_full
 

@@ -65,6 +65,7 @@ class Pump:
         self._asked = now()
         self._due: float | None = None
         self._is_released = False
+        self._is_cut_by_caller = False  # it has sent a `finalize`, so its next frame may be one
         self._taken = self._unhurried_until = 0  # in samples
         self.samples = 0  # of one channel
         self.on_audio: Callable[[float], None] = lambda seconds: None
@@ -86,7 +87,7 @@ class Pump:
     @property
     def patience(self) -> float:
         """How long the next audio could lie unread, and neither delay a final nor seem to stop."""
-        if self.in_background:
+        if self._is_cut_by_caller or self.in_background or not self._decoder.is_uncompressed:
             return 0
         seconds = (self._unhurried_until - self._taken - self._decoder.buffered) / SAMPLE_RATE
         return min(seconds, self._options.idle_ms / 4000 or seconds)
@@ -109,6 +110,7 @@ class Pump:
         self, reason: str, answer: Finalized | None = None, options: Options | None = None
     ) -> None:
         self._quiet_since = None
+        self._is_cut_by_caller |= answer is not None
         await self._decoder.flush(_Cut(reason, now(), answer, options))
 
     def end(self) -> None:

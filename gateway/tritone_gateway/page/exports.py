@@ -41,7 +41,9 @@ def subtitles(body: bytes) -> str:
         export = msgspec.json.decode(body, type=_Export)
     except (msgspec.MsgspecError, ValueError, RecursionError) as error:
         raise invalid_argument(f"the transcript cannot be read: {error}") from None
-    if sum(len(each.text) for each in export.finals) > MAX_CHARACTERS:
+    texts = sum(len(each.text) for each in export.finals)
+    words = sum(len(word.word) or 1 for each in export.finals for word in each.words)
+    if max(texts, words) > MAX_CHARACTERS:
         raise TritoneError("too_large", f"subtitles may have {MAX_CHARACTERS:,} characters")
     write = named_srt if export.format == "srt" else named_vtt
     return write(map(_final, export.finals), export.names)

@@ -2,7 +2,7 @@
 
 import hmac
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -28,23 +28,26 @@ class Key:
 class Keys:
     """Keys of the same name are one tenant's, and share a limit."""
 
-    def __init__(self, settings: Settings, tally: Tally | None = None) -> None:
+    def __init__(
+        self, settings: Settings, tally: Tally | None = None, known: Sequence[Key] | None = None
+    ) -> None:
+        """`known` are another worker's, whose file may have been changed since it was read."""
         self._unnamed = [Key(UNNAMED, secret) for secret in settings.api_keys]
         self._file = settings.api_keys_file
         self._tally = tally or Tally()
-        self._read()
+        self._take_over(self._read() if known is None else known)
 
     def reload(self) -> None:
         """A file with a mistake changes nothing. Streams that are open go on either way."""
         try:
-            self._read()
+            self._take_over(self._read())
         except StartError as error:
             logs.warning("keys not reloaded", reason=str(error))
         else:
-            logs.info("keys reloaded", keys=len(self._keys))
+            logs.info("keys reloaded", keys=len(self.known))
 
     def name_of(self, offered: Iterable[str]) -> str | None:
-        matches = (key for secret in offered for key in self._keys if _same(secret, key.secret))
+        matches = (key for secret in offered for key in self.known if _same(secret, key.secret))
         return next((key.name for key in matches), None)
 
     def check_room(self, name: str | None) -> None:
@@ -64,9 +67,12 @@ class Keys:
         message = f"the key {name} is at its limit of {self._limits[name]} streams"
         return TritoneError("overloaded", f"{message}; try again when one has ended")
 
-    def _read(self) -> None:
-        self._keys = [*(read_keys(self._file) if self._file else ()), *self._unnamed]
-        self._limits = {k.name: k.max_streams for k in self._keys if k.max_streams is not None}
+    def _read(self) -> list[Key]:
+        return [*(read_keys(self._file) if self._file else ()), *self._unnamed]
+
+    def _take_over(self, keys: Sequence[Key]) -> None:
+        self.known = keys
+        self._limits = {k.name: k.max_streams for k in self.known if k.max_streams is not None}
 
 
 def read_keys(path: Path) -> list[Key]:

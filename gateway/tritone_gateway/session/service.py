@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Iterator
+from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Iterator, Sequence
 from dataclasses import replace
 
 import msgspec
@@ -20,7 +20,7 @@ from tritone_gateway.cluster.cluster import Cluster
 from tritone_gateway.dialects.interface import Handshake
 from tritone_gateway.session.access import check_access
 from tritone_gateway.session.failover import ClusterNodes
-from tritone_gateway.session.keys import Keys
+from tritone_gateway.session.keys import Key, Keys
 from tritone_gateway.session.stream import Stream
 from tritone_gateway.settings import Settings
 
@@ -30,10 +30,16 @@ LAST_FINALS_S = 15.0  # how long a drain waits for them after its grace period
 class Service:
     """Holds the open streams, so that it can count them and drain them."""
 
-    def __init__(self, settings: Settings, cluster: Cluster, tally: Tally | None = None) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        cluster: Cluster,
+        tally: Tally | None = None,
+        keys: Sequence[Key] | None = None,
+    ) -> None:
         self.settings = settings
         self.tally = tally or Tally()
-        self.keys = Keys(settings, self.tally)
+        self.keys = Keys(settings, self.tally, keys)
         self._cluster = cluster
         self._streams: set[Stream] = set()
         self._draining = False

@@ -19,6 +19,7 @@ from tritone_gateway.transports.upload_route import refusal
 
 _Handler = Callable[[Request], Awaitable[Response]]
 
+_MOST_EXPORTS = 16  # at once; each waits in memory
 _WEB = Path(__file__).parents[1] / "web"
 _MEDIA_TYPES = {
     ".html": "text/html",
@@ -49,6 +50,7 @@ def page_routes(service: Service) -> list[Route]:
     settings = service.settings
     rnnoise = Rnnoise(settings.rnnoise)
     one_export = asyncio.Lock()  # its thread competes with the streams for the interpreter
+    waiting_exports = asyncio.Semaphore(_MOST_EXPORTS)
 
     async def offer(request: Request) -> Response:
         offered = {
@@ -60,9 +62,13 @@ def page_routes(service: Service) -> list[Route]:
         return JSONResponse(offered, headers=_HEADERS)
 
     async def export(request: Request) -> Response:
-        body = await _read_body(request)
-        async with one_export:
-            return PlainTextResponse(await asyncio.to_thread(subtitles, body), headers=_HEADERS)
+        if waiting_exports.locked():
+            raise TritoneError("overloaded", "other subtitles are being made; try again shortly")
+        async with waiting_exports:
+            body = await _read_body(request)
+            async with one_export:
+                text = await asyncio.to_thread(subtitles, body)
+        return PlainTextResponse(text, headers=_HEADERS)
 
     async def rnnoise_script(request: Request) -> Response:
         if not (script := rnnoise.script()):

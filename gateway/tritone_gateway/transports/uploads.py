@@ -21,6 +21,7 @@ MAX_FIELD_BYTES = 4 << 20  # a known speaker's clip is a field
 MAX_TEXT_BYTES = 20 << 20  # of all fields together, which wait in memory
 
 _READ_BYTES = 1 << 18
+_SPARE_BYTES = 1 << 20
 _WAITING = "bytes of uploads"
 
 
@@ -66,6 +67,12 @@ class Uploads:
                 await file.write(data)
             yield file
 
+    def _reserve(self, least: int) -> int:
+        for size in (least + _SPARE_BYTES, least):  # so that the tally is seldom asked
+            if self._tally.add(_WAITING, size, MAX_WAITING_BYTES):
+                return size
+        raise _no_room()
+
     @contextlib.contextmanager
     def _counted(self, request: Request) -> Iterator[AsyncGenerator[bytes, None]]:
         """The body, whose bytes count against the limits until the block ends."""
@@ -77,10 +84,7 @@ class Uploads:
                 size += len(data)
                 _check_size(size)
                 if size > reserved:
-                    more = size + size // 8 - reserved  # so that the tally is seldom asked
-                    if not self._tally.add(_WAITING, more, MAX_WAITING_BYTES):
-                        raise _no_room()
-                    reserved += more
+                    reserved += self._reserve(size - reserved)
                 yield data
 
         _check_size(int(request.headers.get("content-length", 0)))

@@ -2,19 +2,21 @@
 
 import asyncio
 import pickle
-import signal
 import socket
 import subprocess
 import sys
+import time
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from tritone_gateway import logs
+from tritone_gateway.session.keys import Key, Keys
 from tritone_gateway.session.service import LAST_FINALS_S
 from tritone_gateway.settings import Settings
 
-_RESTART_PAUSE_S = 1.0
+_GLANCE_S, _RESTART_PAUSE_S = 0.1, 1.0
 _EXIT_S = LAST_FINALS_S + 5  # after the grace period of its drain
 
 
@@ -24,6 +26,7 @@ class Place:
 
     number: int  # 0 for the first
     folder: Path  # of their tally and their metrics
+    keys: Sequence[Key] | None = None  # those that the first has now
 
 
 @dataclass(frozen=True)
@@ -36,9 +39,9 @@ class Orders:
 
 
 class Team:
-    def __init__(self, settings: Settings, folder: Path, listener: socket.socket) -> None:
-        self._settings, self._folder, self._listener = settings, folder, listener
-        self._workers: dict[int, asyncio.subprocess.Process] = {}
+    def __init__(self, settings: Settings, folder: Path, port: socket.socket, keys: Keys) -> None:
+        self._settings, self._folder, self._port, self._keys = settings, folder, port, keys
+        self._workers: dict[int, subprocess.Popen[bytes]] = {}
 
     async def run(self, stop: asyncio.Event) -> None:
         """Until `stop` is set and they have all drained."""
@@ -48,44 +51,42 @@ class Team:
 
     def send_signal(self, number: int) -> None:
         for worker in self._workers.values():
-            with suppress(ProcessLookupError):
-                worker.send_signal(number)
+            worker.send_signal(number)
 
     async def _keep(self, number: int, stop: asyncio.Event) -> None:
-        while not stop.is_set():
+        while True:
             try:
-                worker = self._workers[number] = await self._start(number)
+                status = await self._run_once(number, stop)
             except OSError as error:
                 logs.warning("worker not started", worker=number, reason=error.strerror)
             else:
-                await self._outlast(worker, stop)
-                if stop.is_set():
-                    return
-                logs.warning("worker ended", worker=number, status=worker.returncode)
-            await asyncio.sleep(_RESTART_PAUSE_S)
+                if not stop.is_set():
+                    logs.warning("worker ended", worker=number, status=status)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(stop.wait(), _RESTART_PAUSE_S)
+                return
 
-    async def _start(self, number: int) -> asyncio.subprocess.Process:
-        descriptor = self._listener.fileno()
-        worker = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-P", "-m", __package__),
+    async def _run_once(self, number: int, stop: asyncio.Event) -> int:
+        place = Place(number, self._folder, self._keys.known)
+        orders = pickle.dumps(Orders(self._settings, place, self._port.fileno()))
+        # Not the loop's own subprocesses: they fork, which upsets gRPC's threads.
+        with subprocess.Popen(
+            [sys.executable, "-P", "-m", __package__],
             stdin=subprocess.PIPE,
-            pass_fds=[descriptor],
+            pass_fds=[self._port.fileno()],
             start_new_session=True,  # so that Ctrl-C reaches only the first
-        )
-        assert worker.stdin
-        worker.stdin.write(
-            pickle.dumps(Orders(self._settings, Place(number, self._folder), descriptor))
-        )
-        return worker
-
-    async def _outlast(self, worker: asyncio.subprocess.Process, stop: asyncio.Event) -> None:
-        ended, stopped = asyncio.create_task(worker.wait()), asyncio.create_task(stop.wait())
-        try:
-            await asyncio.wait([ended, stopped], return_when=asyncio.FIRST_COMPLETED)
-            with suppress(ProcessLookupError):
-                worker.send_signal(signal.SIGTERM)
-            await asyncio.wait([ended], timeout=self._settings.drain_seconds + _EXIT_S)
-        finally:
-            stopped.cancel()
-            with suppress(ProcessLookupError):
+        ) as worker:
+            self._workers[number] = worker
+            try:
+                assert worker.stdin
+                await asyncio.to_thread(worker.stdin.write, orders)
+                await asyncio.to_thread(worker.stdin.flush)
+                while worker.poll() is None and not stop.is_set():
+                    await asyncio.sleep(_GLANCE_S)
+                worker.terminate()
+                deadline = time.monotonic() + self._settings.drain_seconds + _EXIT_S
+                while worker.poll() is None and time.monotonic() < deadline:
+                    await asyncio.sleep(_GLANCE_S)
+            finally:
                 worker.kill()
+        return worker.returncode

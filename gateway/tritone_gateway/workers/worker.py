@@ -3,10 +3,8 @@
 import asyncio
 import contextlib
 import gc
-import os
 import socket
 import ssl
-import sys
 from collections.abc import Awaitable, Callable, Iterator
 from typing import cast
 
@@ -43,14 +41,14 @@ class Worker:
         self._is_first = not (place and place.number)
         share_room(self._tally)
         self._cluster = Cluster(settings)
-        self.service = Service(settings, self._cluster, self._tally)
+        self.service = Service(settings, self._cluster, self._tally, place.keys if place else None)
         scrape = self._snapshots.scrape if self._snapshots else generate_latest
         self._server = _Uvicorn(config := _configure(settings, self.service, scrape))
         self.listener = Listener(port, config.ssl, settings.peer_timeout, self._tally)
 
     async def serve(self, stop: asyncio.Event, linger: Awaitable[None] | None = None) -> None:
         """Until `stop` is set and it has drained. It answers on until `linger` is done too."""
-        _tune_process()
+        _collect_garbage_less()
         async with self._cluster.watching(), asyncio.TaskGroup() as tasks:
             tasks.create_task(self._server.serve(sockets=[]))  # the listener accepts for it
             chores = [tasks.create_task(self._listen())]
@@ -82,14 +80,9 @@ class Worker:
         )
 
 
-def _tune_process() -> None:
+def _collect_garbage_less() -> None:
     gc.freeze()  # full collections need not walk the libraries
     gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
-    # On a busy core, each frame of audio would else interrupt a model and empty its caches.
-    if sys.platform == "linux":
-        with contextlib.suppress(OSError):
-            policy = os.SCHED_BATCH | os.SCHED_RESET_ON_FORK
-            os.sched_setscheduler(0, policy, os.sched_param(0))
 
 
 def _configure(settings: Settings, service: Service, scrape: Callable[[], bytes]) -> uvicorn.Config:

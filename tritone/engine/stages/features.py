@@ -133,7 +133,7 @@ class Features:
             events=list(map(to_wire, _notices(stream))),
             resume=stream.segmenter.resume,
             next_samples=self._next_samples(stream, flags.detect),
-            unhurried_samples=self._unhurried_samples(stream),
+            unhurried_samples=self._samples_to_final(stream) if stream.options.vad else 0,
             silence_step=stream.segmenter.silence_step,
             streams=self._elsewhere + len(self._streams) - chunk.end,
             **(self._start_fields(stream) if chunk.start else {}),
@@ -236,11 +236,6 @@ class Features:
         if stream.options.vad:
             step = min(step, self._samples_to_final(stream))
         return max(step, WINDOW // 2)
-
-    def _unhurried_samples(self, stream: _Stream) -> int:
-        """0 for a caller who ends its own turns, as its next frame may be a `finalize`."""
-        is_hurried = stream.finalizes or not stream.options.vad
-        return 0 if is_hurried else self._samples_to_final(stream)
 
     def _samples_to_final(self, stream: _Stream) -> int:
         """The least further audio after which a pause could bring a final, even ahead of time."""

@@ -110,6 +110,8 @@ class Recognizer:
         if message.flags.discard:
             self.scheduler.cancel(lane)
             return
+        # The caller has moved its own resume point, and this job's may be long in coming.
+        stream.resume = stream.resume.later(message.flags.skip)
         is_aside = lane.stream.is_costly and message.flags.polls
         is_live = not (message.flags.background or is_aside)
         steps = [self._step(stream, piece, is_live) for piece in message.pieces]
