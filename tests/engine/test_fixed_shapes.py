@@ -16,6 +16,7 @@ from tests.support.servers import MODELS, TINY
 from tritone.engine.families import Family
 from tritone.engine.families.whisper import fixed
 from tritone.engine.families.whisper.capacity import Capacity
+from tritone.engine.families.whisper.row_picker import RowPicker
 from tritone.engine.families.whisper.spec import Spec
 from tritone.engine.runtime import Runtime
 from tritone.engine.runtime.fixed import Buffer, FixedNetwork, bucket
@@ -174,3 +175,15 @@ def test_whispers_batches_fit_the_scratch_memory_and_the_caches(width, layers):
         assert 2 * capacity.rows(positions) * (width // 64) * positions**2 * 2 <= 2 << 30
         rows = bucket(fixed.most_rows(capacity, positions, 4000), 48)
         assert rows * (positions + 4096) * 2 * layers * width * 2 <= 4 << 30
+
+
+def test_a_gpus_row_picker_keeps_the_rows_that_are_asked_for():
+    caches = {
+        "keys": np.arange(24, dtype=np.float16).reshape(4, 2, 3),
+        "scales": np.arange(4.0, dtype=np.float32),
+    }
+    picker = RowPicker(SMALL, {name: each.dtype.type for name, each in caches.items()})
+    kept = picker(caches, np.array([3, 1]))
+    assert [each.numpy().tolist() for each in kept] == [
+        each[[3, 1]].tolist() for each in caches.values()
+    ]

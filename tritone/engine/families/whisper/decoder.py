@@ -5,20 +5,17 @@ to. So the beams of a search share one row, and a rejected guess is simply never
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import numpy.typing as npt
-import onnx
 
 from tritone.engine.audio import Floats
 from tritone.engine.families.whisper.cross_attention import CrossAttentionCache
 from tritone.engine.families.whisper.encoder import Encoded
 from tritone.engine.families.whisper.spec import DECODER, Spec
-from tritone.engine.onnx_tools.builder import Graph
 from tritone.engine.runtime import Array, Network, Resident, Runtime
 
 # Vector kernels sum a row's last few elements in another order. With rows padded to whole
@@ -50,9 +47,12 @@ class Decoder:
         self.takes_guesses = self.step.description == IGNORES_LAYOUT
         text = [f"text_{part}{index}" for index in range(spec.decoder_layers) for part in "kv"]
         self.caches = [*self.memory.names, *text]
-        types = self.step.input_types
-        picker = row_picker({name: types[name] for name in self.caches})
-        self.pick_rows = Network(runtime, picker.SerializeToString())
+        self.pick_rows: Callable[[Mapping[str, Resident], Array], list[Resident]] = _pick_on_host
+        if runtime.gpu is not None:  # the onnx package would take 6 MB in each process on a CPU
+            from tritone.engine.families.whisper.row_picker import RowPicker
+
+            types = self.step.input_types
+            self.pick_rows = RowPicker(runtime, {name: types[name] for name in self.caches})
         self.no_text = np.zeros((1, spec.decoder_heads, 0, spec.head_width), spec.floats)
 
     def batch(self, segments: Sequence[Encoded], columns: int = 0) -> "Batch":
@@ -130,8 +130,7 @@ class _GrowingBatch(Batch):
 
     def keep(self, rows: Sequence[int]) -> None:
         super().keep(rows)
-        inputs = self._caches() | {"rows": np.array(rows, np.int64)}
-        _, kept = self._decoder.pick_rows.run(inputs, fetch=0)
+        kept = self._decoder.pick_rows(self._caches(), np.array(rows, np.int64))
         self._audio, self._text = kept[: len(self._audio)], kept[len(self._audio) :]
 
     def _step(self, tokens: Array, positions: Array, bias: Floats) -> list[Array]:
@@ -153,12 +152,9 @@ class _GrowingBatch(Batch):
         return dict(zip(self._decoder.caches, self._audio + self._text, strict=True))
 
 
+def _pick_on_host(caches: Mapping[str, Resident], rows: Array) -> list[Resident]:
+    arrays = (each if isinstance(each, np.ndarray) else each.numpy() for each in caches.values())
+    return [each.take(rows, axis=0) for each in arrays]
+
+
 MASKED = -1e4  # finite in fp16
-
-
-def row_picker(caches: Mapping[str, npt.DTypeLike]) -> onnx.ModelProto:
-    """Keeps some rows of each cache, without the caches leaving their device."""
-    net = Graph()
-    rows = net.input("rows", np.int64, ["kept"])
-    inputs = [net.input(name, dtype, None) for name, dtype in caches.items()]
-    return net.model({f"kept_{cache}": net.op("Gather", cache, rows) for cache in inputs})

@@ -13,7 +13,6 @@ from pathlib import Path
 import numpy as np
 
 from tritone.engine.audio import Floats
-from tritone.engine.families.whisper import fixed_graphs
 from tritone.engine.families.whisper.capacity import Capacity
 from tritone.engine.families.whisper.decoder import MASKED, Batch
 from tritone.engine.families.whisper.encoder import Encoded
@@ -48,6 +47,8 @@ class FixedNetworks:
     takes_guesses = False
 
     def __init__(self, folder: Path, capacity: Capacity) -> None:
+        from tritone.engine.families.whisper import fixed_graphs  # which loads the onnx package
+
         spec, runtime = capacity.spec, capacity.runtime
         self.spec, self.max_rows = spec, runtime.max_batch_size
         self.encoder = FixedNetwork(runtime, fixed_graphs.encoder(folder, spec), folder)
