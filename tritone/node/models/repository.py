@@ -42,7 +42,7 @@ _CPU_BATCH_SIZE = 32
 _GPU_BATCH_SIZE = 64
 _MOST_CPU_INSTANCES = 4
 _MOST_THREADS = 8
-_STREAMS_OF_A_STAGE = 128  # with half of a core to spare
+_STREAMS_OF_A_STAGE = 128  # which keep three quarters of a core busy
 _CORES_FOR_A_STAGE = 4  # the others go to the recognizer, Triton and the gateway
 _INSTANCES_BYTES = 2 << 30  # by default, instances times the size of the models' files
 
