@@ -65,7 +65,7 @@ def _start(message: dict[str, Any]) -> Start:
     start = live(take_audio_format(message), message, partials_overtake=True)
     is_file = start.options.recording and start.audio.encoding == "auto"
     # The client sends no bytes when it has no audio to compress.
-    return replace(start, whole_file=is_file, may_be_empty=True)
+    return replace(start, whole_file=is_file, may_be_empty=is_file)
 
 
 def _finalize(id: object) -> Finalize:
