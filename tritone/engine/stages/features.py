@@ -129,11 +129,12 @@ class Features:
             [] if streams is self._detectors else [self._piece(stream, *each) for each in spans]
         )
         stream.finalizes |= flags.finalize
+        to_final = self._samples_to_final(stream) if stream.options.vad else None
         result = StepResult(
             events=list(map(to_wire, _notices(stream))),
             resume=stream.segmenter.resume,
-            next_samples=self._next_samples(stream, flags.detect),
-            unhurried_samples=self._samples_to_final(stream) if stream.options.vad else 0,
+            next_samples=self._next_samples(stream, flags.detect, to_final),
+            unhurried_samples=to_final or 0,
             silence_step=stream.segmenter.silence_step,
             streams=self._elsewhere + len(self._streams) - chunk.end,
             **(self._start_fields(stream) if chunk.start else {}),
@@ -221,7 +222,7 @@ class Features:
         """Whether a final is read ahead, while its endpoint is still being waited for."""
         return stream.options.partials and stream.traits.chunks is None
 
-    def _next_samples(self, stream: _Stream, detects: bool) -> int:
+    def _next_samples(self, stream: _Stream, detects: bool, to_final: int | None) -> int:
         """How much audio the caller may gather before anything new could be said."""
         heard = stream.segmenter.open_samples
         if detects:
@@ -233,8 +234,8 @@ class Features:
             step = first - heard if heard < first else later - (heard - first) % later
         else:
             step = _PARTIAL_STEP
-        if stream.options.vad:
-            step = min(step, self._samples_to_final(stream))
+        if to_final is not None:
+            step = min(step, to_final)
         return max(step, WINDOW // 2)
 
     def _samples_to_final(self, stream: _Stream) -> int:
