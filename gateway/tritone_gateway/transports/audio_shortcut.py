@@ -1,8 +1,7 @@
 """Takes plain audio frames straight from a WebSocket's bytes to the stream.
 
-Live audio comes in frames of 20 ms. Passing each through the parser, uvicorn, Starlette and a task
-costs several times as much as the rest of the gateway's work. All other frames still go that way,
-and so does any audio that might overtake one of them.
+Live audio comes in frames of 20 ms, and each would else pass the parser, uvicorn, Starlette and a
+task. All other frames still go that way, and so does any audio that might overtake one of them.
 """
 
 from websockets.frames import apply_mask  # type: ignore[attr-defined]
@@ -49,8 +48,8 @@ class AudioShortcut:
     def rest(self, now: float, connections: int) -> float:
         """For how long not to read, after `sift` has left nothing.
 
-        Waking for each frame costs more than all the work on it. So a busy gateway reads its
-        sockets on a common beat, which also lets their requests reach a node as one batch.
+        A busy gateway reads its sockets on a common beat. It then wakes less often, and their
+        requests reach a node together.
         """
         beat = next((seconds for least, seconds in _BEATS if connections >= least), 0)
         return beat and max(min(beat - now % beat, self._patience), 0)
