@@ -89,12 +89,15 @@ def is_ready(server):
     return httpx.get(f"{server.url}/readyz", trust_env=False, verify=False).status_code == 200
 
 
+def samples_of(url):
+    page = httpx.get(f"{url}/metrics", trust_env=False, verify=False).text
+    return [sample for family in text_string_to_metric_families(page) for sample in family.samples]
+
+
 def metric(server, name, **labels):
     """The sum of a metric's samples that have these labels."""
-    page = httpx.get(f"{server.url}/metrics", trust_env=False, verify=False).text
     return sum(
         sample.value
-        for family in text_string_to_metric_families(page)
-        for sample in family.samples
+        for sample in samples_of(server.url)
         if sample.name == name and labels.items() <= sample.labels.items()
     )

@@ -4,7 +4,6 @@ import itertools
 import shutil
 import signal
 import subprocess
-import time
 
 import numpy as np
 import pytest
@@ -129,16 +128,17 @@ def test_mistakes_are_named(url):
 
 
 def test_leaving_a_stream_stops_its_source(url):
-    closed = []
+    begun, closed = [], []
 
     def endless():
         try:
+            begun.append(True)
             yield from itertools.repeat(bytes(32_000))
         finally:
             closed.append(True)
 
     with Client(url).stream(endless()):
-        time.sleep(0.2)
+        wait_until(lambda: begun, 20, "the source to be read")
     wait_until(lambda: closed, 20, "the source to be closed")
 
 

@@ -68,7 +68,8 @@ async def test_more_connections_than_descriptors_cost_an_open_stream_nothing(soc
             assert await caller.end() == expected
         for each in stalled:
             each.close()
-        await asyncio.sleep(0.3)
+        gateway, port = psutil.Process(server.process.pid), address_of(server)[1]
+        await until(lambda: sum(c.laddr.port == port for c in gateway.net_connections()) < 9)
         assert await finals_of(server, SPEECH) == expected
         assert "Restarting" not in server.log
 

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import shutil
 import socket
+from collections import Counter
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -11,12 +12,11 @@ import numpy as np
 import psutil
 import pytest
 
-from tests.e2e.calls import call, until
+from tests.e2e.calls import call, samples_of, until
 from tests.support.audio import CLIP_TEXT, plain, read
 from tests.support.servers import MODELS, Node, Serve
 from tests.support.triton import infer
 from tritone.node.process.launch import Launcher
-from tritone.node.process.workload import read_workload
 
 SPEECH = read()
 
@@ -29,12 +29,20 @@ def still_running(processes):
     return list(filter(is_running, processes))
 
 
+def recordings_accepted(node):
+    """Not the supervisor's probes, each of which has passed the live ensemble just before."""
+    samples = samples_of(f"http://{node.metrics}")  # one scrape, since requests move on
+    passed, queued = "nv_inference_request_success_total", "nv_inference_pending_request_count"
+    counts = Counter({(each.name, each.labels.get("model")): each.value for each in samples})
+    accepted = counts[passed, "offline_features"] + counts[queued, "offline_features"]
+    return accepted - counts[passed, "asr_features"]
+
+
 async def test_a_drain_answers_the_offline_calls_that_it_had_accepted():
     with Node("--drain-seconds=60", "--max-batch-size=1") as node:
         asking = (node.grpc, "offline_asr", np.tile(SPEECH, 4))
         calls = asyncio.gather(*(asyncio.to_thread(infer, *asking) for _ in range(4)))
-        await until(lambda: read_workload(node.metrics).has_any)
-        await asyncio.sleep(0.3)
+        await until(lambda: recordings_accepted(node) >= 4)
         node.process.terminate()
         assert not calls.done()
         assert [plain(text) for [text], _ in await calls] == [plain(CLIP_TEXT) * 4] * 4

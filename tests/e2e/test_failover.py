@@ -3,14 +3,17 @@
 import asyncio
 import contextlib
 import signal
-import time
 
 import numpy as np
+import psutil
 import pytest
 
 from tests.e2e.calls import call, finals_of, is_ready, metric, until, words
 from tests.support.audio import CLIP_TEXT, RATE, plain, read
 from tests.support.servers import MODELS, TINY, Gateway, Node
+from tritone.node.process import supervisor
+from tritone.node.process.launch import claim_ports
+from tritone.node.settings import Models, Ports
 from tritone_gateway.cluster.cluster import Cluster
 from tritone_gateway.settings import Settings
 
@@ -68,12 +71,6 @@ def signal_all(processes, number):
         process.send_signal(number)
 
 
-async def seconds_until(condition):
-    began = time.monotonic()
-    await until(condition)
-    return time.monotonic() - began
-
-
 class Pair:
     """Two nodes behind a gateway."""
 
@@ -124,7 +121,7 @@ async def test_a_stream_leaves_a_frozen_node(pair):
             frozen = pair.two.tree
             thaw.callback(signal_all, frozen, signal.SIGCONT)
             signal_all(frozen, signal.SIGSTOP)
-            assert await seconds_until(lambda: pair.nodes_ready() == 1) < 5
+            await until(lambda: pair.nodes_ready() == 1)
     await until(lambda: pair.nodes_ready() == 2 and pair.streams_on(pair.two) == 0)
 
 
@@ -132,7 +129,7 @@ async def test_streams_wait_for_a_node_when_all_are_killed(pair):
     async with pair.speaking(replays=2):
         # Their supervisors start them again.
         signal_all([*pair.one.tree[1:], *pair.two.tree[1:]], signal.SIGKILL)
-        assert await seconds_until(lambda: not is_ready(pair.gateway)) < 5
+        await until(lambda: not is_ready(pair.gateway))
 
 
 async def test_the_only_node_gives_its_streams_their_second_pass_while_it_drains():
@@ -146,11 +143,26 @@ async def test_the_only_node_gives_its_streams_their_second_pass_while_it_drains
         assert node.process.wait(30) == 0
 
 
-async def test_a_stopped_instance_is_found_without_a_probe_landing_on_it():
-    with Node("--model", MODELS / "zipformer", "--instances=2") as node:
-        node.stubs("asr_recognizer")[1].suspend()
-        await until(lambda: "Restarting" in node.log)
-        assert "a model's process is stopped" in node.log
+async def test_a_stopped_instance_is_found_without_a_probe_landing_on_it(monkeypatch, capsys):
+    """The supervisor runs in this process, so that its probes can be kept away."""
+
+    async def lands_elsewhere(*_):
+        pass
+
+    monkeypatch.setattr(supervisor, "probe", lands_elsewhere)
+    monkeypatch.setattr(supervisor, "_GLANCE_SECONDS", 0.02)
+    models = Models(str(MODELS / "zipformer"), device="cpu", instances=2, threads=1)
+    ports = claim_ports(Ports(http_port=None, grpc_port=0, metrics_port=0))
+    with supervisor.open_node(models, ports, None) as node:
+        await node.start()
+        stubs = psutil.Process(node._triton.pid).children()
+        _, second = (each for each in stubs if "asr_recognizer" in each.cmdline()[1])
+        second.suspend()
+        watching = asyncio.create_task(node.watch())
+        await until(lambda: not second.is_running() or second.status() == psutil.STATUS_ZOMBIE)
+        watching.cancel()
+        await asyncio.wait([watching])
+    assert "Restarting Triton: a model's process is stopped" in capsys.readouterr().err
 
 
 @pytest.fixture

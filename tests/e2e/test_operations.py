@@ -81,14 +81,17 @@ async def test_dropped_connections_free_their_slots(two_pass):
 async def test_a_node_that_falls_behind_gets_no_new_streams(two_pass):
     with Gateway("--triton", two_pass.grpc, "--max-delay=0.001") as gateway:
         async with call(gateway) as admitted:
-            for _ in range(3):
+            refusal = None
+            for turns in range(1, 100):  # the lag is a median of recent waits, so keep them coming
                 await admitted.say(SPEECH[:RATE])
                 await admitted.send("finalize")
-                await asyncio.sleep(0.7)
-            await until(lambda: metric(gateway, "tritone_node_delay_seconds") > 0.001)
-            async with call(gateway) as late:
-                assert "falling behind" in late.events[0]["message"]
-            assert len(await admitted.end()) == 3
+                await admitted.next("finalized", turns)
+                async with call(gateway) as late:
+                    if refusal := late.events[0].get("message"):
+                        break
+                await asyncio.sleep(0.7)  # audio that is ahead of the clock is not live
+            assert "falling behind" in refusal
+            assert len(await admitted.end()) == turns
 
 
 async def test_a_second_pass_that_fails_is_an_error_and_not_the_first_pass_text(two_pass):

@@ -67,6 +67,18 @@ async def test_a_node_that_falls_behind_gets_no_new_stream_until_it_has_caught_u
         service.check_room()
 
 
+@pytest.mark.parametrize("state", ["dead", "frozen"])
+@pytest.mark.parametrize("moment", [0, 0.3, 0.6, 0.9])
+@in_virtual_time
+async def test_a_failed_node_is_not_ready_five_seconds_later(state, moment):
+    async with service_of(node := FakeNode()) as service:
+        await asyncio.sleep(moment)
+        assert service.ready
+        node.state = state
+        await asyncio.sleep(5)
+        assert not service.ready
+
+
 @in_virtual_time
 async def test_an_older_node_gets_no_stream():
     async with service_of(FakeNode(version=1)) as service:
