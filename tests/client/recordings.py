@@ -3,6 +3,7 @@
 import io
 import struct
 from fractions import Fraction
+from pathlib import Path
 
 import av
 import numpy as np
@@ -68,6 +69,10 @@ def wav(samples, *, length=None, before=b"", after=b"", rate=RATE, channels=1):
     return chunk(b"RIFF", b"WAVE" + before + layout + before + data + after)
 
 
+def frames_of(samples, size=320):
+    return [samples[first : first + size] for first in range(0, len(samples), size)]
+
+
 def with_id3(data, size=40_000):
     return (
         b"ID3\3\0\0" + bytes(size >> shift & 0x7F for shift in (21, 14, 7, 0)) + bytes(size) + data
@@ -90,6 +95,7 @@ LOSSLESS = {
         s, before=chunk(b"JUNK", b"odd"), after=chunk(b"LIST", b"\x7f" * 999)
     ),
     "wav-after-wav": lambda s: wav(s[:5000]) + wav(s[5000:]),
+    "wav-before-every-frame": lambda s: b"".join(wav(f, length=0) for f in frames_of(s)),
     "flac": lambda s: encode(s, "flac", "flac"),
     "flac-live": lambda s: encode(s, "flac", "flac", 44_100, "stereo", live=True),
     "flac-id3": lambda s: with_id3(encode(s, "flac", "flac")),
@@ -126,3 +132,15 @@ LOSSY = {
     "flv-video": lambda s: encode(s, "flv", "aac", 44_100, video="libx264"),
 }
 FORMATS = LOSSLESS | LOSSY
+
+# By suffix. FFmpeg has no encoder for GSM or G.729, so libgsm and bcg729 made those from `warble`.
+HEADERLESS = {
+    "ulaw": lambda s: encode(s, "mulaw", "pcm_mulaw", 8_000),
+    "alaw": lambda s: encode(s, "alaw", "pcm_alaw", 8_000),
+    "sln": lambda s: encode(s, "s16le", "pcm_s16le", 8_000),
+    "sln16": lambda s: encode(s, "s16le", "pcm_s16le"),
+    "sln44": lambda s: encode(s, "s16le", "pcm_s16le", 44_100),
+    "g722": lambda s: encode(s, "g722", "g722"),
+    "gsm": lambda _: (Path(__file__).parent / "warble.gsm").read_bytes(),
+    "g729": lambda _: (Path(__file__).parent / "warble.g729").read_bytes(),
+}

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from tests.client.decoding import decode
-from tests.client.recordings import FORMATS, encode, warble, wav
+from tests.client.recordings import FORMATS, encode, warble, wav, with_id3
 from tritone_common.audio import AudioError, spool
 from tritone_common.audio.files import AudioFile
 
@@ -43,6 +43,12 @@ BAD_FILES = {
     "only a header": (lambda: wav(TONE[:0]), "no audio"),
     "half a wav": (lambda: half_of("wav-16"), "holds 1.0 s of 2.0 s"),
     "half a flac": (lambda: half_of("flac"), "truncated"),
+    **{
+        f"half of {name}": (partial(half_of, name), r"holds \d\.\d s of \d\.\d s")
+        for name in ("au", "caf", "w64", "wav-adpcm", "wma", "avi-video", "flv-video")
+    },
+    "half an mp3": (lambda: half_of("mp3"), r"holds (0\.9|1\.0) s of 2\.0 s"),
+    "half an mp3 behind two tags": (lambda: with_id3(half_of("mp3")), r"s of 2\.0 s"),
     "half a webm": (lambda: half_of("webm-opus"), "truncated"),
     "an m4a without its index": (lambda: half_of("m4a-index-at-end"), "truncated"),
     "nan": (lambda: encode(TONE * np.nan, "wav", "pcm_f32le"), "NaN"),
@@ -59,6 +65,25 @@ async def test_a_bad_file_is_refused_with_its_cause(name):
         await decode([make()], whole_file=True)
     with pytest.raises(AudioError, match=cause):
         from_disk(make())
+
+
+@pytest.mark.parametrize("rate", [8_000, 22_050, 48_000])
+@pytest.mark.parametrize("layout", ["mono", "stereo"])
+def test_an_mp3_of_any_version_is_whole_or_reported(rate, layout):
+    data = encode(TONE, "mp3", "libmp3lame", rate, layout)
+    assert sum(map(len, from_disk(data))) == pytest.approx(len(TONE), abs=2)
+    with pytest.raises(AudioError, match="truncated"):
+        from_disk(data[: len(data) * 3 // 4])
+
+
+@pytest.mark.parametrize(
+    ("muxer", "codec"),
+    [(each, "pcm_s16le") for each in ("caf", "avi")]
+    + [("au", "pcm_s16be"), ("wav", "adpcm_ima_wav"), ("asf", "wmav2"), ("flv", "aac")],
+)
+async def test_a_file_that_was_written_to_a_pipe_promises_nothing(muxer, codec):
+    data = encode(TONE, muxer, codec, live=True)
+    assert (await decode([data], whole_file=True)).size > 0.9 * len(TONE)
 
 
 @pytest.mark.parametrize("name", ["wav-16", "flac", "webm-opus", "mp3", "m4a-fragmented"])

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.client.decoding import decode, pieces
-from tests.client.recordings import FORMATS, RATE, encode, warble, wav
+from tests.client.recordings import FORMATS, RATE, encode, frames_of, warble, wav
 from tritone_common.audio import AudioFormat
 from tritone_common.audio.decoder import Decoder
 from tritone_common.audio.encoder import Encoder
@@ -50,6 +50,29 @@ async def test_every_companded_value_is_ffmpegs(encoding):
 async def test_a_wav_sent_as_raw_samples_is_recognised():
     data = wav(soxr.resample(TONE, RATE, 8_000), rate=8_000)
     np.testing.assert_array_equal(await decode([data[:3], data[3:]], "f32le"), await decode([data]))
+
+
+# Audio whose bytes spell the beginnings of headers, chunks and tags.
+_LOOKALIKES = [b"RIFF\1\2\3\4WAV?", b"abcd\2\0\0\0", b"TAG!", b"\0\0", b"RI", b"\0R", b"BW64"]
+
+
+@settings(derandomize=True, deadline=None, max_examples=100)
+@given(
+    st.lists(st.lists(st.sampled_from(_LOOKALIKES), max_size=3).map(b"".join), min_size=1),
+    st.sampled_from([0, 2**32 - 1, 2**31 - 1, 5_000, None]),
+    st.lists(st.integers(0, 600), max_size=30),
+)
+def test_a_header_may_come_before_every_frame(frames, length, cuts):
+    frames = [b"\1\0" * frame.startswith((b"RIFF", b"BW64")) + frame for frame in frames]
+    samples = [np.frombuffer(frame, "<i2") / np.float32(2**15) for frame in frames]
+    data = b"".join(wav(each, length=length) for each in samples)
+    sent = [data[start:stop] for start, stop in itertools.pairwise([0, *sorted(cuts), None])]
+    np.testing.assert_array_equal(asyncio.run(decode(sent, "s16le"))[0], np.concatenate(samples))
+
+
+async def test_a_live_stream_may_stop_inside_a_later_header():
+    data = b"".join(wav(frame) for frame in frames_of(TONE))
+    assert (await decode([data + data[:30]])).size == len(TONE)
 
 
 @pytest.mark.parametrize("container", ["wav", "flac"])

@@ -6,11 +6,13 @@ import pty
 import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 
-from tests.support.audio import CLIP, CLIP_TEXT, plain
+from tests.client.recordings import FORMATS, HEADERLESS
+from tests.support.audio import CLIP, CLIP_TEXT, plain, read
 from tests.support.servers import MODELS, TRITONE, Gateway, free_ports, run_tritone
 from tritone.cli import main
 
@@ -36,6 +38,25 @@ def test_every_format_is_written_and_a_bad_file_stops_no_other(server, tmp_path)
     assert plain(" ".join(word["word"] for word in final["words"])) == WORDS
     assert re.match(r"1\n00:00:00,\d+ --> 00:00:0\d,\d+\nHello", written["srt"])
     assert written["vtt"].startswith("WEBVTT\n\n00:00:00.")
+
+
+def test_a_folder_from_a_pbx_is_read_and_half_an_mp3_is_reported(server, tmp_path):
+    (calls := tmp_path / "calls").mkdir()
+    shutil.copy(Path(__file__).parent / "hello.gsm", calls)  # the first sentence, by libgsm
+    for suffix in ("ulaw", "sln"):
+        (calls / f"hello.{suffix}").write_bytes(HEADERLESS[suffix](read()))
+    mp3 = FORMATS["mp3"](read())
+    (calls / "half.mp3").write_bytes(mp3[: len(mp3) // 2])
+    (calls / "hello.vox").touch()
+    result = transcribe("--server", server.url, "--language=en", "-o", tmp_path, calls)
+
+    assert result.exit_code == 1
+    assert "hello.vox: .vox is not known as audio or video" in result.stderr
+    assert re.search(r"half.mp3: the file is truncated: it holds 3\.\d s of 7\.\d s", result.stderr)
+    written = {path.stem: plain(path.read_text()) for path in tmp_path.glob("*.txt")}
+    whole = dict.fromkeys(["hello.ulaw", "hello.sln"], WORDS)
+    assert written.pop("hello.gsm")[-5:] == WORDS[1:6]  # the codec blurs "hello" for this model
+    assert written == whole | {"half": WORDS[:6]}
 
 
 def test_several_files_take_turns_where_a_key_allows_one_stream(server, tmp_path):

@@ -10,7 +10,7 @@ from pathlib import Path
 from tritone.bench.errors import BenchError
 from tritone.bench.lines import Line, read_lines, read_seconds
 from tritone.bench.rttm import Turn, read_rttm
-from tritone_common.audio.files import is_media
+from tritone_common.audio.names import is_media
 
 _KINDS = "a JSON Lines file, a Kaldi wav.scp, a LibriSpeech folder or a folder with RTTM files"
 

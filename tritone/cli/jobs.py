@@ -1,20 +1,24 @@
 """The files that `tritone transcribe` reads, and those that it writes."""
 
 import json
-from collections.abc import Iterator, Sequence
+import os
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import click
 
 from tritone_client import Final, to_srt, to_text, to_vtt
-from tritone_common.audio.files import is_media
+from tritone_common.audio.names import is_headerless, is_media
 from tritone_common.events import to_wire
+from tritone_common.text import one_line
 
 STDIN = Path("-")
 SUFFIXES = {"text": ".txt", "json": ".json", "srt": ".srt", "vtt": ".vtt"}
 
 _UNFINISHED = ".incomplete"
+_MOST_KINDS, _MOST_NAMES = 20, 3  # of the skipped files that are listed
 
 
 @dataclass
@@ -58,17 +62,57 @@ class Job:
         return folder / f"{self.name}{suffix}"
 
 
-def find_jobs(paths: Sequence[Path]) -> Iterator[Job]:
+def find_jobs(paths: Sequence[Path]) -> list[Job]:
     """A folder stands for the audio and video files in it and below it."""
+    jobs = []
     for path in paths:
         if path == STDIN or not path.is_dir():
-            yield Job(path, Path("stdin" if path == STDIN else path.stem))
-            continue
-        inside = (each.relative_to(path) for each in path.rglob("*") if each.is_file())
-        shown = (each for each in inside if not any(part[0] == "." for part in each.parts))
-        if not (media := sorted(e for e in shown if is_media(e))):
+            jobs.append(Job(path, Path("stdin" if path == STDIN else path.stem)))
+        elif media := _media_in(path):
+            jobs += (Job(each, each.relative_to(path).with_suffix("")) for each in media)
+        else:
             raise click.UsageError(f"{path} holds no audio or video file")
-        yield from (Job(path / each, each.with_suffix("")) for each in media)
+    names = Counter(job.name for job in jobs)
+    for job in jobs:  # a PBX keeps one recording in several encodings
+        if names[job.name] > 1 and is_headerless(job.path):
+            job.name = job.name.with_name(job.path.name)
+    return jobs
+
+
+def _media_in(folder: Path) -> list[Path]:
+    """It says what else is there, so that no recording is left out unnoticed."""
+    media: list[Path] = []
+    skipped = defaultdict[str, list[Path]](list)  # by the reason
+
+    def unreadable(error: OSError) -> None:
+        skipped[f"cannot be read ({error.strerror})"].append(Path(error.filename))
+
+    for parent, folders, files in os.walk(folder, onerror=unreadable):
+        for path in [Path(parent, name) for name in folders + files]:
+            if path.name.startswith("."):
+                skipped["hidden"].append(path)
+            elif path.is_dir():
+                if path.is_symlink():
+                    skipped["a link to a folder"].append(path)
+            elif not is_media(path):
+                kind = path.suffix.lower() or "a name without a suffix"
+                skipped[f"{kind} is not known as audio or video"].append(path)
+            elif path.is_file():
+                media.append(path)
+            else:
+                skipped["not a regular file"].append(path)
+        folders[:] = [name for name in folders if not name.startswith(".")]
+    _report(sorted(skipped.items(), key=lambda item: (-len(item[1]), item[0])))
+    return sorted(media)
+
+
+def _report(skipped: Sequence[tuple[str, list[Path]]]) -> None:
+    for reason, paths in skipped[:_MOST_KINDS]:
+        names = ", ".join(map(click.format_filename, sorted(paths)[:_MOST_NAMES]))
+        more = f" and {len(paths) - _MOST_NAMES} more" * (len(paths) > _MOST_NAMES)
+        click.echo(one_line(f"Skipping {names}{more}: {reason}"), err=True)
+    if others := sum(len(paths) for _, paths in skipped[_MOST_KINDS:]):
+        click.echo(f"Skipping {others} more of other kinds", err=True)
 
 
 def prepare_folder(folder: Path, jobs: Sequence[Job]) -> None:

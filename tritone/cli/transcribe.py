@@ -79,7 +79,7 @@ def transcribe(
         flags
     )
     options["split_channels"] = split_channels
-    jobs = list(find_jobs(files))
+    jobs = find_jobs(files)
     is_batch = skip_existing or any(path != STDIN and path.is_dir() for path in files)
     if is_batch or len(formats) > 1 or (len(jobs) > 1 and formats[0] in ("srt", "vtt")):
         output_dir = output_dir or Path()

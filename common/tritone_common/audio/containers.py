@@ -1,8 +1,9 @@
 """Compressed audio and video files, through FFmpeg's libraries. Everything here blocks."""
 
 import math
+import os
 from collections.abc import Iterator
-from typing import Any, NoReturn, Protocol
+from typing import Any, BinaryIO, NoReturn, Protocol, cast
 
 import av
 import numpy as np
@@ -14,10 +15,13 @@ from more_itertools import peekable
 from tritone_common.audio.format import AudioError, Block, Samples, check_shape, cut_short
 from tritone_common.audio.pcm import to_floats
 from tritone_common.audio.scaling import Scaler
+from tritone_common.audio.sniffing import Container
 from tritone_common.audio.timeline import Timeline
+from tritone_common.audio.wav import LENGTH_SLACK
 
 MAX_DAMAGED_PACKETS = 50  # in a row
 _MAX_TRACKS = 64
+_SKIP_BYTES = 1 << 16
 _LENGTH_SLACK_SECONDS = 0.25
 _STATE_THEIR_LENGTH = ("flac", "mov", "aiff", "matroska")
 _UNSCALED = ("pcm_f", "pcm_s64")
@@ -34,13 +38,30 @@ class Source(Protocol):
     def read(self, size: int, /) -> bytes: ...
 
 
+class _Counted:
+    """A source that cannot seek."""
+
+    def __init__(self, source: Source) -> None:
+        self._source, self._size = source, 0
+
+    def read(self, size: int, /) -> bytes:
+        self._size += len(data := self._source.read(size))
+        return data
+
+    def size(self) -> int:
+        while self.read(_SKIP_BYTES):  # a demuxer need not read a trailer
+            pass
+        return self._size
+
+
 class ContainerReader:
     """Decodes the default audio track of what `source` holds, or else the first."""
 
-    def __init__(self, source: Source, demuxer: str) -> None:
-        self._demuxer = demuxer
+    def __init__(self, source: Source, container: Container) -> None:
+        self._demuxer, self._stated = container.demuxer, container.stated
+        self._source = source if hasattr(source, "seek") else _Counted(source)
         try:
-            self._container = _open(source, demuxer)
+            self._container = _open(self._source, self._demuxer)
         except (av.FFmpegError, ValueError) as error:
             raise Unreadable(error) from None
         tracks = [track for track in self._container.streams.audio if track.codec_context]
@@ -64,7 +85,7 @@ class ContainerReader:
 
     @property
     def stated_duration(self) -> float | None:
-        return self.duration if self._demuxer in _STATE_THEIR_LENGTH else None
+        return self.duration if self._demuxer in _STATE_THEIR_LENGTH else self._stated.seconds
 
     def blocks(self) -> Iterator[Block]:
         try:
@@ -83,9 +104,16 @@ class ContainerReader:
             held = max(held, self._others[1])
         if whole_file and held < promised - _LENGTH_SLACK_SECONDS:
             raise cut_short(held, promised)
+        if whole_file and (size := self._stated.size) and self._size() < size - LENGTH_SLACK:
+            raise cut_short(held, held * size / self._size())
 
     def close(self) -> None:
         self._container.close()
+
+    def _size(self) -> int:
+        if isinstance(self._source, _Counted):
+            return self._source.size()
+        return cast(BinaryIO, self._source).seek(0, os.SEEK_END)
 
     def _frames(self) -> Iterator[av.AudioFrame]:
         damaged = 0

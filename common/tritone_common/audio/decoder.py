@@ -165,9 +165,9 @@ class Decoder:
             self._reader = reading
 
     def _convert(self, reader: PcmReader | WavReader, item: bytes | Mark) -> None:
+        for block in reader.read(item if isinstance(item, bytes) else b"", isinstance(item, End)):
+            self._decoded.put(self._converter.convert(block).tobytes())
         if isinstance(item, bytes):
-            for block in reader.read(item):
-                self._decoded.put(self._converter.convert(block).tobytes())
             return
         self._decoded.put(self._converter.flush().tobytes())
         if isinstance(item, End):

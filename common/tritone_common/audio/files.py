@@ -13,19 +13,13 @@ import numpy as np
 from tritone_common.audio.containers import ContainerReader, Source
 from tritone_common.audio.conversion import Converter
 from tritone_common.audio.format import SAMPLE_RATE, AudioFormat, Block, Samples
+from tritone_common.audio.names import named_format
 from tritone_common.audio.pcm import PcmReader
 from tritone_common.audio.sniffing import Container, Reading, identify
 from tritone_common.audio.wav import WavReader
 
 _READ_BYTES = 2**15
 _ANY_FORMAT = AudioFormat("auto")
-_MEDIA = """3gp aac ac3 aif aifc aiff amr asf au avi awb caf flac flv m2ts m4a m4b m4v mka mkv mov
-mp2 mp3 mp4 mpeg mpg mts oga ogg ogv opus rf64 sph spx w64 wav webm wma wmv wv"""
-
-
-def is_media(path: Path) -> bool:
-    """By its suffix, for choosing among a folder's files."""
-    return path.suffix[1:].lower() in _MEDIA.split()
 
 
 class _Rewound:
@@ -49,6 +43,8 @@ class AudioFile:
         with contextlib.ExitStack() as resources:
             if isinstance(file, str | os.PathLike):
                 file = resources.enter_context(Path(file).open("rb", buffering=0))
+            if isinstance(name := getattr(file, "name", None), str | os.PathLike):
+                declared = named_format(name, declared)
             self._source, reading = self._identify(file, declared)
             if isinstance(reading, Container) and reading.needs_seeking and not self._size:
                 spool = resources.enter_context(tempfile.TemporaryFile())
@@ -58,7 +54,7 @@ class AudioFile:
                 self._source = spool
             self._reader: ContainerReader | PcmReader | WavReader
             if isinstance(reading, Container):
-                self._reader = ContainerReader(self._source, reading.demuxer)
+                self._reader = ContainerReader(self._source, reading)
                 resources.callback(self._reader.close)
             else:
                 self._reader = reading
@@ -94,6 +90,7 @@ class AudioFile:
         else:
             while data := self._source.read(_READ_BYTES):
                 yield from self._reader.read(data)
+            yield from self._reader.read(b"", last=True)
 
 
 def read_audio(path: str | os.PathLike[str]) -> Samples:

@@ -12,7 +12,8 @@ SAMPLE_RATE = 16_000
 MIN_SAMPLE_RATE = 4_000
 MAX_SAMPLE_RATE = 384_000
 MAX_CHANNELS = 8
-ENCODINGS = ("s16le", "f32le", "mulaw", "alaw", "auto")
+CODEC_RATES = {"gsm": 8_000, "g722": 16_000, "g729": 8_000}  # bare frames, always mono
+ENCODINGS = ("s16le", "f32le", "mulaw", "alaw", *CODEC_RATES, "auto")
 
 Samples = npt.NDArray[np.float32]
 
@@ -47,6 +48,11 @@ class AudioFormat:
         check_shape(self.sample_rate, self.channels)
         if not isinstance(self.split_channels, bool):
             raise AudioError("split_channels must be true or false")
+        if self.encoding in CODEC_RATES:
+            rate = CODEC_RATES[self.encoding]
+            if self.channels != 1 or self.sample_rate not in (rate, SAMPLE_RATE):
+                raise AudioError(f"{self.encoding} has one channel at {rate} Hz")
+            object.__setattr__(self, "sample_rate", rate)  # the default stands for it
 
 
 def check_shape(sample_rate: object, channels: object) -> None:

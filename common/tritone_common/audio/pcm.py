@@ -77,7 +77,7 @@ class PcmReader:
         self._split_sample = b""
         self.bytes_per_sample = self._stride * sample_rate / SAMPLE_RATE  # of the 16 kHz output
 
-    def read(self, data: bytes) -> Iterator[Block]:
+    def read(self, data: bytes, last: bool = False) -> Iterator[Block]:
         data = self._split_sample + data
         whole = len(data) - len(data) % self._stride
         self._split_sample = data[whole:]

@@ -6,15 +6,18 @@ URLs. Only the demuxers listed here are ever used.
 
 import re
 import struct
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 
-from tritone_common.audio import wav
-from tritone_common.audio.format import AudioError, AudioFormat
+from tritone_common.audio import stated_length, wav
+from tritone_common.audio.format import CODEC_RATES, AudioError, AudioFormat
 from tritone_common.audio.pcm import PcmReader
+from tritone_common.audio.stated_length import StatedLength
 
 MAX_HEADER_BYTES = 2**24  # cover art comes before the audio
 _MAX_HEADER_PARTS = 64
 _SIGNATURE_BYTES = 12
+_GSM_MAGIC = 0xD
 _MP3_LOOKAHEAD_BYTES = 256  # FFmpeg steps back over these, and loses a frame if they came apart
 
 # Those that raw samples will not imitate by chance, and so overrule a raw encoding.
@@ -25,6 +28,7 @@ _UNMISTAKABLE = {
     rb"\x1a\x45\xdf\xa3": "matroska",
     rb"\x00...ftyp": "mov",
     rb"ID3[\x02-\x04]\x00": "id3",
+    rb"\.snd\x00": "au",
 }
 _SIGNATURES = _UNMISTAKABLE | {
     rb"....(moov|mdat|free|wide|skip)": "mov",
@@ -35,7 +39,6 @@ _SIGNATURES = _UNMISTAKABLE | {
     rb"riff\x2e\x91\xcf\x11": "w64",
     rb"FORM....AIF[FC]": "aiff",
     rb"caff\x00\x01": "caf",
-    rb"\.snd\x00": "au",
     rb"#!AMR": "amr",
     rb"NIST_1A": "nistsphere",
     rb"\x30\x26\xb2\x75\x8e\x66\xcf\x11": "asf",
@@ -49,6 +52,7 @@ _SIGNATURES = _UNMISTAKABLE | {
 class Container:
     demuxer: str
     needs_seeking: bool = False  # its index comes after the audio
+    stated: StatedLength = field(default_factory=StatedLength)
 
 
 Reading = PcmReader | wav.WavReader | Container
@@ -64,6 +68,8 @@ def identify(head: bytes | bytearray, declared: AudioFormat, ended: bool) -> Rea
     if len(head) < _SIGNATURE_BYTES and not ended:
         return None
     demuxer = _match(head[:_SIGNATURE_BYTES], _UNMISTAKABLE if is_raw else _SIGNATURES)
+    if demuxer is None and declared.encoding in CODEC_RATES:
+        return _bare_frames(head, declared.encoding)
     if demuxer is None and is_raw:
         return PcmReader(declared.encoding, declared.sample_rate, declared.channels)
     if demuxer is None:
@@ -80,23 +86,41 @@ def identify(head: bytes | bytearray, declared: AudioFormat, ended: bool) -> Rea
         return None
 
 
+def _bare_frames(head: bytes | bytearray, codec: str) -> Container:
+    if not head:
+        raise AudioError("the file is empty")
+    if codec == "gsm" and head[0] >> 4 != _GSM_MAGIC:  # FFmpeg would decode anything, to noise
+        raise AudioError("this is not GSM 06.10 audio")
+    return Container(codec)
+
+
 def _match(signature: bytes | bytearray, known: dict[bytes, str]) -> str | None:
     return next((known[each] for each in known if re.match(each, signature, re.DOTALL)), None)
 
 
 def _look_inside(head: bytes | bytearray, demuxer: str) -> Reading:
-    if demuxer == "wav" and head[:4] in wav.RIFF_TAGS:
-        description = wav.describe(_format_chunk(head))
-        return wav.WavReader(*description) if description else Container("wav")
-    if demuxer == "id3":
-        tag_bytes = sum(byte << 7 * place for place, byte in enumerate(_part(head, 6, 4)[::-1]))
-        behind = _match(_part(head, 10 + tag_bytes, _MP3_LOOKAHEAD_BYTES), _SIGNATURES)
+    is_wav = demuxer == "wav" and head[:4] in wav.RIFF_TAGS
+    if is_wav and (description := wav.describe(_format_chunk(head))):
+        return wav.WavReader(*description)
+    if demuxer in ("id3", "mp3"):
+        first_frame = _behind_tags(head)
+        behind = _match(first_frame, _SIGNATURES)
+        if behind == "mp3":
+            return Container("mp3", stated=stated_length.of_mp3(first_frame))
         return Container(behind if behind in ("aac", "flac") else "mp3")
-    if demuxer == "mp3":
-        _part(head, 0, _MP3_LOOKAHEAD_BYTES)
     if demuxer == "mov":
         return Container("mov", needs_seeking=not _index_comes_first(head))
-    return Container(demuxer, needs_seeking=demuxer == "caf")
+    stated = stated_length.of_container(demuxer, partial(_part, head))
+    return Container(demuxer, demuxer == "caf", stated)
+
+
+def _behind_tags(head: bytes | bytearray) -> bytes:
+    offset = 0
+    for _ in range(_MAX_HEADER_PARTS):
+        if not (tag := _part(head, offset, 10)).startswith(b"ID3"):
+            break
+        offset += 10 + sum(byte << 7 * place for place, byte in enumerate(tag[:5:-1]))
+    return _part(head, offset, _MP3_LOOKAHEAD_BYTES)
 
 
 def _format_chunk(head: bytes | bytearray) -> bytes:

@@ -95,7 +95,7 @@ class ContainerWorker:
         source: Source = self
         if self._container.needs_seeking:
             source = stack.enter_context(spooled(iter(lambda: self.read(_READ_BYTES), b"")))
-        reader = ContainerReader(source, self._container.demuxer)
+        reader = ContainerReader(source, self._container)
         stack.callback(reader.close)
         self._converter.check_length(reader.stated_duration or 0)
         return reader

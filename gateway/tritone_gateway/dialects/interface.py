@@ -116,6 +116,7 @@ class Handshake:
     request_id: str = ""
     created: str = ""  # in ISO 8601
     key_name: str | None = None  # of its API key
+    file_name: str = ""  # of an upload, if it has one
 
 
 ErrorBody = Callable[[TritoneError], object]

@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from tritone_common.audio import AudioFormat
+from tritone_common.audio.names import named_format
 from tritone_common.errors import invalid_argument
 from tritone_common.hotwords import MAX_HOTWORD_BOOST
 from tritone_common.models import ModelInfo, choose_model
@@ -63,9 +64,11 @@ def live(audio: AudioFormat, options: Mapping[str, object], **fields: Any) -> St
     return Start(audio, stream_options(options, audio), **fields)
 
 
-def recording(audio: AudioFormat, options: Mapping[str, object], **fields: Any) -> Start:
+def recording(
+    audio: AudioFormat, options: Mapping[str, object], file_name: str = "", **fields: Any
+) -> Start:
     """For audio that is all at hand."""
-    is_file = audio.encoding == "auto"
+    is_file, audio = audio.encoding == "auto", named_format(file_name, audio)
     return live(audio, {**options, "recording": True}, whole_file=is_file, **fields)
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from more_itertools import unique_everseen
 
+from tritone_common.audio.names import HEADERLESS
 from tritone_common.languages import LANGUAGE_NAMES
 from tritone_common.models import ModelInfo
 from tritone_common.redaction.redactor import LANGUAGES as REDACTED_LANGUAGES
@@ -16,6 +17,14 @@ def offered_models(models: Sequence[ModelInfo], always_redacts: bool) -> list[di
     """The default first. Two passes are one choice, named after the one that gives the finals."""
     distinct = unique_everseen(models, lambda model: model.passes[0].name)
     return [_offer(model, always_redacts) for model in distinct]
+
+
+def headerless_files() -> dict[str, dict[str, object]]:
+    """By suffix, the options for a file that does not tell its format."""
+    return {
+        suffix: {"encoding": format.encoding, "sample_rate": format.sample_rate}
+        for suffix, format in HEADERLESS.items()
+    }
 
 
 def _offer(model: ModelInfo, always_redacts: bool) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from starlette.routing import Route
 from tritone_common.errors import TritoneError
 from tritone_common.events import to_wire
 from tritone_gateway.page.exports import MAX_BODY_BYTES, subtitles
-from tritone_gateway.page.offer import offered_models
+from tritone_gateway.page.offer import headerless_files, offered_models
 from tritone_gateway.page.rnnoise import SHA256, Rnnoise
 from tritone_gateway.session.service import Service
 from tritone_gateway.transports.handshake import admit
@@ -57,6 +57,7 @@ def page_routes(service: Service) -> list[Route]:
             "ready": service.ready,
             "models": offered_models(service.models, bool(settings.redact)),
             "alwaysRedacts": settings.redact,
+            "headerless": headerless_files(),
             "rnnoiseProblem": rnnoise.request(),
         }
         return JSONResponse(offered, headers=_HEADERS)

@@ -15,7 +15,7 @@ from tritone_common.errors import TritoneError, kind_of
 from tritone_gateway.dialects.interface import ErrorBody, FileDialect, Handshake, UploadEndpoint
 from tritone_gateway.session.service import Service
 from tritone_gateway.transports.handshake import admit
-from tritone_gateway.transports.uploads import MAX_UPLOAD_BYTES, Uploads, contents
+from tritone_gateway.transports.uploads import MAX_UPLOAD_BYTES, Uploads, contents, file_name_of
 
 MAX_UPLOAD_HOURS = 48
 
@@ -68,9 +68,15 @@ class UploadRoute:
     async def _take_upload(self, request: Request, handshake: Handshake) -> AsyncIterator[Upload]:
         if self.endpoint.is_form:
             async with self.uploads.form(request) as (fields, file):
-                yield self.endpoint.open(replace(handshake, fields=fields)), file
+                yield (
+                    self.endpoint.open(
+                        replace(handshake, fields=fields, file_name=file.filename or "")
+                    ),
+                    file,
+                )
         else:
-            dialect = self.endpoint.open(handshake)  # a refusal spares the caller its upload
+            # A refusal spares the caller its upload.
+            dialect = self.endpoint.open(replace(handshake, file_name=file_name_of(request)))
             async with self.uploads.body(request) as file:
                 yield dialect, file
 

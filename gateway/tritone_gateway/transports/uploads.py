@@ -5,6 +5,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
 from tempfile import SpooledTemporaryFile
 from typing import BinaryIO, cast
 
+from python_multipart.multipart import parse_options_header
 from starlette.datastructures import UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import Request
@@ -93,6 +94,12 @@ class Uploads:
                 yield body()
         finally:
             self._tally.add(_WAITING, -reserved)
+
+
+def file_name_of(request: Request) -> str:
+    """That of a file which is the body itself."""
+    _, parameters = parse_options_header(request.headers.get("content-disposition"))
+    return parameters.get(b"filename", b"").decode("latin-1")
 
 
 async def contents(file: UploadFile, see: Callable[[bytes], None]) -> AsyncIterator[bytes]:

@@ -4,6 +4,7 @@ import signal
 
 from playwright.sync_api import expect
 
+from tests.client.recordings import HEADERLESS
 from tests.e2e.web.pages import (
     FIREFOX,
     add_files,
@@ -30,6 +31,12 @@ def drop(page, file):
     dragged = {"items": [], "files": [str(file)], "dragOperationsMask": 1}
     for step in ("dragEnter", "dragOver", "drop"):
         devtools.send("Input.dispatchDragEvent", {"type": step, "x": 5, "y": 5, "data": dragged})
+
+
+def test_a_file_without_a_header_is_read_by_its_name(page, tmp_path):
+    (file := tmp_path / "call.ULAW").write_bytes(HEADERLESS["ulaw"](read()))
+    drop(page, file)
+    assert words_of(ended(page)) == plain(CLIP_TEXT)
 
 
 def test_a_dropped_file_is_transcribed_played_and_exported(page, server):

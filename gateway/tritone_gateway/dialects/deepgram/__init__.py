@@ -22,7 +22,7 @@ def _recording(handshake: Handshake) -> DeepgramRecording:
     call = _call(handshake, is_live=False)
     if handshake.headers.get("content-type", "").startswith("application/json"):
         raise invalid_argument("this server fetches no URL; send the audio itself as the body")
-    return DeepgramRecording(call)
+    return DeepgramRecording(call, handshake.file_name)
 
 
 ENDPOINTS: list[Endpoint] = [

@@ -20,6 +20,7 @@ LEAST_ENDPOINT_MS = 500
 LEAST_UTTERANCE_END_MS = 1_000  # as at Deepgram
 
 _RAW_ENCODINGS = {"linear16": "s16le", "linear32": "f32le", "mulaw": "mulaw", "alaw": "alaw"}
+_RAW_ENCODINGS |= {"g729": "g729"}
 _CONTAINERS = ("", "flac", "opus", "ogg-opus", "mp3", "aac", "amr-nb", "amr-wb")
 _WEIGHTED = re.compile(r"(.*):(-?[0-9]{1,6}(?:\.[0-9]*)?)")
 _SOURCES = {  # the parameters behind each option

@@ -17,11 +17,11 @@ class DeepgramRecording(FileDialect):
     name = "deepgram-file"
     media_type = "application/json"
 
-    def __init__(self, call: Call) -> None:
+    def __init__(self, call: Call, file_name: str = "") -> None:
         self._query = query = call.query
         # Progress shows the channels on which nobody speaks.
         self.start = recording(
-            query.audio, query.options, progress=True, model_if_served=query.model
+            query.audio, query.options, file_name, progress=True, model_if_served=query.model
         )
         self._call = call
         self._digest = hashlib.sha256()

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from tritone_common.audio.format import AudioFormat
+from tritone_common.audio.names import is_headerless, named_format
 from tritone_common.errors import TritoneError, invalid_argument
 from tritone_common.events import Done, Final, Partial
 from tritone_common.session.interface import Start
@@ -165,6 +166,8 @@ def _start(settings: Mapping[str, Any]) -> Start:
         raise invalid_argument('wav_format must be "pcm" or the name of a file format')
     is_raw = container.lower() in ("pcm", "")
     audio = AudioFormat("s16le", settings["audio_fs"]) if is_raw else AudioFormat("auto")
+    # FunASR's clients say "others" for a file, and some give its name or its suffix.
+    file_name = f".{container}" if is_headerless(f".{container}") else name
     itn = settings["svs_itn"] if settings["itn"] is None else settings["itn"]
     classes = settings["redact"]
     options = {
@@ -174,8 +177,9 @@ def _start(settings: Mapping[str, Any]) -> Start:
         "itn": bool(itn) if isinstance(itn, int) else itn,
     }
     if settings["mode"] == "offline":
-        return recording(audio, options, model_if_served=settings["model"])
+        return recording(audio, options, file_name, model_if_served=settings["model"])
     options["endpoint_ms"] = _ENDPOINT_MS
+    audio = named_format(file_name, audio)
     return live(audio, options, whole_file=not is_raw, model_if_served=settings["model"])
 
 

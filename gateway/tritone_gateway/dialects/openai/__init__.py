@@ -16,13 +16,13 @@ from tritone_gateway.dialects.openai.transcription import (
 ENDPOINTS: list[Endpoint] = [
     UploadEndpoint(
         "/v1/audio/transcriptions",
-        lambda handshake: OpenAiTranscription(handshake.fields),
+        lambda handshake: OpenAiTranscription(handshake.fields, "transcribe", handshake.file_name),
         is_form=True,
         error_body=error_body,
     ),
     UploadEndpoint(
         "/v1/audio/translations",
-        lambda handshake: OpenAiTranscription(handshake.fields, "translate"),
+        lambda handshake: OpenAiTranscription(handshake.fields, "translate", handshake.file_name),
         is_form=True,
         error_body=error_body,
     ),

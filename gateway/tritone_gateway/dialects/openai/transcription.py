@@ -45,7 +45,7 @@ _OUR_NAMES = {"hotwords": "keywords"}
 class OpenAiTranscription(FileDialect):
     name = "openai"
 
-    def __init__(self, fields: Fields, task: str = "transcribe") -> None:
+    def __init__(self, fields: Fields, task: str = "transcribe", file_name: str = "") -> None:
         self._task = task
         self._format = fields.get("response_format") or "json"
         self._streams = parse_bool(fields, "stream")
@@ -69,6 +69,7 @@ class OpenAiTranscription(FileDialect):
         self.start = recording(
             AudioFormat("auto"),
             options,
+            file_name,
             model_if_served=fields.get("model"),
             known_speakers=self._speakers.clips if self._speakers else (),
         )

@@ -71,7 +71,8 @@ export class Queue {
   #stream(job, transcript) {
     transcript.status = "Transcribing";
     transcript.showProgress();
-    const options = { ...job.options(), ...FILE_OPTIONS };
+    const suffix = job.audio.name?.match(/\.(\w+)$/)?.[1].toLowerCase();
+    const options = { ...job.options(), ...FILE_OPTIONS, ...this.#server.offer?.headerless[suffix] };
     const stream = new Stream(this.#server, options, (event) => transcript.show(event));
     transcript.onRemove = () => stream.cancel();
     stream.sendFile(job.audio);
