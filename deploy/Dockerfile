@@ -28,6 +28,7 @@ ENV TRITONE_RNNOISE=/opt/rnnoise/rnnoise-sync.js
 
 USER 1000:1000
 WORKDIR /var/lib/tritone
+# On this address a gateway needs TRITONE_API_KEY, or TRITONE_ALLOW_ANONYMOUS=true.
 ENV HOME=/var/lib/tritone TRITONE_HOST=0.0.0.0
 EXPOSE 6006
 ENTRYPOINT ["tini", "--", "tritone"]

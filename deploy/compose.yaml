@@ -1,4 +1,4 @@
-# docker compose -f deploy/compose.yaml up --build
+# TRITONE_API_KEY=... docker compose -f deploy/compose.yaml up --build
 name: tritone
 
 services:
@@ -9,12 +9,12 @@ services:
       dockerfile: deploy/Dockerfile
     environment:
       # These come from your shell, if it sets them.
-      TRITONE_API_KEY:
+      TRITONE_API_KEY: # it starts only with this, or with the next set to true
+      TRITONE_ALLOW_ANONYMOUS:
       TRITONE_MODEL:
       TRITONE_FINAL_MODEL:
       TRITONE_MAX_STREAMS:
       TRITONE_DRAIN_SECONDS: 30
-      TRITONE_NO_TRITON_HTTP: "true"
     ports:
       - 127.0.0.1:6006:6006 # set an API key before you publish it more widely
     volumes:

@@ -61,6 +61,15 @@ def test_an_image_holds_the_rnnoise_that_the_gateway_accepts(file):
     assert f"{rnnoise.SHA256}  {rnnoise.MEMBER}" in text
 
 
+def test_nothing_opens_a_door_for_the_operator():
+    text = "".join(path.read_text() for path in DEPLOY.glob("Dockerfile*"))
+    assert not re.search(r"^ENV .*(ALLOW_ANONYMOUS|HTTP)", text, re.MULTILINE)
+    service = yaml.safe_load((DEPLOY / "compose.yaml").read_text())["services"]["tritone"]
+    assert service["environment"]["TRITONE_ALLOW_ANONYMOUS"] is None
+    assert not pod("gateway")[2]["allow_anonymous"]
+    assert not (pod("node")[2]["triton_http"] or pod("node")[2]["http_port"])
+
+
 def test_gateways_and_probes_call_the_port_that_nodes_serve():
     _, container, node = pod("node")
     service = manifest("node", "Service")

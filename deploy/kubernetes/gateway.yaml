@@ -44,6 +44,12 @@ spec:
                 secretKeyRef:
                   name: tritone
                   key: api-keys
+            - name: TRITONE_METRICS_KEY # without it, /metrics gives nodes numbers and not addresses
+              valueFrom:
+                secretKeyRef:
+                  name: tritone
+                  key: metrics-key
+                  optional: true
           ports:
             - name: http
               containerPort: 6006

@@ -42,7 +42,7 @@ spec:
       containers:
         - name: node
           image: tritone-gpu
-          args: [node, --drain-seconds=60, --no-triton-http]
+          args: [node, --drain-seconds=60]
           envFrom:
             - configMapRef:
                 name: tritone-node

@@ -16,11 +16,27 @@ from tritone_gateway.workers.team import Place, Team
 from tritone_gateway.workers.worker import Worker
 
 
+def _check_doors(settings: Settings) -> None:
+    if settings.allow_anonymous:
+        return
+    if not (settings.asks_for_keys or is_loopback(settings.host)):
+        raise StartError(
+            f"--host {settings.host} is beyond loopback, and no key is set: give --api-key "
+            "(TRITONE_API_KEY), or --allow-anonymous to serve anyone who can reach it"
+        )
+    if settings.wyoming_port is not None and not is_loopback(settings.wyoming_host):
+        raise StartError(
+            f"--wyoming-host {settings.wyoming_host} is beyond loopback, and Wyoming has no keys: "
+            "give --allow-anonymous to serve anyone who can reach it"
+        )
+
+
 class Gateway:
     """Takes its port at once, so that a mistake shows before any model is loaded."""
 
     def __init__(self, settings: Settings) -> None:
         logs.configure(settings.log_level)
+        _check_doors(settings)
         port = listen(settings.host, settings.port, "--port")
         place = None
         if settings.workers > 1:

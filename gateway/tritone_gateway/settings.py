@@ -32,6 +32,8 @@ class Settings:
     wyoming_port: int | None = None
     api_keys: tuple[str, ...] = field(default=(), repr=False)
     api_keys_file: Path | None = None
+    metrics_key: str | None = field(default=None, repr=False)
+    allow_anonymous: bool = False
     allowed_origins: tuple[str, ...] = ()
     tls_cert: Path | None = None
     tls_key: Path | None = None

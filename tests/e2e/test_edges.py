@@ -15,7 +15,7 @@ from websockets.exceptions import InvalidStatus
 
 from tests.e2e.calls import call, finals_of, is_ready, metric, until, words
 from tests.support.audio import CLIP, CLIP_TEXT, RATE, plain, read
-from tests.support.servers import MODELS, Gateway, Serve
+from tests.support.servers import MODELS, Gateway, Serve, run_tritone
 
 SPEECH = read()
 UPLOAD = (
@@ -92,7 +92,7 @@ async def test_a_request_that_only_trickles_is_dropped_and_a_slow_upload_is_not(
     whole = UPLOAD.replace(b"100000", b"%d" % len(audio))
     with Gateway("--triton", server.grpc, "--peer-timeout=1") as gateway:
         answers = await asyncio.gather(
-            trickle(b"", b"GET /healthz HTTP/1.1\r\nHost: a\r\nX: %060d\r\n\r\n" % 0, 1),
+            trickle(b"", b"GET /healthz HTTP/1.1\r\nHost: localhost\r\nX: %060d\r\n\r\n" % 0, 1),
             trickle(UPLOAD.replace(b"100000", b"80"), bytes(80), 1),
             trickle(whole, audio, len(audio) // 30),
         )
@@ -124,7 +124,9 @@ async def test_a_live_flac_stream_gives_all_its_words_at_finalize(server):
 
 async def test_named_keys_have_their_own_limits_and_are_read_again_on_sighup(server, tmp_path):
     (file := tmp_path / "keys").write_text("sales first-secret 1\nsupport second-secret\n")
-    with Gateway("--triton", server.grpc, "--api-keys-file", file) as gateway:
+    with Gateway(
+        "--triton", server.grpc, "--api-keys-file", file, "--metrics-key=last-secret"
+    ) as gateway:
         async with call(gateway, with_key("first-secret")) as kept:
             async with call(gateway, with_key("first-secret")) as surplus:
                 assert "sales is at its limit of 1" in surplus.events[0]["message"]
@@ -140,8 +142,9 @@ async def test_named_keys_have_their_own_limits_and_are_read_again_on_sighup(ser
                 assert newcomer.of("ready")
             await kept.say(SPEECH[: 2 * RATE])
             await kept.end()
-        assert metric(gateway, "tritone_key_audio_seconds_total", key="sales") == pytest.approx(2)
-        page = httpx.get(f"{gateway.url}/metrics", trust_env=False).text
+        assert metric(gateway, "tritone_key_audio_seconds_total") == 0  # to a stranger
+        page = httpx.get(f"{gateway.url}/metrics?api_key=last-secret", trust_env=False).text
+        assert 'tritone_key_audio_seconds_total{key="sales"} 2.0' in page
         await until(lambda: len(logged(gateway, "stream closed")) == 3)
         assert logged(gateway, "stream closed")[-1]["key"] in ("sales", "new")
         assert [line["reason"][:14] for line in logged(gateway, "refused")] == [
@@ -155,6 +158,14 @@ def test_an_empty_key_variable_is_warned_of(server):
     with Gateway("--triton", server.grpc, env={"TRITONE_API_KEY": ""}) as gateway:
         assert "TRITONE_API_KEY is set but empty" in gateway.log
         assert is_ready(gateway)
+    refused = run_tritone("gateway", "--port=0", "--host=127.1", env={"TRITONE_API_KEY": ""})
+    assert refused.returncode == 1 and "--allow-anonymous" in refused.stderr
+
+
+async def test_a_websocket_under_a_foreign_name_is_refused(server):
+    with socket.create_connection(address_of(server)) as own, pytest.raises(InvalidStatus) as no:
+        await connect("ws://rebound.example/v1/stream", sock=own, proxy=None)
+    assert json.loads(no.value.response.body)["code"] == "forbidden"
 
 
 async def test_an_unknown_websocket_path_says_what_is_served(server):

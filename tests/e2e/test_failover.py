@@ -152,7 +152,7 @@ async def test_a_stopped_instance_is_found_without_a_probe_landing_on_it(monkeyp
     monkeypatch.setattr(supervisor, "probe", lands_elsewhere)
     monkeypatch.setattr(supervisor, "_GLANCE_SECONDS", 0.02)
     models = Models(str(MODELS / "zipformer"), device="cpu", instances=2, threads=1)
-    ports = claim_ports(Ports(http_port=None, grpc_port=0, metrics_port=0))
+    ports = claim_ports(Ports(grpc_port=0, metrics_port=0))
     with supervisor.open_node(models, ports, None) as node:
         await node.start()
         stubs = psutil.Process(node._triton.pid).children()

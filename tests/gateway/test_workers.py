@@ -1,7 +1,7 @@
 import sqlite3
 import threading
 
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 
 from tritone_common import tally
 from tritone_common.tally import SharedTally
@@ -48,7 +48,7 @@ def test_workers_metrics_add_up_and_counts_outlive_a_worker(tmp_path):
         Histogram("wait", "", buckets=[1], registry=registry).observe(0.5)
         Gauge("tritone_open_streams", "", registry=registry).set(streams)
         Gauge("tritone_node_slots", "", registry=registry).set(64)
-        return set(Snapshots(tmp_path, number, registry).scrape().decode().splitlines())
+        return set(generate_latest(Snapshots(tmp_path, number, registry)).decode().splitlines())
 
     worker(0, 1)
     page = worker(1, 2)

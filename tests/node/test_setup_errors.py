@@ -10,7 +10,9 @@ import sysconfig
 import pytest
 
 from tests.support.servers import MODELS, free_ports, run_tritone
+from tritone.cli.node import choose_ports, node
 from tritone.engine.errors import SetupError
+from tritone.node.process import launch
 from tritone.node.process.hardware import check_platform
 from tritone.node.process.launch import Launcher
 
@@ -30,6 +32,21 @@ def test_a_taken_port(flag, cause):
         port = taken.getsockname()[1]
         line = failure(f"{flag}={port}")
     assert str(port) in line and flag in line and cause in line
+
+
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        ([], None),
+        (["--triton-http"], 8000),
+        (["--http-port=9"], 9),
+        (["--http-port=9", "--no-triton-http"], None),
+    ],
+)
+def test_tritons_http_port_is_closed_unless_asked_for(monkeypatch, arguments, expected):
+    monkeypatch.setattr(launch, "claim_ports", lambda ports: ports)
+    flags = node.make_context("node", arguments).params
+    assert choose_ports(flags, "127.0.0.1").http_port == expected
 
 
 def test_an_unreachable_hub(tmp_path):

@@ -50,6 +50,16 @@ _access = cloup.option_group(
         help="Require one of its keys. Each line is NAME KEY [MAX_STREAMS]. SIGHUP reads it again.",
     ),
     option(
+        "--metrics-key",
+        metavar="KEY",
+        help="The key for which /metrics shows the nodes' addresses and every tenant.",
+    ),
+    option(
+        "--allow-anonymous",
+        is_flag=True,
+        help="Listen beyond loopback with no key, so that anyone who can reach it may use it.",
+    ),
+    option(
         "--allow-origin",
         "allowed_origins",
         multiple=True,

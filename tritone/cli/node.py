@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from tritone.node.process.supervisor import Node
 
 _PORT = click.IntRange(0, 65535)
+_HTTP_PORT = 8000
 
 _models = cloup.option_group(
     "Models",
@@ -103,8 +104,9 @@ triton_options = cloup.option_group(
         type=click.Path(path_type=Path),
         help="Run this tritonserver, such as that of NVIDIA's image, instead of the wheel's 2.51.",
     ),
-    option("--no-triton-http", is_flag=True, help="Close Triton's HTTP port."),
-    option("--http-port", type=_PORT, default=Ports.http_port, help="0 takes a free one."),
+    option("--triton-http", is_flag=True, help=f"Open Triton's HTTP port, at {_HTTP_PORT}."),
+    option("--http-port", type=_PORT, help="Open it at this port. 0 takes a free one."),
+    option("--no-triton-http", is_flag=True, help="Keep it closed, even with --http-port."),
     option("--grpc-port", type=_PORT, default=Ports.grpc_port, help="0 takes a free one."),
     option(
         "--metrics-port",
@@ -126,12 +128,17 @@ def explained() -> Iterator[None]:
 
 def choose_ports(flags: dict[str, Any], host: str) -> Ports:
     """Take the ports out of `flags`. It fails before any long download."""
+    http, *others = (flags.pop(name) for name in ("http_port", "grpc_port", "metrics_port"))
+    opens, closes = flags.pop("triton_http"), flags.pop("no_triton_http")
+    if opens and closes:
+        raise click.UsageError("--triton-http cannot go with --no-triton-http")
+    if opens and http is None:
+        http = _HTTP_PORT
     with explained():
         check_platform()
         from tritone.node.process.launch import claim_ports
 
-        http, *others = (flags.pop(name) for name in ("http_port", "grpc_port", "metrics_port"))
-        return claim_ports(Ports(host, None if flags.pop("no_triton_http") else http, *others))
+        return claim_ports(Ports(host, None if closes else http, *others))
 
 
 @contextmanager
@@ -175,7 +182,7 @@ def private_server(**choices: Any) -> Iterator[str]:
     from tritone.node.process.launch import die_with_parent
 
     command = [sys.executable, "-m", "tritone", "serve", "--log-level=error", "--drain-seconds=0"]
-    command += ["--no-triton-http", "--port=0", "--grpc-port=0", "--metrics-port=0"]
+    command += ["--port=0", "--grpc-port=0", "--metrics-port=0"]
     command += [f"--extra-model={each}" for each in choices.pop("extra_models", ())]
     for name, value in choices.items():
         if value:

@@ -29,7 +29,7 @@ class Models:
 @dataclass(frozen=True)
 class Ports:
     host: str = "127.0.0.1"
-    http_port: int | None = 8000  # None closes it
+    http_port: int | None = None  # closed, since that server has known flaws
     grpc_port: int = 8001
     metrics_port: int = 8002
 

@@ -1,4 +1,4 @@
-"""Who may transcribe: API keys, and the origins of web pages."""
+"""Who may transcribe: API keys, the origins of web pages, and the names of this host."""
 
 import ipaddress
 from urllib.parse import urlsplit
@@ -11,6 +11,21 @@ from tritone_gateway.settings import Settings
 # A browser cannot set a header on a WebSocket, so it offers one of these and then the key.
 KEY_SCHEMES = ("bearer", "token")
 _OPENAI_KEY = "openai-insecure-api-key."  # begins the subprotocol in which its SDK sends one
+MAX_OFFERED_KEYS = 4
+
+
+def check_host(host: str, settings: Settings) -> None:
+    """Any site can point its own name at this machine, and its pages could then read any route."""
+    if settings.asks_for_keys or not is_loopback(settings.host) or "*" in settings.allowed_origins:
+        return
+    name = _host_name(f"//{host}")
+    is_own = not host or is_loopback(name) or _ip_address(name) is not None
+    if not (is_own or (name and name in map(_host_name, settings.allowed_origins))):
+        raise TritoneError(
+            "forbidden",
+            "with no key, this gateway answers only to localhost, an IP address "
+            "or a name in --allow-origin",
+        )
 
 
 def check_access(caller: Handshake, settings: Settings, keys: Keys) -> str | None:
@@ -20,7 +35,7 @@ def check_access(caller: Handshake, settings: Settings, keys: Keys) -> str | Non
         raise TritoneError("forbidden", "pages of this origin are not allowed; see --allow-origin")
     if not settings.asks_for_keys:
         return None
-    if not (offered := _offered_keys(caller)):
+    if not (offered := offered_keys(caller)):
         raise TritoneError("unauthenticated", "an API key is required")
     if not (name := keys.name_of(offered)):
         raise TritoneError("unauthenticated", "the API key is not valid")
@@ -39,14 +54,17 @@ def _is_allowed(origin: str, host: str, settings: Settings) -> bool:
         page = urlsplit(origin)
     except ValueError:
         return False
-    if not page.hostname or page.netloc.lower() != host.lower():
-        return False
-    # Any site can point its own name at this machine, and would then pass for our own page.
-    unguarded = is_loopback(settings.host) and not settings.asks_for_keys
-    return not unguarded or is_loopback(page.hostname) or _ip_address(page.hostname) is not None
+    return bool(page.hostname) and page.netloc.lower() == host.lower()
 
 
-def _offered_keys(caller: Handshake) -> list[str]:
+def _host_name(url: str) -> str:
+    try:
+        return (urlsplit(url).hostname or "").removesuffix(".")
+    except ValueError:
+        return ""
+
+
+def offered_keys(caller: Handshake) -> list[str]:
     keys = caller.fields.getlist("api_key")[:1]
     scheme, _, key = caller.headers.get("authorization", "").partition(" ")
     if scheme.lower() in KEY_SCHEMES:
@@ -55,9 +73,10 @@ def _offered_keys(caller: Handshake) -> list[str]:
     for scheme in KEY_SCHEMES:
         if scheme in protocols[:-1]:
             keys.append(protocols[protocols.index(scheme) + 1])
-    return keys + [
-        each.removeprefix(_OPENAI_KEY) for each in protocols if each.startswith(_OPENAI_KEY)
-    ]
+    keys += (each.removeprefix(_OPENAI_KEY) for each in protocols if each.startswith(_OPENAI_KEY))
+    if len(keys) > MAX_OFFERED_KEYS:  # or one request could try thousands
+        raise TritoneError("unauthenticated", f"offer at most {MAX_OFFERED_KEYS} API keys")
+    return keys
 
 
 def _ip_address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:

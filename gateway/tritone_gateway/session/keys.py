@@ -1,6 +1,6 @@
 """The API keys: whose each is, and how many streams it may have open."""
 
-import hmac
+import hashlib
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -47,15 +47,14 @@ class Keys:
             logs.info("keys reloaded", keys=len(self.known))
 
     def name_of(self, offered: Iterable[str]) -> str | None:
-        matches = (key for secret in offered for key in self.known if _same(secret, key.secret))
-        return next((key.name for key in matches), None)
+        return next(filter(None, (self._names.get(digest(each)) for each in offered)), None)
 
     def check_room(self, name: str | None) -> None:
         if name and name in self._limits and self._tally.total(f"key {name}") >= self._limits[name]:
             raise self._full(name)
 
     def take(self, name: str | None) -> None:
-        """Count a stream against the key, or raise."""
+        """Count a stream, or a caller that has yet to open one, against the key. Or raise."""
         if name and not self._tally.add(f"key {name}", 1, self._limits.get(name)):
             raise self._full(name)
 
@@ -72,6 +71,7 @@ class Keys:
 
     def _take_over(self, keys: Sequence[Key]) -> None:
         self.known = keys
+        self._names = {digest(key.secret): key.name for key in reversed(keys)}  # the first counts
         self._limits = {k.name: k.max_streams for k in self.known if k.max_streams is not None}
 
 
@@ -101,5 +101,6 @@ def read_keys(path: Path) -> list[Key]:
     return list(keys.values())
 
 
-def _same(key: str, known: str) -> bool:
-    return hmac.compare_digest(key.encode(errors="replace"), known.encode(errors="replace"))
+def digest(secret: str) -> bytes:
+    """Keys are compared by this, so the time that takes tells nothing about them."""
+    return hashlib.sha256(secret.encode(errors="surrogatepass")).digest()

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import re
 from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Iterator, Sequence
 from dataclasses import replace
 
@@ -18,13 +19,15 @@ from tritone_gateway import logs, metrics
 from tritone_gateway.cluster.choice import ModelChoice
 from tritone_gateway.cluster.cluster import Cluster
 from tritone_gateway.dialects.interface import Handshake
-from tritone_gateway.session.access import check_access
+from tritone_gateway.session.access import check_access, check_host
 from tritone_gateway.session.failover import ClusterNodes
 from tritone_gateway.session.keys import Key, Keys
 from tritone_gateway.session.stream import Stream
 from tritone_gateway.settings import Settings
 
 LAST_FINALS_S = 15.0  # how long a drain waits for them after its grace period
+
+_QUOTED = re.compile(r"""(?<!\w)(['"])(?:\\.|(?!\1)[^\\])*\1""")  # may be what a caller sent
 
 
 class Service:
@@ -55,6 +58,10 @@ class Service:
         """What the serving nodes run, their defaults first."""
         listed = roundrobin(*(node.info.models for node in self._cluster.serving))
         return list(dict.fromkeys(listed))
+
+    def check_host(self, host: str) -> None:
+        with _counting_refusals():
+            check_host(host, self.settings)
 
     def check_access(self, caller: Handshake) -> str | None:
         """Every route that transcribes calls this first. It names the key, or raises."""
@@ -159,5 +166,5 @@ def _counting_refusals(**fields: str | None) -> Iterator[None]:
         yield
     except TritoneError as error:
         metrics.REFUSALS.labels(error.code).inc()
-        logs.info("refused", code=error.code, reason=error.message, **fields)
+        logs.info("refused", code=error.code, reason=_QUOTED.sub("...", error.message), **fields)
         raise

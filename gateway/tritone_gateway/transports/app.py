@@ -1,27 +1,30 @@
 """Everything on the gateway's one port."""
 
-from collections.abc import Callable
-
-from prometheus_client import CONTENT_TYPE_LATEST
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client.registry import Collector
 from starlette.applications import Starlette
+from starlette.datastructures import Headers
 from starlette.middleware import Middleware
 from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import Request
 from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import BaseRoute, Route
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from tritone_common.errors import TritoneError
+from tritone_common.events import to_wire
 from tritone_gateway.dialects.interface import Endpoint, SocketEndpoint, UploadEndpoint
 from tritone_gateway.dialects.registry import ENDPOINTS
+from tritone_gateway.session.metrics_view import metrics_for
 from tritone_gateway.session.service import Service
-from tritone_gateway.transports.handshake import admit
+from tritone_gateway.transports.handshake import admit, read_handshake
 from tritone_gateway.transports.page_routes import page_routes
 from tritone_gateway.transports.upload_route import UploadRoute, refusal
 from tritone_gateway.transports.uploads import Uploads
 from tritone_gateway.transports.websocket import unknown_path_route, websocket_route
 
 
-def build_app(service: Service, scrape: Callable[[], bytes]) -> Starlette:
+def build_app(service: Service, collector: Collector) -> Starlette:
     async def healthz(request: Request) -> Response:
         return PlainTextResponse("ok\n")
 
@@ -31,7 +34,12 @@ def build_app(service: Service, scrape: Callable[[], bytes]) -> Starlette:
         return PlainTextResponse("not ready\n", 503)
 
     async def metrics(request: Request) -> Response:
-        return Response(scrape(), media_type=CONTENT_TYPE_LATEST)
+        try:
+            caller = read_handshake(request, service)
+            shown = metrics_for(caller, collector, service.settings, service.keys)
+        except TritoneError as error:
+            return refusal(error, to_wire)
+        return Response(generate_latest(shown), media_type=CONTENT_TYPE_LATEST)
 
     uploads = Uploads(service.tally)
     routes = [
@@ -48,7 +56,19 @@ def build_app(service: Service, scrape: Callable[[], bytes]) -> Starlette:
         allow_methods=["GET", "POST"],
         allow_headers=["*"],
     )
-    return Starlette(routes=routes, middleware=[cors])
+    return Starlette(routes=routes, middleware=[Middleware(_checking_host, service), cors])
+
+
+def _checking_host(app: ASGIApp, service: Service) -> ASGIApp:
+    async def checked(scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            service.check_host(Headers(scope=scope).get("host", ""))
+        except TritoneError as error:
+            await refusal(error, to_wire)(scope, receive, send)
+        else:
+            await app(scope, receive, send)
+
+    return checked
 
 
 def _route(endpoint: Endpoint, service: Service, uploads: Uploads) -> BaseRoute:

@@ -12,7 +12,12 @@ from tritone_gateway.session.service import Service
 
 def admit(caller: HTTPConnection, service: Service) -> Handshake:
     """Raises TritoneError for a caller without the key, or a page of another origin."""
-    handshake = Handshake(
+    handshake = read_handshake(caller, service)
+    return replace(handshake, key_name=service.check_access(handshake))
+
+
+def read_handshake(caller: HTTPConnection, service: Service) -> Handshake:
+    return Handshake(
         fields=Fields(caller.query_params.multi_items()),
         headers=caller.headers,
         subprotocols=caller.scope.get("subprotocols", ()),
@@ -21,4 +26,3 @@ def admit(caller: HTTPConnection, service: Service) -> Handshake:
         request_id=str(uuid.uuid4()),
         created=datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z"),
     )
-    return replace(handshake, key_name=service.check_access(handshake))

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from prometheus_client import REGISTRY, Metric, generate_latest, write_to_textfile
+from prometheus_client import REGISTRY, Metric, write_to_textfile
 from prometheus_client.parser import text_string_to_metric_families
 from prometheus_client.registry import Collector
 from prometheus_client.samples import Sample
@@ -19,17 +19,17 @@ _SUMMED_GAUGES = {
 }
 
 
-class Snapshots:
+class Snapshots(Collector):
     def __init__(self, folder: Path, worker: int, own: Collector = REGISTRY) -> None:
         self._folder, self._file, self._own = folder, folder / f"{worker}.prom", own
         # A worker goes on from the counts of the one that it replaces, or the totals would fall.
         self._inherited = [each for each in _read(self._file) if each.type in _COUNTING]
 
-    def scrape(self) -> bytes:
+    def collect(self) -> Iterable[Metric]:
         self._write()  # so that no other worker can later give a smaller count
         others = (file for file in self._folder.glob("*.prom") if file != self._file)
         summed = [each for file in others for each in _read(file) if _is_summed(each)]
-        return generate_latest(_Sum([*_read(self._file), *summed]))
+        return _Sum([*_read(self._file), *summed]).collect()
 
     async def keep_up(self) -> None:
         while True:

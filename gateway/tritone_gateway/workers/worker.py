@@ -9,7 +9,8 @@ from collections.abc import Awaitable, Callable, Iterator
 from typing import cast
 
 import uvicorn
-from prometheus_client import generate_latest
+from prometheus_client import REGISTRY
+from prometheus_client.registry import Collector
 
 from tritone_common.audio.spool import share_room
 from tritone_common.tally import SharedTally, Tally
@@ -42,8 +43,8 @@ class Worker:
         share_room(self._tally)
         self._cluster = Cluster(settings)
         self.service = Service(settings, self._cluster, self._tally, place.keys if place else None)
-        scrape = self._snapshots.scrape if self._snapshots else generate_latest
-        self._server = _Uvicorn(config := _configure(settings, self.service, scrape))
+        collector = self._snapshots or REGISTRY
+        self._server = _Uvicorn(config := _configure(settings, self.service, collector))
         self.listener = Listener(port, config.ssl, settings.peer_timeout, self._tally)
 
     async def serve(self, stop: asyncio.Event, linger: Awaitable[None] | None = None) -> None:
@@ -85,12 +86,12 @@ def _collect_garbage_less() -> None:
     gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
 
 
-def _configure(settings: Settings, service: Service, scrape: Callable[[], bytes]) -> uvicorn.Config:
+def _configure(settings: Settings, service: Service, collector: Collector) -> uvicorn.Config:
     if settings.tls_key and not settings.tls_cert:
         raise StartError("--tls-key needs --tls-cert")
     http, websocket = watchful_protocols(settings.peer_timeout)
     config = uvicorn.Config(
-        build_app(service, scrape),
+        build_app(service, collector),
         http=http,
         ws=websocket,
         ws_max_size=2 * MAX_AUDIO_FRAME_BYTES,  # below this, the dialect can word the refusal
