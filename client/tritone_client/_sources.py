@@ -10,13 +10,14 @@ import time
 from collections.abc import AsyncGenerator, AsyncIterable, Generator, Iterable, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any, BinaryIO, TypeAlias, cast
 
 import numpy as np
 import numpy.typing as npt
 
 from tritone_client._microphone import Microphone
-from tritone_common.audio import SAMPLE_RATE, AudioError, AudioFormat, Samples
+from tritone_common.audio import SAMPLE_RATE, AudioError, AudioFormat
 from tritone_common.audio.files import AudioFile
 from tritone_common.audio.pcm import to_floats, to_s16le
 from tritone_common.audio.scaling import Scaler
@@ -79,32 +80,18 @@ async def _open_file(file: File, declared: AudioFormat, realtime: bool) -> Sourc
     def read() -> Iterator[Chunk]:
         assert not isinstance(file, bytes)
         with contextlib.closing(AudioFile(file, declared)) as decoded:
-            blocks = iter(decoded)
+            blocks = decoded.in_blocks_of(
+                round((_PACED_CHUNK_S if realtime else _CHUNK_S) * SAMPLE_RATE)
+            )
             first = next(blocks)
             found.update(duration=decoded.duration, channels=first.shape[1])
             yield b""
-            yield from _cut(_joined(first, blocks, realtime), SAMPLE_RATE, realtime)
+            yield from _cut(chain([first], blocks), SAMPLE_RATE, realtime)
 
     chunks = _in_thread(read())
     await anext(chunks)  # a file that cannot be read fails before the server is troubled
     format = AudioFormat(channels=found["channels"], split_channels=declared.split_channels)
     return Source(format, chunks, found["duration"])
-
-
-def _joined(first: Samples, blocks: Iterator[Samples], realtime: bool) -> Iterator[Samples]:
-    """A codec's blocks are too small to be worth a message each."""
-    held, count = [first], len(first)
-    try:
-        for block in blocks:
-            held.append(block)
-            count += len(block)
-            if count >= (_PACED_CHUNK_S if realtime else _CHUNK_S) * SAMPLE_RATE:
-                yield np.concatenate(held)
-                held, count = [], 0
-    except AudioError:
-        yield from held
-        raise
-    yield from held
 
 
 def _cut(blocks: Iterable[npt.NDArray[Any]], sample_rate: int, realtime: bool) -> Iterator[Chunk]:

@@ -126,6 +126,7 @@ class NodeFinal(Final):
     samples: tuple[int, int] = (0, 0)  # the segment's first, and the one after its last
     language_guessed: bool | None = None  # the segment alone was too brief or unclear to tell
     windows: tuple[Window, ...] | None = None  # for speaker labels
+    timed_out: bool | None = None  # `endpoint_ms` ended it, though the turn model would have waited
     source: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
 
 
@@ -158,7 +159,7 @@ _KINDS: dict[str, type[NodeEvent | Notice]] = {
     "speech_started": SpeechStarted,
     "speech_stopped": SpeechStopped,
 }
-_NOT_FOR_CLIENTS = ("samples", "language_guessed", "heard_language", "windows")
+_NOT_FOR_CLIENTS = ("samples", "language_guessed", "heard_language", "windows", "timed_out")
 
 
 def read_event(source: Mapping[str, Any]) -> NodeEvent | Notice:

@@ -1,7 +1,7 @@
 """Runs coroutines side by side."""
 
 import asyncio
-from collections.abc import Coroutine
+from collections.abc import Awaitable, Coroutine
 from typing import Any
 
 
@@ -16,3 +16,14 @@ async def together(*jobs: Coroutine[Any, Any, object]) -> None:
                 tasks.create_task(job)
     except ExceptionGroup as failures:
         raise failures.exceptions[0] from None
+
+
+async def first_of(*jobs: Awaitable[object]) -> None:
+    """Wait for one job to end, and cancel the others."""
+    tasks = [asyncio.ensure_future(job) for job in jobs]
+    try:
+        await next(asyncio.as_completed(tasks))
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)

@@ -110,6 +110,12 @@ async def test_a_file_that_must_be_spooled_has_a_limit(monkeypatch):
     assert raised.value.code == "too_large"
 
 
+async def test_such_a_file_is_refused_as_soon_as_its_header_tells_its_size():
+    head = b"\0\0\0\x10ftypisom\0\0\0\0" + b"\0\0\0\1mdat" + (5 << 30).to_bytes(8)
+    with pytest.raises(AudioError, match="no room for more than 4096 MiB"):
+        await decode([head])
+
+
 async def test_a_small_file_may_be_sent_again_when_others_have_filled_the_spool(monkeypatch):
     monkeypatch.setattr(spool, "MAX_TOTAL_SPOOL_MIB", 0)
     with pytest.raises(AudioError, match="other files") as raised:

@@ -1,6 +1,7 @@
 """The connection loop, with a toy dialect and no Starlette."""
 
 import asyncio
+from itertools import count
 from unittest.mock import AsyncMock
 
 from tests.support.fake_node import FakeNode, service_of, spoken, start
@@ -10,6 +11,7 @@ from tritone_common.options import Options
 from tritone_common.session.interface import now
 from tritone_gateway.dialects.interface import Close, Configure, Dialect, End
 from tritone_gateway.session.connection import Connection
+from tritone_gateway.session.pacing import CpuBudget
 from tritone_gateway.transports.audio_shortcut import AudioShortcut
 from tritone_gateway.transports.websocket import WebSocketFrames
 
@@ -79,3 +81,14 @@ async def test_a_flood_of_tiny_frames_leaves_the_loop_to_others():
     for _ in range(2_000):
         await frames.receive(None)
     assert now() > 0.15
+
+
+@in_virtual_time
+async def test_costly_frames_get_a_quarter_of_the_loop_and_cheap_ones_never_wait():
+    for cost, least, most in [(0.0001, 0, 0.01), (0.02, 7.5, 8)]:
+        ticks, began = count(step=cost), now()
+        budget = CpuBudget(ticks.__next__)
+        for _ in range(100):
+            list(budget.charge([]))
+            await budget.repay()
+        assert least <= now() - began <= most

@@ -15,6 +15,7 @@ from tritone_common.tally import Tally
 from tritone_gateway.dialects.deepgram.live import DeepgramLive
 from tritone_gateway.dialects.deepgram.query import LEAST_ENDPOINT_MS, Query
 from tritone_gateway.dialects.deepgram.results import Call
+from tritone_gateway.dialects.funasr.runtime import FunAsr
 from tritone_gateway.dialects.interface import End, Fields
 from tritone_gateway.dialects.openai.transcription import OpenAiTranscription
 from tritone_gateway.dialects.root import RootDialect
@@ -249,4 +250,32 @@ async def test_uploads_share_a_limit_and_give_their_room_back(monkeypatch):
             with pytest.raises(TritoneError, match=code):
                 await waiting.body(request(size)).__aenter__()
         async with waiting.body(request(50)) as file:
-            assert [data async for data in uploads.contents(file, len)] == [bytes(50)]
+            await file.seek(0)
+            assert await file.read() == bytes(50)
+
+
+@pytest.mark.parametrize("name", ["model", "wav_name", "wav_format", "svs_lang", "redact"])
+def test_funasr_has_a_limit_on_every_setting(name):
+    with pytest.raises(TritoneError, match=f"{name} may have at most 1,024"):
+        list(FunAsr(False).decode(json.dumps({name: " " * 1025})))
+
+
+@pytest.mark.parametrize("name", ["model", "language", "languages[]", "keywords[]", "redact"])
+def test_a_form_has_a_limit_on_every_setting(name):
+    with pytest.raises(TritoneError, match="may have at most 1,024"):
+        OpenAiTranscription(Fields([(name, " " * 1025)]))
+
+
+def test_funasrs_error_comes_with_the_text_that_was_held():
+    list((dialect := FunAsr(False)).decode('{"mode": "offline"}'))
+    list(dialect.decode(AUDIO))
+    events = [Final(0, 0, "So far", 0, 1), TritoneError("shutting_down", "bye")]
+    [reply] = [json.loads(reply) for event in events for reply in dialect.encode(event)]
+    assert (reply["text"], reply["error"]) == ("So far", "shutting_down: bye")
+
+
+def test_openais_json_names_the_languages():
+    dialect = OpenAiTranscription(Fields())
+    finals = [Final(0, 0, "a", 0, 1, language) for language in ("de", None, "en", "de")]
+    [body] = [piece for event in [*finals, Done(1)] for piece in dialect.encode(event)]
+    assert json.loads(body)["languages"] == [{"code": "de"}, {"code": "en"}]

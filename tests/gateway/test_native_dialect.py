@@ -35,7 +35,7 @@ def test_start_describes_the_audio_and_gives_the_options():
     ("frames", "cause"),
     [
         (["{"], "valid JSON"),
-        (["[" * 100_000], "valid JSON"),
+        (["[" * 40_000], "valid JSON"),
         (["[]"], "JSON object"),
         ([{"type": "stop"}], "type must be"),
         ([{"type": "start", "sequence_id": 1}], "unknown option 'sequence_id'"),

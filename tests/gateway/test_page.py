@@ -54,6 +54,13 @@ def test_two_passes_offer_the_languages_of_both_and_the_options_of_the_last():
     assert (german["redacts"], untold["redacts"], untold["languages"]) == (False, True, [])
 
 
+def test_an_export_is_measured_before_it_is_parsed():
+    with pytest.raises(TritoneError, match="300,000 words"):
+        subtitles(b"{" * 300_001)
+    with pytest.raises(TritoneError, match="too many speakers"):
+        export("srt", [FINAL], names=dict.fromkeys(range(9_000), "a"))
+
+
 def test_a_gateway_that_always_redacts_offers_no_language_that_it_would_refuse():
     [offer] = offered_models([model("model", ("de", "en"))], True)
     assert [each["tag"] for each in offer["languages"]] == ["en"]

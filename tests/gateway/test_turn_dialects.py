@@ -1,6 +1,8 @@
 """OpenAI's Realtime, Flux and Wyoming, without a socket."""
 
+import base64
 import json
+from dataclasses import replace
 from urllib.parse import parse_qsl
 
 import pytest
@@ -17,6 +19,7 @@ from tritone_common.events import (
     SpeechStopped,
 )
 from tritone_common.models import ModelInfo
+from tritone_common.node_protocol import NodeFinal
 from tritone_common.session.interface import Progress, Start
 from tritone_gateway.dialects.deepgram.flux import Flux
 from tritone_gateway.dialects.interface import Configure, Fields, Finalize, Handshake
@@ -221,3 +224,152 @@ def test_realtime_takes_redact_in_its_session():
     asked = {"type": "session.update", "session": {"redact": ["pci"]}}
     _, start, _ = send(opened(Realtime, "redact=ssn"), asked, AUDIO)
     assert start.options.redact == ("ssn", "pci")
+
+
+def append(audio):
+    return AUDIO | {"audio": base64.b64encode(audio).decode()}
+
+
+@pytest.mark.parametrize("kind", ["clear", "commit"])
+@pytest.mark.parametrize("query", ["", "model=gpt-realtime-whisper"])
+def test_half_a_sample_joins_the_next_append_but_not_the_next_buffer(kind, query):
+    cut = {"type": f"input_audio_buffer.{kind}"}
+    sent = send(opened(Realtime, query), append(b"abc"), append(b"de"), cut, append(b"fg"))
+    assert [each for each in sent if isinstance(each, bytes)] == [b"ab", b"cd", b"fg"]
+
+
+def test_only_a_change_of_the_model_in_use_is_refused():
+    dialect = Realtime(
+        Handshake(models=[PLAIN, ModelInfo(name="other", source="other", languages=("ja",))])
+    )
+    send(dialect, AUDIO)
+    for asked, answer in [
+        ({"model": "gpt-realtime-whisper"}, "session.updated"),
+        ({"model": "m", "language": "de"}, "session.updated"),
+        ({"model": "other", "language": "ja"}, "error"),
+        ({"model": "whisper-1", "language": "ja"}, "error"),
+    ]:
+        assert send(dialect, update(transcription=asked))[-1]["type"] == answer
+
+
+@pytest.mark.parametrize(
+    ("message", "cause"),
+    [
+        (update(transcription={"languages": ["en"] * 257}), "languages"),
+        (update(transcription={"languages": ["en", " " * 65]}), "languages"),
+        (update(transcription={"model": "m" * 1025}), "model"),
+        (update(transcription={"language": " " * 1025}), "language"),
+        (update(transcription={"keywords": [" " * 1025]}), "keywords"),
+        (update(transcription={"keywords": [""] * 5001}), "keywords"),
+        (AUDIO | {"other": [0] * 50_000}, "50,000 values"),
+        (AUDIO | {"other": "a" * 2**20}, "1 MiB"),
+        ({"type": "session.update", "session": {"audio": "a" * 2**20}}, "1 MiB"),
+    ],
+)
+def test_realtime_has_a_limit_on_every_setting(message, cause):
+    [error] = send(opened(Realtime), message)
+    assert cause in error["error"]["message"] and len(error["error"]["message"]) < 300
+
+
+def test_realtime_takes_long_audio_and_keeps_only_the_end_of_a_prompt():
+    dialect = opened(Realtime, model=ModelInfo(name="m", source="m", options=("prompt",)))
+    asked = update(transcription={"prompt": "a" * 9_000 + "b" * 4_000})
+    updated, _, audio = send(dialect, asked, append(bytes(2**20)))
+    assert updated["session"]["audio"]["input"]["transcription"] == {"prompt": "b" * 4_000}
+    assert len(audio) == 2**20
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"keyterms": " " * 1025}, {"keyterms": [""] * 5001}, {"language_hints": [""] * 257}],
+)
+def test_flux_has_a_limit_on_every_setting(settings):
+    _, failure = send(opened(Flux), {"type": "Configure", **settings})
+    assert failure["type"] == "ConfigureFailure"
+
+
+def long_turn(segments):
+    for number in range(segments):
+        text = " ".join(f"w{number}x{place}" for place in range(40))
+        yield from [Partial(0, number, text)] * 2
+        yield from (EagerFinal(0, number, text, number, number + 1), Resumed(0, number))
+        yield final(text, number, "length")
+
+
+def test_the_output_of_flux_grows_in_step_with_a_turn():
+    def heard(segments):
+        events = hear(opened(Flux, "eot_threshold=1"), *long_turn(segments), Finalized())
+        assert len(events[-1]["words"]) == 40 * segments
+        kinds = [each["event"] for each in events]
+        assert kinds.count("EagerEndOfTurn") == kinds.count("TurnResumed")
+        return len(json.dumps(events))
+
+    assert heard(40) < 5 * heard(10)  # 16 times, if every event repeated the turn
+
+
+def test_the_deltas_of_a_long_turn_add_up_to_its_transcript():
+    *_, commit = send(dialect := opened(Realtime, "model=gpt-realtime-whisper"), AUDIO, COMMIT)
+    last = [Partial(0, 9, "你好吗")] * 2 + [final("你好吗", 9, "length"), final("很好", 10)]
+    *deltas, completed = hear(dialect, *long_turn(9), *last, Finalized(commit.id))
+    assert "".join(each["delta"] for each in deltas) == completed["transcript"]
+    assert len(deltas) > 9
+
+
+def test_realtime_names_the_languages_that_it_heard():
+    send(dialect := opened(Realtime), AUDIO)
+    assert hear(dialect, replace(final("Ja", 0), language="de"))[-1]["languages"] == [
+        {"code": "de"}
+    ]
+
+
+@pytest.mark.parametrize(
+    ("model", "query", "fields", "trigger"),
+    [
+        (WITH_TURNS, "", {}, "model"),
+        (WITH_TURNS, "", {"timed_out": True}, "timeout"),
+        (WITH_TURNS, "eot_threshold=1", {}, "timeout"),
+        (PLAIN, "", {}, "model"),
+        (PLAIN, "eot_timeout_ms=600", {}, "timeout"),
+        (PLAIN, "", {"reason": "idle"}, "timeout"),
+        (PLAIN, "", {"reason": "end"}, "manual"),
+    ],
+)
+def test_flux_says_what_ended_a_turn(model, query, fields, trigger):
+    ended = hear(opened(Flux, query, model), NodeFinal(0, 0, "Yes", 0, 1, **fields))[-1]
+    assert ended["trigger"] == trigger
+
+
+def test_flux_masks_numbers_and_profanity():
+    query = "model=flux-general-en&redact=aggressive_numbers&profanity_filter=true"
+    [connected], [start, _] = (
+        map(json.loads, (flux := opened(Flux, query)).greet()),
+        send(flux, b"a"),
+    )
+    assert [each["parameter"] for each in connected["warnings"]] == ["eot_threshold"]
+    assert start.options.redact == ("numbers",)
+    ended = hear(flux, final("Damn it", 0))[-1]
+    assert (ended["transcript"], ended["words"][0]["word"]) == ("**** it", "****")
+
+
+def test_wyoming_gives_the_words_before_an_error():
+    error = TritoneError("shutting_down", "the server is shutting down")
+    events = hear(Wyoming(lambda: [PLAIN]), final("Lights on", 0, "end"), error)
+    assert [(each["type"], each["data"]["text"]) for each in events] == [
+        ("transcript", "Lights on"),
+        ("error", error.message),
+    ]
+
+
+def test_wyoming_fails_rather_than_list_no_model():
+    with pytest.raises(TritoneError, match="unavailable"):
+        send(Wyoming(list), {"type": "describe"})
+
+
+def test_wyomings_hints_become_hotwords_and_the_names_come_first():
+    hints = {"transcript_names": ["Zora", "a" * 101], "transcript_terms": [*map(str, range(5_000))]}
+    asked = {"type": "transcribe", "data": hints}
+    start, _ = send(Wyoming(lambda: [PLAIN]), asked, {"type": "audio-stop"})
+    assert [each.phrase for each in start.options.hotwords] == ["Zora", *map(str, range(4_999))]
+    for data in ({"transcript_terms": "lamp"}, {"name": "m" * 1025}):
+        with pytest.raises(TritoneError, match="invalid_argument"):
+            send(Wyoming(lambda: [PLAIN]), asked | {"data": data})

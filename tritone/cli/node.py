@@ -5,7 +5,7 @@ import re
 import signal
 import subprocess
 import sys
-from collections.abc import Awaitable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,6 +18,7 @@ from tritone.engine.errors import SetupError
 from tritone.node.process.hardware import check_platform
 from tritone.node.settings import Models, Ports
 from tritone_common.running import run_loop, stop_on_signals
+from tritone_common.tasks import first_of
 
 if TYPE_CHECKING:
     from tritone.node.process.supervisor import Node
@@ -151,17 +152,6 @@ def prepared_node(flags: dict[str, Any], ports: Ports) -> Iterator["Node"]:
     tritonserver = flags.pop("tritonserver")
     with explained(), open_node(Models(**flags), ports, tritonserver) as prepared:
         yield prepared
-
-
-async def first_of(*jobs: Awaitable[object]) -> None:
-    """Wait for one job to end, and cancel the others."""
-    tasks = [asyncio.ensure_future(job) for job in jobs]
-    try:
-        await next(asyncio.as_completed(tasks))
-    finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.wait(tasks)
 
 
 def describe(running: "Node") -> str:

@@ -11,13 +11,13 @@ from tritone.cli.node import (
     alias_option,
     choose_ports,
     describe,
-    first_of,
     model_options,
     prepared_node,
     triton_options,
 )
 from tritone.node.settings import Ports
 from tritone_common.running import run_loop, stop_on_signals
+from tritone_common.tasks import first_of
 
 if TYPE_CHECKING:
     from tritone.node.process.supervisor import Node

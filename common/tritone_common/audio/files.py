@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import math
 import os
 import tempfile
 from collections.abc import Iterator
@@ -12,7 +13,7 @@ import numpy as np
 
 from tritone_common.audio.containers import ContainerReader, Source
 from tritone_common.audio.conversion import Converter
-from tritone_common.audio.format import SAMPLE_RATE, AudioFormat, Block, Samples
+from tritone_common.audio.format import SAMPLE_RATE, AudioError, AudioFormat, Block, Samples
 from tritone_common.audio.names import named_format
 from tritone_common.audio.pcm import PcmReader
 from tritone_common.audio.sniffing import Container, Reading, identify
@@ -36,9 +37,12 @@ class AudioFile:
     """Iterates over blocks of [samples, channels] at 16 kHz."""
 
     def __init__(
-        self, file: str | os.PathLike[str] | BinaryIO, declared: AudioFormat = _ANY_FORMAT
+        self,
+        file: str | os.PathLike[str] | BinaryIO,
+        declared: AudioFormat = _ANY_FORMAT,
+        longest_seconds: float = math.inf,
     ) -> None:
-        self._converter = Converter(declared.split_channels)
+        self._converter = Converter(declared.split_channels, longest_seconds)
         self._size = 0  # in bytes, if known
         with contextlib.ExitStack() as resources:
             if isinstance(file, str | os.PathLike):
@@ -56,6 +60,7 @@ class AudioFile:
             if isinstance(reading, Container):
                 self._reader = ContainerReader(self._source, reading)
                 resources.callback(self._reader.close)
+                self._converter.check_length(self._reader.stated_duration or 0)
             else:
                 self._reader = reading
             self.close = resources.pop_all().close
@@ -72,14 +77,27 @@ class AudioFile:
         yield self._converter.finish(whole_file=True)
         self._reader.finish(whole_file=True)
 
+    def in_blocks_of(self, least: int) -> Iterator[Samples]:
+        """A codec's blocks are too small to be worth a message each. The last may be shorter."""
+        held, count = [], 0
+        try:
+            for block in self:
+                held.append(block)
+                count += len(block)
+                if count >= least:
+                    yield np.concatenate(held)
+                    held, count = [], 0
+        except AudioError:  # the audio before the damage is not lost
+            yield from filter(len, held)
+            raise
+        if count:
+            yield np.concatenate(held)
+
     def _identify(self, file: BinaryIO, declared: AudioFormat) -> tuple[Source, Reading]:
         can_rewind = file.seekable() and file.tell() == 0
-        head, reading = bytearray(), None
-        while reading is None:
-            head += (data := file.read(_READ_BYTES))
-            reading = identify(head, declared, ended=not data)
+        head, reading = _read_head(file, declared)
         if not can_rewind:
-            return _Rewound(bytes(head), file), reading
+            return _Rewound(head, file), reading
         self._size = file.seek(0, os.SEEK_END)
         file.seek(0)
         return file, reading
@@ -91,6 +109,25 @@ class AudioFile:
             while data := self._source.read(_READ_BYTES):
                 yield from self._reader.read(data)
             yield from self._reader.read(b"", last=True)
+
+
+def needs_seeking(file: BinaryIO, declared: AudioFormat) -> bool:
+    """Whether its index comes after its audio. It is left at its start."""
+    try:
+        _, reading = _read_head(file, declared)
+    except AudioError:  # whoever reads it will say why
+        return False
+    finally:
+        file.seek(0)
+    return isinstance(reading, Container) and reading.needs_seeking
+
+
+def _read_head(file: BinaryIO, declared: AudioFormat) -> tuple[bytes, Reading]:
+    head, reading = bytearray(), None
+    while reading is None:
+        head += (data := file.read(_READ_BYTES))
+        reading = identify(head, declared, ended=not data)
+    return bytes(head), reading
 
 
 def read_audio(path: str | os.PathLike[str]) -> Samples:

@@ -109,7 +109,7 @@ def _look_inside(head: bytes | bytearray, demuxer: str) -> Reading:
             return Container("mp3", stated=stated_length.of_mp3(first_frame))
         return Container(behind if behind in ("aac", "flac") else "mp3")
     if demuxer == "mov":
-        return Container("mov", needs_seeking=not _index_comes_first(head))
+        return _movie(head)
     stated = stated_length.of_container(demuxer, partial(_part, head))
     return Container(demuxer, demuxer == "caf", stated)
 
@@ -137,14 +137,18 @@ def _format_chunk(head: bytes | bytearray) -> bytes:
     raise AudioError("the WAV header is damaged")
 
 
-def _index_comes_first(head: bytes | bytearray) -> bool:
+def _movie(head: bytes | bytearray) -> Container:
     offset = 0
     for _ in range(_MAX_HEADER_PARTS):
         size, name = struct.unpack(">I4s", _part(head, offset, 8))
+        if name == b"moov":
+            return Container("mov")
+        if size == 1:  # the true one follows, in 64 bits
+            size = int.from_bytes(_part(head, offset + 8, 8))
         offset += size
-        if name in (b"moov", b"mdat") or size < 8 or offset > MAX_HEADER_BYTES // 2:
-            return bool(name == b"moov")
-    return False
+        if name == b"mdat" or size < 8 or offset > MAX_HEADER_BYTES // 2:
+            break
+    return Container("mov", needs_seeking=True, stated=StatedLength(size=offset))
 
 
 def _part(head: bytes | bytearray, offset: int, size: int) -> bytes:

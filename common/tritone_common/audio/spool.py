@@ -9,7 +9,7 @@ from typing import IO
 from tritone_common.audio.format import AudioError
 from tritone_common.tally import Tally
 
-MAX_SPOOL_MIB = 2048  # for one file that cannot be decoded until all of it is here
+MAX_SPOOL_MIB = 4096  # for one file that cannot be decoded until all of it is here
 MAX_TOTAL_SPOOL_MIB = 8192
 
 _SHORTAGES = (errno.ENOSPC, errno.EDQUOT, errno.EMFILE, errno.ENFILE)
@@ -39,18 +39,14 @@ def spooling() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def spooled(parts: Iterable[bytes]) -> Iterator[IO[bytes]]:
+def spooled(parts: Iterable[bytes], stated_size: int) -> Iterator[IO[bytes]]:
     """A file that holds them all, for a format whose index is at its end. It blocks."""
+    _check_size(stated_size)
     with spooling(), contextlib.ExitStack() as reservations, tempfile.TemporaryFile() as spool:
         reserved = 0
         for data in parts:
             if spool.tell() + len(data) > reserved << 20:
-                if reserved == MAX_SPOOL_MIB:
-                    raise AudioError(
-                        f"there is no room for more than {reserved} MiB of a file whose "
-                        "index is at its end; send its audio alone, or as another format",
-                        "too_large",
-                    )
+                _check_size(spool.tell() + len(data))
                 if not _tally.add(_TAKEN, 1, MAX_TOTAL_SPOOL_MIB):
                     raise AudioError(
                         "other files whose index is at their end have taken all the room; "
@@ -62,3 +58,12 @@ def spooled(parts: Iterable[bytes]) -> Iterator[IO[bytes]]:
             spool.write(data)
         spool.seek(0)
         yield spool
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_SPOOL_MIB << 20:
+        raise AudioError(
+            f"there is no room for more than {MAX_SPOOL_MIB} MiB of a file whose "
+            "index is at its end; send its audio alone, or as another format",
+            "too_large",
+        )

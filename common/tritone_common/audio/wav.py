@@ -47,6 +47,13 @@ def describe(chunk: bytes) -> tuple[str, int, int] | None:
     return (encoding, sample_rate, channels) if encoding else None
 
 
+def float_header(channels: int) -> bytes:
+    """For any number of float32 samples at 16 kHz."""
+    layout = _FORMAT.pack(3, channels, SAMPLE_RATE, 4 * channels * SAMPLE_RATE, 4 * channels, 32)
+    riff, data = (CHUNK_HEADER.pack(name, 2**32 - 1) for name in (b"RIFF", b"data"))
+    return riff + b"WAVE" + CHUNK_HEADER.pack(b"fmt ", len(layout)) + layout + data
+
+
 class WavReader:
     """Reads a WAV file, or several of one format that follow each other.
 

@@ -94,7 +94,8 @@ class ContainerWorker:
             return FlacReader(self)
         source: Source = self
         if self._container.needs_seeking:
-            source = stack.enter_context(spooled(iter(lambda: self.read(_READ_BYTES), b"")))
+            parts = iter(lambda: self.read(_READ_BYTES), b"")
+            source = stack.enter_context(spooled(parts, self._container.stated.size))
         reader = ContainerReader(source, self._container)
         stack.callback(reader.close)
         self._converter.check_length(reader.stated_duration or 0)

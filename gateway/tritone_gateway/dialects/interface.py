@@ -12,6 +12,9 @@ from tritone_common.options import Options
 from tritone_common.session import interface as session
 from tritone_gateway.settings import SherpaPreferences
 
+MAX_TEXT_CHARACTERS = 1 << 20  # of a frame
+MAX_JSON_VALUES = 50_000  # the longest list of hotwords has 15,000
+
 
 @dataclass(frozen=True)
 class Finalize:
@@ -127,7 +130,7 @@ class SocketEndpoint:
     path: str
     open: Callable[[Handshake], Dialect]  # like the two below, it refuses by raising TritoneError
     subprotocols: Sequence[str] = ()
-    longest_text_frame: int = 1 << 20  # characters
+    longest_text_frame: int = MAX_TEXT_CHARACTERS
     refuses_when_full: bool = False  # with a 503 at the handshake, not with an error frame later
     error_body: ErrorBody = to_wire
 
@@ -151,6 +154,9 @@ Endpoint = SocketEndpoint | UploadEndpoint | JsonEndpoint
 
 
 def read_object(frame: str) -> dict[str, Any]:
+    # Parsing costs time and memory by the value, and each but the first follows one of these.
+    if sum(map(frame.count, ",[{")) > MAX_JSON_VALUES:
+        raise TritoneError("too_large", f"a JSON message holds at most {MAX_JSON_VALUES:,} values")
     try:
         message = json.loads(frame)
     except (ValueError, RecursionError):

@@ -17,7 +17,7 @@ from tritone_gateway.dialects.interface import (
     Report,
     SocketEndpoint,
 )
-from tritone_gateway.dialects.settings import redaction
+from tritone_gateway.dialects.settings import check_length, redaction
 from tritone_gateway.dialects.sherpa.offline import K2_HEADER, ONNX_HEADER, SherpaOffline
 from tritone_gateway.dialects.sherpa.streaming import SherpaStreaming
 from tritone_gateway.settings import SherpaPreferences
@@ -99,6 +99,7 @@ def _is_count(word: int) -> bool:
 
 
 def _open(handshake: Handshake) -> RootDialect:
+    check_length("model", handshake.fields.get("model"))
     is_funasr = SUBPROTOCOL in handshake.subprotocols
     return RootDialect(
         is_funasr, handshake.sherpa, handshake.fields.get("model"), redaction(handshake.fields)

@@ -1,18 +1,34 @@
 """Turns the settings of other protocols into those of a stream."""
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any
+from typing import Annotated, Any
+
+from msgspec import Meta
 
 from tritone_common.audio import AudioFormat
 from tritone_common.audio.names import named_format
 from tritone_common.errors import invalid_argument
-from tritone_common.hotwords import MAX_HOTWORD_BOOST
+from tritone_common.hotwords import MAX_HOTWORD_BOOST, MAX_HOTWORDS
 from tritone_common.models import ModelInfo, choose_model
 from tritone_common.options import MAX_PROMPT_CHARACTERS, Options, stream_options
 from tritone_common.session.interface import Start
 from tritone_gateway.dialects.interface import Fields
 
+MAX_FIELD_CHARACTERS = 1_024  # of any setting that has no limit of its own
+MAX_LANGUAGES = 256
+
+# For settings that are kept, or echoed, as they were given.
+Text = Annotated[str, Meta(max_length=MAX_FIELD_CHARACTERS)]
+Languages = Annotated[list[Annotated[str, Meta(max_length=64)]], Meta(max_length=MAX_LANGUAGES)]
+Phrases = Annotated[list[Text], Meta(max_length=MAX_HOTWORDS)]
+
 _MOST_NAMES, _LONGEST_NAME = 32, 64
+_OTHER_CLASSES = {"true": "numbers", "aggressive_numbers": "numbers"}  # Deepgram's
+
+
+def check_length(name: str, value: object) -> None:
+    if len(str(value)) > MAX_FIELD_CHARACTERS:
+        raise invalid_argument(f"{name} may have at most {MAX_FIELD_CHARACTERS:,} characters")
 
 
 def parse_bool(values: Mapping[str, str], name: str) -> bool:
@@ -31,19 +47,23 @@ def listed(fields: Fields, name: str) -> list[str]:
 def redaction(fields: Fields) -> list[str]:
     """The classes in `redact`. The options refuse one that is not known."""
     names = (name.strip().lower() for each in listed(fields, "redact") for name in each.split(","))
-    return ["numbers" if name == "true" else name for name in names if name not in ("", "false")]
+    return [_OTHER_CLASSES.get(name, name) for name in names if name not in ("", "false")]
 
 
-def prompt(text: object) -> object:
+def prompt(text: str | None) -> str | None:
     """Only its end can count, so no length is refused."""
-    return text[-MAX_PROMPT_CHARACTERS:] if isinstance(text, str) else text
+    return text and text[-MAX_PROMPT_CHARACTERS:]
 
 
 def check_model(models: Sequence[ModelInfo], name: object, options: Options) -> ModelInfo | None:
     """The model that a stream would get. It raises now what a node would end the stream with."""
-    served = [each.name for model in models for each in model.passes]
-    chosen = name if isinstance(name, str) and name in served else None
+    chosen = served_name(models, name)
     return choose_model(models, chosen, options.spoken_language).passes[0] if models else None
+
+
+def served_name(models: Sequence[ModelInfo], name: object) -> str | None:
+    """A name of another server's model counts as none."""
+    return next((each.name for model in models for each in model.passes if each.name == name), None)
 
 
 def has_turn_model(models: Sequence[ModelInfo]) -> bool:
@@ -61,6 +81,7 @@ def unknown_names(fields: Fields, known: Collection[str]) -> list[str]:
 
 def live(audio: AudioFormat, options: Mapping[str, object], **fields: Any) -> Start:
     """`fields` are the others of `Start`."""
+    check_length("model", fields.get("model_if_served"))
     return Start(audio, stream_options(options, audio), **fields)
 
 

@@ -98,11 +98,11 @@ class Transcript:
 
     def __init__(self) -> None:
         self.finals: list[Final] = []
-        self._characters = 0
+        self.characters = 0
 
     def add(self, final: Final) -> None:
-        self._characters += len(final.text)
-        if self._characters > MAX_TRANSCRIPT_CHARACTERS:
+        self.characters += len(final.text)
+        if self.characters > MAX_TRANSCRIPT_CHARACTERS:
             limit = f"{MAX_TRANSCRIPT_CHARACTERS:,} characters"
             raise TritoneError("too_large", f"one reply holds at most {limit}; split the recording")
         if final.text:

@@ -1,8 +1,10 @@
 """Joins a mono stream's segments into turns, for protocols that speak only of those."""
 
+from collections.abc import Callable
+
 from tritone_common.events import EagerFinal, Final, Partial
 from tritone_common.text import joined
-from tritone_gateway.dialects.text import Transcript
+from tritone_gateway.dialects.text import Appender, StableText, Transcript
 
 Unsettled = Partial | EagerFinal
 
@@ -16,8 +18,17 @@ class Turn:
         self._transcript.add(final)
         self.end = final.end
 
+    @property
+    def finals(self) -> list[Final]:
+        """Those with text."""
+        return self._transcript.finals
+
+    @property
+    def characters(self) -> int:
+        return self._transcript.characters
+
     def parts(self, unsettled: Unsettled | None = None) -> list[Final | Unsettled]:
-        return [*self._transcript.finals, *filter(None, [unsettled])]
+        return [*self.finals, *filter(None, [unsettled])]
 
     def text(self, unsettled: Unsettled | None = None) -> str:
         return joined(part.text for part in self.parts(unsettled))
@@ -29,3 +40,29 @@ class Turn:
 
 def ends_turn(final: Final) -> bool:
     return final.reason in ("endpoint", "idle", "end")
+
+
+class Deltas:
+    """A turn's text as deltas. Only the open segment is compared, however long the turn grows."""
+
+    def __init__(self) -> None:
+        self._spacing, self._stable = Appender(), StableText()
+        self._settled: list[str] = []  # finals since the last partial
+
+    def add(self, final: Final) -> None:
+        self._settled.append(final.text)
+
+    def advance(self, partial: Partial) -> str:
+        return self.rest() + self._give(self._stable.advance, partial.text)
+
+    def rest(self) -> str:
+        if not self._settled:
+            return ""
+        delta = self._give(self._stable.rest, joined(self._settled))
+        self._stable, self._settled = StableText(), []
+        return delta
+
+    def _give(self, take: Callable[[str], str], text: str) -> str:
+        begins, delta = not self._stable.has_begun, take(text)
+        spaced = self._spacing.append(delta)
+        return spaced if begins else delta

@@ -11,9 +11,13 @@ from tritone_common.subtitles import named_srt, named_vtt
 
 MAX_BODY_BYTES = 16 << 20
 MAX_CHARACTERS = 1_000_000  # about 19 hours of English
+MAX_WORDS = 300_000
+
+_MOST_NAMES_BYTES = 1 << 16
 
 _Seconds = Annotated[float, Meta(ge=0, le=10_000_000)]
 _Text = Annotated[str, Meta(max_length=5_000)]
+_Names = dict[int, Annotated[str, Meta(max_length=40)]]
 
 
 class _Word(Struct):
@@ -33,12 +37,17 @@ class _Segment(Struct):
 class _Export(Struct):
     format: Literal["srt", "vtt"]
     finals: Annotated[list[_Segment], Meta(max_length=50_000)]
-    names: dict[int, Annotated[str, Meta(max_length=40)]] = {}  # of the speakers
+    names: msgspec.Raw = msgspec.Raw(b"{}")  # of the speakers
 
 
 def subtitles(body: bytes) -> str:
+    if body.count(b"{") > MAX_WORDS:  # before each becomes an object
+        raise TritoneError("too_large", f"subtitles may have {MAX_WORDS:,} words")
     try:
         export = msgspec.json.decode(body, type=_Export)
+        if len(export.names) > _MOST_NAMES_BYTES:
+            raise ValueError("it names too many speakers")
+        names = msgspec.json.decode(export.names, type=_Names)
     except (msgspec.MsgspecError, ValueError, RecursionError) as error:
         raise invalid_argument(f"the transcript cannot be read: {error}") from None
     texts = sum(len(each.text) for each in export.finals)
@@ -46,7 +55,7 @@ def subtitles(body: bytes) -> str:
     if max(texts, words) > MAX_CHARACTERS:
         raise TritoneError("too_large", f"subtitles may have {MAX_CHARACTERS:,} characters")
     write = named_srt if export.format == "srt" else named_vtt
-    return write(map(_final, export.finals), export.names)
+    return write(map(_final, export.finals), names)
 
 
 def _final(segment: _Segment) -> Final:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import traceback
 from collections.abc import Callable, Iterable
 from typing import Protocol
 
@@ -17,8 +18,11 @@ from tritone_gateway.dialects.interface import (
     Finalize,
     Reply,
 )
+from tritone_gateway.session.pacing import CpuBudget
 from tritone_gateway.session.service import Service
 from tritone_gateway.session.stream import Stream
+
+_FIRST_FRAME_S = 1.0
 
 # Answers with the seconds for which more audio may wait, or with None to leave this to `receive`.
 AudioTaker = Callable[[bytes], float | None]
@@ -48,14 +52,17 @@ class Connection:
         self._service = service
         self._key_name = key_name
         self._tasks = asyncio.TaskGroup()
+        self._waiting = contextlib.ExitStack()  # while it has no stream
+        self._budget = CpuBudget()
         self._stream: Stream | None = None
         self._ending: asyncio.Task[None] | None = None  # relays a stream that takes no more audio
         self._relay: asyncio.Task[None] | None = None
 
     async def run(self) -> None:
         try:
-            async with self._tasks:
-                await self._read()
+            with self._waiting:
+                async with self._tasks:
+                    await self._read()
         except* Closed:
             pass
         except* Exception:
@@ -65,15 +72,7 @@ class Connection:
 
     async def _read(self) -> None:
         try:
-            for command in self._dialect.greet():
-                await self._obey(command)
-            while True:
-                is_direct = self._stream and self._dialect.streams_audio
-                frame = await self._frames.receive(self._take_audio if is_direct else None)
-                if self._ending:
-                    await self._until_ended()
-                for command in self._dialect.decode(frame):
-                    await self._obey(command)
+            await self._take_frames()
         except TritoneError as error:
             if self._stream:
                 self._stream.end(error)  # what was said before the mistake is not lost
@@ -82,6 +81,39 @@ class Connection:
                         await self._frames.receive(None)
             await self._until_ended()
             await self._fail(error)
+
+    async def _take_frames(self) -> None:
+        try:
+            await self._take_place()
+            for command in self._dialect.greet():
+                await self._obey(command)
+            while True:
+                taker = self._take_audio if self._stream and self._dialect.streams_audio else None
+                await self._take(await self._frames.receive(taker))
+        except (TritoneError, Closed, asyncio.CancelledError) as error:
+            # Tasks keep these in reference cycles, and with them a frame of up to 32 MiB.
+            error.__context__ = None
+            traceback.clear_frames(error.__traceback__)
+            raise
+
+    async def _take_place(self) -> None:
+        try:
+            self._waiting.enter_context(self._service.waiting(self._key_name))
+        except TritoneError:
+            # Clients send their first frame before they read, and would see only a closed socket.
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(_FIRST_FRAME_S):
+                    await self._frames.receive(None)
+            raise
+
+    async def _take(self, frame: bytes | str) -> None:
+        if self._ending:
+            await self._until_ended()
+        commands = self._dialect.decode(frame)
+        for command in commands if isinstance(frame, bytes) else self._budget.charge(commands):
+            await self._obey(command)
+        if isinstance(frame, str):
+            await self._budget.repay()
 
     def _take_audio(self, frame: bytes) -> float | None:
         if not (self._stream and self._stream.takes_at_once):
@@ -121,12 +153,14 @@ class Connection:
     async def _transcribe(self, start: Start, opened: asyncio.Future[Stream]) -> None:
         async with contextlib.AsyncExitStack() as stack:
             try:
+                self._waiting.close()  # the stream takes its place
                 stream, ready = await stack.enter_async_context(
                     self._service.open(start, self._dialect.name, self._key_name)
                 )
                 opened.set_result(stream)
                 async for event in stream.reports(ready):
                     await self._send(self._dialect.encode(event))
+                self._waiting.enter_context(self._service.waiting(self._key_name))
             except TritoneError as error:
                 await self._fail(error)
 

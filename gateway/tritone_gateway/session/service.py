@@ -59,6 +59,11 @@ class Service:
         listed = roundrobin(*(node.info.models for node in self._cluster.serving))
         return list(dict.fromkeys(listed))
 
+    @property
+    def known_models(self) -> list[ModelInfo]:
+        """Also those of the nodes that are down, which may come back."""
+        return list(dict.fromkeys(self._cluster.known_models))
+
     def check_host(self, host: str) -> None:
         with _counting_refusals():
             check_host(host, self.settings)
@@ -74,6 +79,16 @@ class Service:
             self._check_not_draining()
             self.keys.check_room(key_name)
             self._cluster.admit(ModelChoice(), recording)
+
+    @contextlib.contextmanager
+    def waiting(self, key_name: str | None) -> Iterator[None]:
+        """A caller without a stream holds memory or disk, so it counts against its key as one."""
+        with _counting_refusals(key=key_name):
+            self.keys.take(key_name)
+        try:
+            yield
+        finally:
+            self.keys.give_back(key_name)
 
     @contextlib.asynccontextmanager
     async def open(
@@ -97,7 +112,7 @@ class Service:
                 logs.info("stream closed", stream=stream.id, key=key_name, **summary)
         finally:
             self._streams.discard(stream)
-            stream.close()
+            stream.dispose()
 
     async def transcribe(
         self, start: Start, dialect: str, audio: AsyncIterable[bytes], key_name: str | None = None

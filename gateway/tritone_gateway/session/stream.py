@@ -38,6 +38,17 @@ class Stream(Session):
             self.outcome = "internal"
             raise TritoneError("internal", f"stream {self.id} failed in the gateway") from None
 
+    def dispose(self) -> None:
+        """Close it for good. Its parts refer back to it, and would keep their audio for long."""
+
+        def let_go(_: object) -> None:
+            del self.pump, self._second_pass
+            self._work = self._onsets = None
+
+        self.close()
+        if self._work:
+            self._work.add_done_callback(let_go)
+
     def _count_audio(self, seconds: float) -> None:
         metrics.AUDIO.inc(seconds)
         if self._key_name:

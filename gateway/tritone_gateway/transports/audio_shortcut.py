@@ -25,6 +25,7 @@ class AudioShortcut:
     def __init__(self) -> None:
         self.taker: AudioTaker | None = None  # set while the application waits for a message
         self.unreceived = 0  # messages that the parser was given and the application was not yet
+        self.scraps = 0  # control frames and tiny fragments, which no limit on messages would see
         self._patience = 0.0  # of the stream, if it took the last bytes
         self._head = b""  # of a frame, if it is not whole yet
         self._owed = 0  # bytes of the frame that is on its way to the parser
@@ -80,6 +81,7 @@ class AudioShortcut:
             return None
         if head > 2:
             length = int.from_bytes(data[first + 2 : first + head])
+        self.scraps += bool(kind & _CONTROL or (not kind & _FINAL and length < _SMALLEST))
         if not kind & _CONTROL:
             self._in_fragments = not kind & _FINAL
             self.unreceived += not self._in_fragments

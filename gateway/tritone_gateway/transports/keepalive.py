@@ -15,6 +15,7 @@ from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIO
 from tritone_gateway.transports.audio_shortcut import AudioShortcut
 
 _MOST_UNSENT_BYTES = 8 << 20  # events wait for room, but pongs would pile up
+_SCRAPS_A_SECOND, _SCRAPS_AHEAD_S = 1_000, 5
 _SLOWEST_UPLOAD = 256  # bytes a second, which is a third of the thriftiest speech codec's
 
 
@@ -128,6 +129,21 @@ def watchful_protocols(timeout: float) -> tuple[type[asyncio.Protocol], type[asy
 
     class WebSocket(Watchful, WebSocketsSansIOProtocol):
         _shortcut: AudioShortcut | None = None
+        _scraps_paid_until = 0.0
+
+        def connection_made(self, transport: Any) -> None:
+            self._lost = self.app_state["lost"] = asyncio.Event()
+            super().connection_made(transport)
+
+        def connection_lost(self, exc: Exception | None) -> None:
+            self._lost.set()
+            # This object and its parser are in reference cycles, and a frame may hold 32 MiB.
+            self.conn.parser.close()
+            self.conn.reader.discard()
+            self.conn.parser_exc, self.frames = None, []
+            while self.handshake_complete and not self.queue.empty():
+                self.queue.get_nowait()
+            super().connection_lost(exc)
 
         def data_received(self, data: bytes) -> None:
             if not self._shortcut:  # uvicorn begins by giving it the head of the request
@@ -138,9 +154,18 @@ def watchful_protocols(timeout: float) -> tuple[type[asyncio.Protocol], type[asy
                     self._peer.pause_reading()
                     self.loop.call_later(rest, self._end_rest)
                 return
+            elif self._shortcut.scraps and self._is_flooded(self._shortcut):
+                self.conn.fail(1008, "too many control frames or tiny fragments")
+                self.handle_parser_exception()
+                return
             super().data_received(data)
             if self._stalled and self._peer.get_write_buffer_size() > _MOST_UNSENT_BYTES:
                 self._peer.abort()
+
+        def _is_flooded(self, shortcut: AudioShortcut) -> bool:
+            cost, shortcut.scraps, now = shortcut.scraps / _SCRAPS_A_SECOND, 0, self.loop.time()
+            self._scraps_paid_until = max(self._scraps_paid_until, now) + cost
+            return self._scraps_paid_until > now + _SCRAPS_AHEAD_S
 
         def _end_rest(self) -> None:
             if not self._peer.is_closing():

@@ -1,6 +1,5 @@
 """The one loop that answers an uploaded recording, in any dialect."""
 
-import asyncio
 import contextlib
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, replace
@@ -12,10 +11,12 @@ from starlette.responses import JSONResponse, Response, StreamingResponse
 from starlette.types import Message, Receive, Scope, Send
 
 from tritone_common.errors import TritoneError, kind_of
+from tritone_common.tasks import first_of
 from tritone_gateway.dialects.interface import ErrorBody, FileDialect, Handshake, UploadEndpoint
 from tritone_gateway.session.service import Service
 from tritone_gateway.transports.handshake import admit
-from tritone_gateway.transports.uploads import MAX_UPLOAD_BYTES, Uploads, contents, file_name_of
+from tritone_gateway.transports.upload_audio import upload_audio
+from tritone_gateway.transports.uploads import MAX_UPLOAD_BYTES, Uploads, file_name_of
 
 MAX_UPLOAD_HOURS = 48
 
@@ -53,8 +54,11 @@ class UploadRoute:
         try:
             handshake = admit(request, self.service)
             self.service.check_room(handshake.key_name, recording=True)
-            async with self._take_upload(request, handshake) as upload:
-                await self._answer_while_connected(upload, handshake, receive, send)
+            async with contextlib.AsyncExitStack() as stack:
+                with self.service.waiting(handshake.key_name):
+                    upload = await stack.enter_async_context(self._take_upload(request, handshake))
+                # The body has been read, so only a hang-up is left to receive.
+                await first_of(self._answer(*upload, handshake, send), receive())
         except TritoneError as error:
             # Such a client reads nothing until it has sent all, and would see only a reset.
             closes = request.headers.get("connection", "").lower() == "close"
@@ -80,28 +84,17 @@ class UploadRoute:
             async with self.uploads.body(request) as file:
                 yield dialect, file
 
-    async def _answer_while_connected(
-        self, upload: Upload, caller: Handshake, receive: Receive, send: Send
-    ) -> None:
-        answer = asyncio.create_task(self._answer(*upload, caller, send))
-        hang_up = asyncio.ensure_future(receive())  # the body has been read, so only that is left
-        try:
-            await asyncio.wait([answer, hang_up], return_when=asyncio.FIRST_COMPLETED)
-        finally:
-            hang_up.cancel()
-            answer.cancel()
-            await asyncio.wait([answer])
-        if not answer.cancelled():
-            answer.result()
-
     async def _answer(
         self, dialect: FileDialect, file: UploadFile, caller: Handshake, send: Send
     ) -> None:
         """The status waits for the first piece of the body, so that a bad file gets its own."""
         start = replace(dialect.start, longest_seconds=MAX_UPLOAD_HOURS * 3600)
-        audio = contents(file, dialect.see)
-        events = self.service.transcribe(start, dialect.name, audio, caller.key_name)
-        async with contextlib.aclosing(events):
+        async with (
+            upload_audio(file, start, dialect.see) as audio,
+            contextlib.aclosing(
+                self.service.transcribe(start, dialect.name, audio, caller.key_name)
+            ) as events,
+        ):
             pieces = (piece async for event in events for piece in dialect.encode(event))
             first = await anext(pieces)
 

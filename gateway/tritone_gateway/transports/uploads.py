@@ -1,7 +1,7 @@
 """Takes in recordings over HTTP. They wait on disk, so their size costs no memory."""
 
 import contextlib
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 from tempfile import SpooledTemporaryFile
 from typing import BinaryIO, cast
 
@@ -100,13 +100,6 @@ def file_name_of(request: Request) -> str:
     """That of a file which is the body itself."""
     _, parameters = parse_options_header(request.headers.get("content-disposition"))
     return parameters.get(b"filename", b"").decode("latin-1")
-
-
-async def contents(file: UploadFile, see: Callable[[bytes], None]) -> AsyncIterator[bytes]:
-    await file.seek(0)
-    while data := await file.read(_READ_BYTES):
-        see(data)
-        yield data
 
 
 def _check_size(size: int) -> None:

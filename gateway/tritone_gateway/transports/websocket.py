@@ -9,6 +9,7 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from tritone_common.errors import TritoneError, kind_of
 from tritone_common.session.interface import now
+from tritone_common.tasks import first_of
 from tritone_gateway import logs, metrics
 from tritone_gateway.dialects.interface import Close, Reply, SocketEndpoint
 from tritone_gateway.session.access import KEY_SCHEMES
@@ -36,9 +37,11 @@ def websocket_route(endpoint: SocketEndpoint, service: Service) -> WebSocketRout
             return
         offered, known = socket.scope["subprotocols"], (*endpoint.subprotocols, *KEY_SCHEMES)
         await socket.accept(next((each for each in known if each in offered), None))
-        await Connection(
-            WebSocketFrames(socket, endpoint.longest_text_frame), dialect, service, caller.key_name
-        ).run()
+        frames = WebSocketFrames(socket, endpoint.longest_text_frame)
+        # A large frame can keep the connection busy for long after its caller has gone.
+        await first_of(
+            Connection(frames, dialect, service, caller.key_name).run(), socket.state.lost.wait()
+        )
 
     return WebSocketRoute(endpoint.path, serve)
 

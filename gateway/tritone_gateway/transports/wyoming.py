@@ -25,7 +25,7 @@ async def serve_wyoming(listener: socket.socket, service: Service, most: int) ->
         nonlocal open_now
         open_now += 1
         frames = _Frames(reader, writer, service.settings.peer_timeout)
-        dialect = Wyoming(lambda: service.models)
+        dialect = Wyoming(lambda: service.models or service.known_models)
         try:
             if open_now <= most:
                 await Connection(frames, dialect, service).run()

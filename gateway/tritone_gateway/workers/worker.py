@@ -2,7 +2,9 @@
 
 import asyncio
 import contextlib
+import ctypes
 import gc
+import platform
 import socket
 import ssl
 from collections.abc import Awaitable, Callable, Iterator
@@ -26,6 +28,7 @@ from tritone_gateway.workers.team import Place
 
 _LISTENING = "listening workers"
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 10_000
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # of mallopt(3)
 
 
 class _Uvicorn(uvicorn.Server):
@@ -50,6 +53,7 @@ class Worker:
     async def serve(self, stop: asyncio.Event, linger: Awaitable[None] | None = None) -> None:
         """Until `stop` is set and it has drained. It answers on until `linger` is done too."""
         _collect_garbage_less()
+        _give_large_blocks_back()
         async with self._cluster.watching(), asyncio.TaskGroup() as tasks:
             tasks.create_task(self._server.serve(sockets=[]))  # the listener accepts for it
             chores = [tasks.create_task(self._listen())]
@@ -84,6 +88,13 @@ class Worker:
 def _collect_garbage_less() -> None:
     gc.freeze()  # full collections need not walk the libraries
     gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+
+
+def _give_large_blocks_back() -> None:
+    """Once glibc has freed a large frame, it would keep twice as much of its heap for the next."""
+    if platform.libc_ver()[0] == "glibc":
+        for setting, size in ((_M_MMAP_THRESHOLD, 2 << 20), (_M_TRIM_THRESHOLD, 8 << 20)):
+            ctypes.CDLL(None).mallopt(setting, size)
 
 
 def _configure(settings: Settings, service: Service, collector: Collector) -> uvicorn.Config:

@@ -72,6 +72,7 @@ class Span:
     # Set once in a pause, when it has all the audio that it will get if that closes it.
     awaits: Literal["finalize", "endpoint"] | None = None
     is_eager: bool = False
+    timed_out: bool = False  # see NodeFinal
 
 
 @dataclass
@@ -275,6 +276,8 @@ class Segmenter:
         )
         is_whole = stop == segment.speech_stop + self._lead_out
         if reason:
+            if self._pauses.end_of_turn and pause >= self._endpoint:
+                span = replace(span, timed_out=True)
             self._open, self._speech_stop = None, speech_stop
             self._number += 1
             if reason != "length":

@@ -157,6 +157,7 @@ class Detokenizer:
             samples=samples,
             language_guessed=(hypothesis.language_guessed and bool(words)) or None,
             windows=tuple(hypothesis.windows) or None,
+            timed_out=span.timed_out or None,
         )
 
 

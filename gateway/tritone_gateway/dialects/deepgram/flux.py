@@ -1,7 +1,7 @@
 """Deepgram's Flux protocol, on `/v2/listen`, which speaks of turns."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import count
 from typing import Any
@@ -10,10 +10,13 @@ import msgspec
 
 from tritone_common.errors import TritoneError, invalid_argument
 from tritone_common.events import Done, EagerFinal, Final, Finalized, Partial, Resumed
+from tritone_common.node_protocol import NodeFinal
+from tritone_common.options import MAX_ENDPOINT_MS
 from tritone_common.session.interface import Progress
 from tritone_gateway.dialects.deepgram.feed import Feed
 from tritone_gateway.dialects.deepgram.flux_settings import Settings
-from tritone_gateway.dialects.deepgram.query import audio_format
+from tritone_gateway.dialects.deepgram.profanity import without_profanity
+from tritone_gateway.dialects.deepgram.query import audio_format, filters_profanity
 from tritone_gateway.dialects.deepgram.results import warnings
 from tritone_gateway.dialects.interface import (
     Close,
@@ -29,6 +32,10 @@ from tritone_gateway.dialects.interface import (
 )
 from tritone_gateway.dialects.text import timed_words
 from tritone_gateway.dialects.turns import Turn, Unsettled, ends_turn
+
+# Each message repeats the whole turn. So that the output grows only in step with the audio, an
+# event earns this many characters, and an Update or an eager end waits until it is paid for.
+_CHARACTERS_FOR_AN_EVENT = 600
 
 
 class Flux(Dialect):
@@ -47,6 +54,10 @@ class Flux(Dialect):
         self._turn, self._has_begun = Turn(), False
         self._window_start = 0.0
         self._eager: EagerFinal | None = None
+        self._credit = 0
+        self._filter: Callable[[str], str] = (
+            without_profanity if filters_profanity(caller.fields) else str
+        )
 
     def greet(self) -> Iterator[Command]:
         yield self._message("Connected", **warnings(self._settings.ignored(self._caller)))
@@ -73,20 +84,21 @@ class Flux(Dialect):
             case EagerFinal():
                 yield from self._resume()
                 yield from self._begin(event)
-                self._eager = event
-                yield self._info("EagerEndOfTurn", event, 0.5)
+                if self._affords_turn():
+                    self._eager = event
+                    yield self._info("EagerEndOfTurn", event, 0.5)
             case Resumed():
                 yield from self._resume()
             case Final():
                 self._turn.add(event)
                 if ends_turn(event):
-                    yield from self._end("model")
+                    yield from self._end(self._trigger(event))
                 elif event.reason != "finalize" or not self._eager:
                     yield from self._update(None)
             case Progress(settled=settled) if self._turn.has_lapsed(
                 settled, self._options.endpoint_ms
             ):
-                yield from self._end("model")
+                yield from self._end(self._trigger(None))
             case Finalized() | Done():
                 yield from self._end("manual")
                 yield from [Close()] * isinstance(event, Done)
@@ -116,8 +128,25 @@ class Flux(Dialect):
     def _update(self, partial: Partial | None) -> Iterator[str]:
         yield from self._resume()
         yield from self._begin(partial)
-        if self._has_begun:
+        if self._has_begun and self._affords_turn():
             yield self._info("Update", partial)
+
+    def _affords_turn(self) -> bool:
+        self._credit += _CHARACTERS_FOR_AN_EVENT
+        if is_paid := self._credit >= self._turn.characters:
+            self._credit = 0
+        return is_paid
+
+    def _trigger(self, final: Final | None) -> str:
+        """Why the turn ends, with that final or in the silence after its last."""
+        if final and final.reason != "endpoint":
+            return "manual" if final.reason == "end" else "timeout"
+        if self._options.turn_detection == "model":
+            waited = not final or (isinstance(final, NodeFinal) and final.timed_out)
+        else:  # a shorter silence stands in for the model
+            longest = min(self._settings.thresholds.eot_timeout_ms, MAX_ENDPOINT_MS)
+            waited = self._options.endpoint_ms == longest
+        return "timeout" if waited else "model"
 
     def _resume(self) -> Iterator[str]:
         if eager := self._eager:
@@ -144,8 +173,12 @@ class Flux(Dialect):
             turn_index=self._turn_index,
             audio_window_start=self._window_start,
             audio_window_end=max([self._window_start, *(part.end or 0 for part in parts)]),
-            transcript=self._turn.text(unsettled),
-            words=[word._asdict() for part in parts for word in timed_words(part)],
+            transcript=self._filter(self._turn.text(unsettled)),
+            words=[
+                word._asdict() | {"word": self._filter(word.word)}
+                for part in parts
+                for word in timed_words(part)
+            ],
             end_of_turn_confidence=confidence,
             languages=list(dict.fromkeys(filter(None, languages))),
             **fields,

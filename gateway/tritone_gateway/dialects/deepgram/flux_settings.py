@@ -10,8 +10,12 @@ from tritone_common.audio import AudioFormat
 from tritone_common.errors import invalid_argument
 from tritone_common.options import MAX_ENDPOINT_MS
 from tritone_common.session.interface import Start
+from tritone_gateway.dialects.deepgram.query import filters_profanity
 from tritone_gateway.dialects.interface import Handshake
 from tritone_gateway.dialects.settings import (
+    Languages,
+    Phrases,
+    Text,
     check_model,
     has_turn_model,
     live,
@@ -23,7 +27,7 @@ from tritone_gateway.dialects.settings import (
 _SILENCE_INSTEAD_MS, _EAGER_MS = 700, 200
 _THRESHOLDS = ("eot_threshold", "eager_eot_threshold", "eot_timeout_ms")
 _READ = [*_THRESHOLDS, "model", "encoding", "sample_rate", "keyterm", "language_hint"]
-_READ += ["channels", "numerals", "redact"]
+_READ += ["channels", "numerals", "redact", "profanity_filter"]
 _Probability = Annotated[float, Meta(ge=0, le=1)]
 
 
@@ -35,8 +39,8 @@ class Thresholds(Struct, frozen=True):
 
 class Settings(Struct, frozen=True):
     thresholds: Thresholds = Thresholds()
-    keyterms: list[str] | str = []
-    language_hints: list[str] = []
+    keyterms: Phrases | Text = []
+    language_hints: Languages = []
     numerals: bool = False
 
     @classmethod
@@ -94,6 +98,8 @@ class Settings(Struct, frozen=True):
             ignored["eot_threshold"] = "the turn model keeps its own threshold"
         if len(self.language_hints) > 1:
             ignored["language_hint"] = "with more than one, the language is detected among all"
+        if filters_profanity(query) and options.spoken_language != "en":
+            ignored["profanity_filter"] = "it knows only English, and masks no other language"
         model = check_model(caller.models, query.get("model"), options)
         if model and self.keyterms and "hotwords" not in model.options:
             ignored["keyterm"] = "this server's models cannot do that"

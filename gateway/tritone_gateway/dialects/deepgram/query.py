@@ -9,6 +9,7 @@ from tritone_common.errors import invalid_argument
 from tritone_common.options import LIVE, MAX_ENDPOINT_MS, Scope
 from tritone_gateway.dialects.interface import Fields
 from tritone_gateway.dialects.settings import (
+    check_length,
     parse_bool,
     redaction,
     unknown_names,
@@ -60,6 +61,7 @@ class Query:
     def parse(cls, query: Fields, is_live: bool = True) -> "Query":
         if query.get("callback"):
             raise invalid_argument("callback is not offered: the transcript is the reply itself")
+        check_length("model", query.get("model"))
         unknown = unknown_names(query, _READ + (_READ_LIVE if is_live else _READ_RECORDED))
         ignored = dict.fromkeys(unknown, "this server does not offer it here")
         switch = partial(_switch, query, ignored)
@@ -87,7 +89,7 @@ class Query:
             options,
             query.get("model"),
             switch("punctuate"),
-            query.get("profanity_filter", "").lower() not in ("", "false", "0"),
+            filters_profanity(query),
             ignored,
             _number(query, "channels", 1) if is_opus and is_live else None,
             parse_bool(query, "interim_results"),
@@ -102,6 +104,10 @@ class Query:
         return [
             name for name in _SOURCES.get(option, ()) if self.fields.get(name, "false") != "false"
         ]
+
+
+def filters_profanity(query: Fields) -> bool:
+    return query.get("profanity_filter", "").lower() not in ("", "false", "0")
 
 
 def _switch(query: Fields, ignored: dict[str, str], name: str) -> bool | None:

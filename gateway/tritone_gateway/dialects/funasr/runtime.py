@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 from tritone_common.audio.format import AudioFormat
@@ -20,11 +21,16 @@ from tritone_gateway.dialects.interface import (
     Report,
     read_object,
 )
-from tritone_gateway.dialects.settings import live, recording, redaction, weighted_hotwords
+from tritone_gateway.dialects.settings import (
+    check_length,
+    live,
+    recording,
+    redaction,
+    weighted_hotwords,
+)
 from tritone_gateway.dialects.text import Appender, StableText, Transcript
 
 SUBPROTOCOL = "binary"
-MAX_NAME_CHARACTERS = 1_024
 
 _MODES = ("2pass", "online", "offline")
 _ENDPOINT_MS = 800  # as in FunASR's voice detector
@@ -81,7 +87,8 @@ class FunAsr(Dialect):
         if isinstance(event, Done):
             self._utterance = None
         elif isinstance(event, TritoneError):
-            yield self._reply({"is_end": True, "error": str(event)})
+            heard = self._utterance.take_held() if self._utterance and self._utterance.holds else {}
+            yield self._reply(heard | {"is_end": True, "error": str(event)})
 
     def _open(self) -> Iterator[Start]:
         """Not before the audio, as settings may come in several messages."""
@@ -94,6 +101,8 @@ class FunAsr(Dialect):
         if "chunk_interval" in message and not self._offers_subprotocol:
             # The C++ offline client names no mode.
             given.setdefault("mode", self._settings.get("mode", "offline"))
+        for name in given.keys() - {"hotwords"}:
+            check_length(name, given[name])
         if "hotwords" in given:  # here, so that a long list is not parsed again for each message
             given["hotwords"] = _hotwords(given["hotwords"])
         if given:
@@ -120,6 +129,11 @@ class _Utterance:
         self._stable = StableText()
         self._held = Transcript()  # for the reply to the end message
 
+    @property
+    def holds(self) -> bool:
+        """Whether there is text that no reply has had."""
+        return bool(self._held.finals)
+
     def encode(self, event: Report) -> Iterator[dict[str, Any]]:
         match event:
             case Partial() if self._mode != "offline":
@@ -130,18 +144,18 @@ class _Utterance:
                 self._held.add(event)
                 if self._mode != "offline" and event.reason != "end":
                     yield from self._settle()
-            case TritoneError() if self._mode != "offline" and self._held.finals:
+            case TritoneError() if self._mode != "offline" and self.holds:
                 yield from self._settle()
             case Done():
-                yield self._take_held() | {"is_final": True}
+                yield self.take_held() | {"is_final": True}
 
     def _settle(self) -> Iterator[dict[str, Any]]:
         retracts = self._mode == "2pass" and self._stable.has_begun
-        fields = self._take_held()
+        fields = self.take_held()
         if fields["text"] or retracts:
             yield fields
 
-    def _take_held(self) -> dict[str, Any]:
+    def take_held(self) -> dict[str, Any]:
         held, stable = self._held, self._stable
         self._held, self._stable = Transcript(), StableText()
         if self._mode == "online":
@@ -160,8 +174,8 @@ def _start(settings: Mapping[str, Any]) -> Start:
     name, container = settings["wav_name"], settings["wav_format"]
     if settings["mode"] not in _MODES:
         raise invalid_argument(f"mode must be one of {', '.join(_MODES)}")
-    if not isinstance(name, str) or len(name) > MAX_NAME_CHARACTERS or _SURROGATE.search(name):
-        raise invalid_argument(f"wav_name must be text of at most {MAX_NAME_CHARACTERS} characters")
+    if not isinstance(name, str) or _SURROGATE.search(name):
+        raise invalid_argument("wav_name must be text")
     if not isinstance(container, str):
         raise invalid_argument('wav_format must be "pcm" or the name of a file format')
     is_raw = container.lower() in ("pcm", "")
@@ -186,10 +200,10 @@ def _start(settings: Mapping[str, Any]) -> Start:
 def _hotwords(value: object) -> list[Any]:
     if isinstance(value, str) and not value.lstrip().startswith("{"):
         return re.split("[,，\n]", value) if re.search("[,，\n]", value) else value.split()
-    try:
-        weights = json.loads(value) if isinstance(value, str) else value
-    except (ValueError, RecursionError):
-        weights = None
+    weights = value
+    if isinstance(value, str):
+        with suppress(TritoneError):
+            weights = read_object(value)
     if not isinstance(weights, dict) or not all(
         isinstance(w, int | float) for w in weights.values()
     ):

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -10,8 +11,10 @@ from typing import Any
 
 from tritone_common.errors import TritoneError, invalid_argument
 from tritone_common.events import Done, Final, Finalized, Partial, SpeechStarted, SpeechStopped
+from tritone_common.models import ModelInfo
 from tritone_common.session.interface import Progress
 from tritone_gateway.dialects.interface import (
+    MAX_TEXT_CHARACTERS,
     Close,
     Command,
     Configure,
@@ -23,12 +26,13 @@ from tritone_gateway.dialects.interface import (
     read_object,
 )
 from tritone_gateway.dialects.openai.session import Format, Settings, Transcription
-from tritone_gateway.dialects.openai.transcription import error_body
-from tritone_gateway.dialects.settings import redaction
-from tritone_gateway.dialects.text import StableText
-from tritone_gateway.dialects.turns import Turn, ends_turn
+from tritone_gateway.dialects.openai.transcription import error_body, languages_of
+from tritone_gateway.dialects.settings import check_model, redaction, served_name
+from tritone_gateway.dialects.turns import Deltas, Turn, ends_turn
 
 _TRANSCRIPTION = "conversation.item.input_audio_transcription"
+_APPEND = "input_audio_buffer.append"
+_AUDIO_FIELD = re.compile(r'"audio"\s*:\s*"')
 
 
 @dataclass
@@ -38,7 +42,7 @@ class _Item:
     id: str
     start: float | None = None  # if the voice detector announced it
     turn: Turn = field(default_factory=Turn)
-    stable: StableText = field(default_factory=StableText)
+    deltas: Deltas = field(default_factory=Deltas)
     is_committed: bool = False
     is_cleared: bool = False
 
@@ -51,6 +55,8 @@ class Realtime(Dialect):
         self._settings = Settings(handshake.models, asked, redaction(handshake.fields), Format())
         self._start = self._settings.start
         self._is_open = False
+        self._model: ModelInfo | None = None  # of the open stream
+        self._half_sample = b""
         self._id, self._numbers = handshake.request_id.replace("-", "")[:12], count()
         self._items = deque[_Item]()  # text belongs to the first, and new audio to the last
         self._last_committed: str | None = None
@@ -66,7 +72,7 @@ class Realtime(Dialect):
         try:
             if isinstance(frame, bytes):
                 raise invalid_argument("send audio as input_audio_buffer.append, in base64")
-            yield from self._obey(message := read_object(frame))
+            yield from self._obey(message := _read_event(frame))
         except TritoneError as error:
             cause = message.get("event_id")
             yield self._error(error, cause[:512] if isinstance(cause, str) else None)
@@ -81,9 +87,10 @@ class Realtime(Dialect):
                 yield from self._commit(speaking, time)
             case Partial():
                 item = self._first()
-                yield from self._delta(item, item.stable.advance(item.turn.text(event)))
+                yield from self._delta(item, item.deltas.advance(event))
             case Final():
                 self._first().turn.add(event)
+                self._first().deltas.add(event)
                 if detects and ends_turn(event):
                     yield from self._complete()
             case Progress(settled=settled) if detects and self._items:
@@ -110,9 +117,10 @@ class Realtime(Dialect):
             case "input_audio_buffer.append":
                 audio = _audio(message.get("audio"))
                 yield from self._open()
-                yield audio
+                yield self._whole_samples(audio)
             case "input_audio_buffer.commit" | "input_audio_buffer.clear":
                 yield from self._open()
+                self._half_sample = b""  # the next buffer begins with a whole one
                 if self._start.options.speech_events:
                     # The detector's turns in the audio so far may be yet to come.
                     yield Finalize(f"{kind} {self._completed}")
@@ -130,14 +138,26 @@ class Realtime(Dialect):
 
     def _open(self) -> Iterator[Command]:
         if not self._is_open:
+            start, models = self._start, self._settings.models
+            self._model = check_model(models, start.model_if_served, start.options)
             self._is_open = True
-            yield self._start
+            yield start
+
+    def _whole_samples(self, audio: bytes) -> bytes:
+        if self._start.audio.encoding != "s16le":
+            return audio
+        audio = self._half_sample + audio
+        whole = len(audio) & ~1
+        self._half_sample = audio[whole:]
+        return audio[:whole]
 
     def _update(self, settings: Settings) -> Iterator[Command]:
         start, before = settings.start, self._start
-        is_same = (start.audio, start.model_if_served) == (before.audio, before.model_if_served)
-        has_choice = len(settings.models) > 1 or start.audio != before.audio
-        if self._is_open and has_choice and not is_same:
+        changes = start.audio != before.audio
+        if self._model:
+            name = served_name(settings.models, start.model_if_served) or self._model.name
+            changes |= check_model(settings.models, name, start.options) != self._model
+        if self._is_open and changes:
             raise invalid_argument("the format and the model cannot change once audio has come")
         if self._is_open and start.options.redact != before.options.redact:
             raise invalid_argument("redact cannot change once audio has come")
@@ -172,7 +192,7 @@ class Realtime(Dialect):
         """It has been announced, so even a cleared one is completed, but with no text."""
         is_open = bool(self._items and self._items[0].turn.end is not None)
         if is_open and clears:
-            self._items[0].turn, self._items[0].stable = Turn(), StableText()
+            self._items[0].turn, self._items[0].deltas = Turn(), Deltas()
         if not (is_open or clears) and self._completed == completed_before:
             self._items.appendleft(_Item(self._new_id("item")))  # an empty commit is answered too
             is_open = True
@@ -192,9 +212,15 @@ class Realtime(Dialect):
             seconds, self._counted_until = round(end - self._counted_until, 3), end
             if not item.is_committed:
                 yield from self._commit(item, end)
-            yield from self._delta(item, item.stable.rest(text := item.turn.text()))
+            yield from self._delta(item, item.deltas.rest())
             usage = {"type": "duration", "seconds": max(seconds, 0)}
-            yield from self._about(item, "completed", transcript=text, usage=usage)
+            yield from self._about(
+                item,
+                "completed",
+                transcript=item.turn.text(),
+                usage=usage,
+                **languages_of(item.turn.finals),
+            )
 
     def _delta(self, item: _Item, text: str) -> Iterator[str]:
         if text:
@@ -221,6 +247,19 @@ class Realtime(Dialect):
 
     def _new_id(self, kind: str) -> str:
         return f"{kind}_{self._id}_{next(self._numbers)}"
+
+
+def _read_event(frame: str) -> dict[str, Any]:
+    """Only audio may make a frame long, and that is checked before it is parsed."""
+    if len(frame) <= MAX_TEXT_CHARACTERS:
+        return read_object(frame)
+    audio = _AUDIO_FIELD.search(frame, 0, MAX_TEXT_CHARACTERS)
+    if audio and len(frame) - frame.find('"', audio.end()) + audio.end() <= MAX_TEXT_CHARACTERS:
+        message = read_object(frame)
+        if message.get("type") == _APPEND:
+            return message
+    most = MAX_TEXT_CHARACTERS >> 20
+    raise TritoneError("too_large", f"an event holds at most {most} MiB, besides appended audio")
 
 
 def _audio(text: Any) -> bytes:

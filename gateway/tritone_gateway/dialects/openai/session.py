@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -12,7 +13,15 @@ from tritone_common.errors import invalid_argument
 from tritone_common.models import ModelInfo
 from tritone_common.options import MAX_ENDPOINT_MS
 from tritone_common.session.interface import Start
-from tritone_gateway.dialects.settings import check_model, has_turn_model, live, prompt
+from tritone_gateway.dialects.settings import (
+    Languages,
+    Phrases,
+    Text,
+    check_model,
+    has_turn_model,
+    live,
+    prompt,
+)
 
 _ENCODINGS = {"audio/pcm": "s16le", "audio/pcmu": "mulaw", "audio/pcma": "alaw"}
 _BETA_FORMATS = {"pcm16": "audio/pcm", "g711_ulaw": "audio/pcmu", "g711_alaw": "audio/pcma"}
@@ -29,11 +38,11 @@ class Format(Struct, frozen=True):
 
 
 class Transcription(Struct, frozen=True, omit_defaults=True):
-    model: str | None = None
-    language: str | None = None
-    languages: list[str] | None = None
-    prompt: str | None = None
-    keywords: list[str] | None = None
+    model: Text | None = None
+    language: Text | None = None
+    languages: Languages | None = None
+    prompt: str | None = None  # only its end is kept
+    keywords: Phrases | None = None
 
 
 class TurnDetection(Struct, frozen=True):
@@ -71,13 +80,13 @@ class Settings:
             silence = _SILENCE_INSTEAD_MS[eagerness]
         return TurnDetection("server_vad", min(max(silence, _LEAST_SILENCE_MS), MAX_ENDPOINT_MS))
 
-    @property
+    @cached_property
     def start(self) -> Start:
         asked, turns = self.transcription, self.turns
         one_language = asked.languages[0] if asked.languages and len(asked.languages) == 1 else None
         options: dict[str, object] = {
             "language": asked.language or one_language,
-            "prompt": prompt(asked.prompt),
+            "prompt": asked.prompt,
             "hotwords": asked.keywords,
             "redact": self.redact,
             "speech_events": bool(turns),
@@ -96,10 +105,10 @@ class Settings:
             update = msgspec.convert(_input_of(given), _Update)
             classes = msgspec.convert(given.get("redact") or [], list[str] | str)
             merged = msgspec.structs.asdict(self.transcription) | (update.transcription or {})
-            turns = update.turn_detection
+            asked, turns = msgspec.convert(merged, Transcription), update.turn_detection
             settings = replace(
                 self,
-                transcription=msgspec.convert(merged, Transcription),
+                transcription=msgspec.structs.replace(asked, prompt=prompt(asked.prompt)),
                 redact=[
                     *dict.fromkeys(
                         [*self.redact, *([classes] if isinstance(classes, str) else classes)]

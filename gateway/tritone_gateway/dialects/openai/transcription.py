@@ -19,6 +19,7 @@ from tritone_common.text import bare, joined
 from tritone_gateway.dialects.interface import Fields, FileDialect, Report
 from tritone_gateway.dialects.openai.speakers import Speakers
 from tritone_gateway.dialects.settings import (
+    check_length,
     listed,
     parse_bool,
     prompt,
@@ -46,6 +47,9 @@ class OpenAiTranscription(FileDialect):
     name = "openai"
 
     def __init__(self, fields: Fields, task: str = "transcribe", file_name: str = "") -> None:
+        for name in [*_READ, "languages"]:
+            for value in listed(fields, name) if name != "prompt" else ():
+                check_length(name, value)
         self._task = task
         self._format = fields.get("response_format") or "json"
         self._streams = parse_bool(fields, "stream")
@@ -131,7 +135,8 @@ class OpenAiTranscription(FileDialect):
         return json.dumps(body | {"usage": usage}, ensure_ascii=False)
 
     def _plain(self) -> dict[str, Any]:
-        return {"text": self._transcript.text, **self._logprobs(self._transcript.finals)}
+        finals = self._transcript.finals
+        return {"text": self._transcript.text, **languages_of(finals), **self._logprobs(finals)}
 
     def _verbose(self, duration: float) -> dict[str, Any]:
         finals = self._transcript.finals
@@ -158,6 +163,11 @@ class OpenAiTranscription(FileDialect):
             return {}
         tokens = [token for final in finals for token in final.tokens or ()]
         return {"logprobs": [{"token": each.piece, "logprob": each.logprob} for each in tokens]}
+
+
+def languages_of(finals: Sequence[Final]) -> dict[str, Any]:
+    codes = dict.fromkeys(final.language for final in finals if final.language)
+    return {"languages": [{"code": code} for code in codes]}
 
 
 def error_body(error: TritoneError) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterator, Sequence
 from importlib.metadata import version
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,11 @@ import numpy as np
 from tritone_common.audio import AudioFormat
 from tritone_common.errors import TritoneError, invalid_argument
 from tritone_common.events import Done, Final
+from tritone_common.hotwords import MAX_HOTWORD_CHARACTERS, MAX_HOTWORDS
 from tritone_common.models import ModelInfo
+from tritone_gateway import logs
 from tritone_gateway.dialects.interface import Command, Dialect, End, Reply, Report, read_object
-from tritone_gateway.dialects.settings import live
+from tritone_gateway.dialects.settings import check_length, live
 from tritone_gateway.dialects.turns import Turn
 
 _ENDPOINT_MS = 1_500  # it ends only a segment; the transcript waits for `audio-stop`
@@ -41,12 +44,17 @@ class Wyoming(Dialect):
             raise invalid_argument("an event's data must be a JSON object")
         self._is_audio = kind == "audio-chunk"
         if kind == "describe":
-            yield _event("info", asr=[_program(self._models())])
+            if not (models := self._models()):  # Home Assistant would keep an empty list for good
+                raise TritoneError("unavailable", "no node is ready; try again shortly")
+            yield _event("info", asr=[_program(models)])
         elif kind == "ping":
             text = data.get("text")
             yield _event("pong", text=text[:_LONGEST_PING] if isinstance(text, str) else None)
         elif kind == "transcribe":
-            self._asked = data
+            for name in ("name", "language"):
+                check_length(name, data.get(name))
+            self._asked = {name: data.get(name) for name in ("name", "language")}
+            self._asked["hotwords"] = _hotwords(data)
         elif kind in ("audio-start", "audio-chunk"):
             yield from self._open([data.get(name) for name in ("rate", "width", "channels")])
         elif kind == "audio-stop":
@@ -58,26 +66,42 @@ class Wyoming(Dialect):
         if isinstance(event, Final):
             self._turn.add(event)
         elif isinstance(event, Done):
-            turn, self._turn = self._turn, Turn()
-            languages = (part.language for part in turn.parts() if isinstance(part, Final))
-            yield _event("transcript", text=turn.text(), language=next(languages, None))
+            yield self._take_transcript()
         elif isinstance(event, TritoneError):
+            if self._turn.finals:
+                yield self._take_transcript()
             yield _event("error", text=event.message, code=event.code)
+
+    def _take_transcript(self) -> str:
+        turn, self._turn = self._turn, Turn()
+        language = next((final.language for final in turn.finals), None)
+        return _event("transcript", text=turn.text(), language=language)
 
     def _open(self, shape: list[Any]) -> Iterator[Command]:
         if self._shape is None:
             rate, width, channels = shape
             if type(width) is not int or width not in _WIDTHS:
                 raise invalid_argument("width must be 1, 2, 3 or 4 bytes")
-            options = {"language": self._asked.get("language"), "endpoint_ms": _ENDPOINT_MS}
+            options = {name: self._asked.get(name) for name in ("language", "hotwords")}
+            options |= {"endpoint_ms": _ENDPOINT_MS, "partials": False}
             audio = AudioFormat("s16le", rate, channels)
-            start = live(
-                audio, options | {"partials": False}, model_if_served=self._asked.get("name")
-            )
+            start = live(audio, options, model_if_served=self._asked.get("name"))
             self._shape = shape
             yield start
         elif shape != self._shape:
             raise invalid_argument("the rate, width and channels cannot change within an utterance")
+
+
+def _hotwords(asked: dict[str, Any]) -> list[str]:
+    """They are hints that a user cannot edit, so a home with too many must still be heard."""
+    lists = [asked.get(name) or [] for name in ("transcript_names", "transcript_terms")]
+    if not all(isinstance(one, list) and all(isinstance(e, str) for e in one) for one in lists):
+        raise invalid_argument("transcript_names and transcript_terms must be lists of text")
+    hints = dict.fromkeys(chain(*lists))
+    kept = [each for each in hints if len(each) <= MAX_HOTWORD_CHARACTERS][:MAX_HOTWORDS]
+    if len(kept) < len(hints):
+        logs.info("hints not applied", dialect="wyoming", count=len(hints) - len(kept))
+    return kept
 
 
 def _two_bytes_wide(audio: bytes, width: int) -> bytes:

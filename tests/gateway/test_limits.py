@@ -1,0 +1,187 @@
+"""What one caller can make a gateway hold or do, on its real sockets and a fake node."""
+
+import asyncio
+import base64
+import contextlib
+import gc
+import hashlib
+import io
+import json
+import socket
+import tracemalloc
+
+import httpx
+import numpy as np
+import pytest
+from starlette.datastructures import UploadFile
+from websockets.asyncio.client import connect
+from websockets.exceptions import ConnectionClosed, InvalidStatus
+from websockets.frames import Frame, Opcode
+
+from tests.client.decoding import decode
+from tests.client.recordings import FORMATS, encode, warble
+from tests.e2e.calls import until
+from tests.support.fake_node import FakeNode, spoken
+from tritone_common.audio import AudioFormat, spool
+from tritone_common.audio.pcm import to_s16le
+from tritone_common.session.interface import Start
+from tritone_gateway.cluster.cluster import Cluster
+from tritone_gateway.settings import Settings
+from tritone_gateway.transports.upload_audio import upload_audio
+from tritone_gateway.workers import worker
+
+MIB = 1 << 20
+WORD = to_s16le(spoken(1))
+
+
+class Running:
+    def __init__(self, own, node, port):
+        self.service, self.node, self.port = own.service, node, port
+        self.connections = own._server.server_state.connections
+        self.tasks = own._server.server_state.tasks
+
+    def connect(self, path):
+        return connect(f"ws://127.0.0.1:{self.port}{path}?api_key=one", proxy=None)
+
+    def http(self):
+        headers = {"Authorization": "Bearer one"}
+        return httpx.AsyncClient(
+            base_url=f"http://127.0.0.1:{self.port}", headers=headers, trust_env=False, verify=False
+        )
+
+    async def is_empty(self):
+        await until(lambda: not (self.connections or self.tasks or self.node.sequences))
+
+
+@pytest.fixture
+async def gateway(monkeypatch, tmp_path):
+    """Its one key may have one stream."""
+
+    async def resolve(host, port):
+        return {"node:1"}
+
+    (keys := tmp_path / "keys").write_text("tenant one 1")
+    node, port, stop = FakeNode(), socket.create_server(("127.0.0.1", 0)), asyncio.Event()
+    monkeypatch.setattr(worker, "Cluster", lambda each: Cluster(each, resolve, lambda _: node))
+    monkeypatch.setattr(worker, "_collect_garbage_less", lambda: None)
+    own = worker.Worker(Settings(api_keys_file=keys, drain_seconds=0), port, None)
+    serving = asyncio.create_task(own.serve(stop))
+    await own.until_all_are_ready()
+    yield Running(own, node, port.getsockname()[1])
+    stop.set()
+    await serving
+
+
+def framed(data, fin=True):
+    kind, data = (Opcode.TEXT, data.encode()) if isinstance(data, str) else (Opcode.BINARY, data)
+    return Frame(kind, data, fin).serialize(mask=True)
+
+
+def append(audio):
+    return json.dumps(
+        {"type": "input_audio_buffer.append", "audio": base64.b64encode(audio).decode()}
+    )
+
+
+MANUAL = json.dumps({"type": "session.update", "session": {"turn_detection": None}})
+LONG = WORD * 400  # 6.4 MB
+DROPS = {
+    "behind a frame": ("/v1/stream", lambda: framed(LONG)),
+    "behind two": ("/v1/stream", lambda: framed(LONG) * 2),
+    "inside a frame": ("/v1/stream", lambda: framed(LONG)[:-1]),
+    "behind a fragment": ("/v1/stream", lambda: framed(LONG, fin=False)),
+    "behind bad audio": ("/v1/listen", lambda: framed(LONG)),
+    "behind a long text": ("/v1/stream", lambda: framed("a" * len(LONG))),
+    "behind a mistake": ("/", lambda: framed("Done") + framed(LONG)),
+    "behind an append": ("/v1/realtime", lambda: framed(MANUAL) + framed(append(LONG))),
+    "behind a refused event": ("/v1/realtime", lambda: framed("a" * len(LONG))),
+}
+
+
+@pytest.mark.parametrize("name", DROPS)
+async def test_a_dropped_connection_frees_its_memory_without_a_collection(gateway, name):
+    path, make = DROPS[name]
+    data = make()
+    gc.disable()
+    tracemalloc.start()
+    try:
+        async with gateway.connect(path) as caller:
+            caller.transport.write(data)
+            await until(lambda: not caller.transport.get_write_buffer_size())
+            await asyncio.sleep(0.05)  # it may hang up at any point; this is past the last read
+            caller.transport.abort()
+        await gateway.is_empty()
+        gateway.node.requests.clear()
+        held, most = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+        gc.enable()
+    assert most > 6 * MIB and held < MIB / 2
+
+
+@pytest.mark.parametrize("path", ["/v1/stream", "/", "/v1/realtime", "/v1/listen", "/v2/listen"])
+async def test_a_connection_without_audio_counts_against_its_key(gateway, path):
+    async with gateway.connect(path), gateway.http() as http:
+        await until(lambda: gateway.service.tally.total("key tenant"))
+        with pytest.raises(InvalidStatus, match="503"):
+            await gateway.connect("/v1/realtime")
+        assert (await http.post("/v1/listen", content=b"a")).status_code == 503
+        async with gateway.connect("/v1/stream") as surplus:
+            await surplus.send('{"type": "start"}')
+            assert "at its limit of 1" in await surplus.recv()
+    await gateway.is_empty()
+    assert gateway.service.tally.total("key tenant") == 0
+
+
+async def test_a_connection_counts_once_in_and_between_its_utterances(gateway):
+    async with gateway.connect("/") as caller:
+        for _ in range(2):
+            for frame in ['{"mode": "offline"}', WORD, '{"is_speaking": false}']:
+                await caller.send(frame)
+            assert json.loads(await caller.recv())["text"] == "w1"
+            assert gateway.service.tally.total("key tenant") == 1
+
+
+async def test_an_upload_counts_while_it_comes_in_and_not_once_it_is_answered(gateway):
+    async def body():
+        yield WORD
+        await until(lambda: gateway.service.tally.total("key tenant"))
+
+    async with gateway.http() as http:
+        for _ in range(2):
+            assert (await http.post("/v1/listen?encoding=linear16", content=body())).is_success
+
+
+@pytest.mark.parametrize("opcode", [Opcode.PING, Opcode.PONG, Opcode.CONT])
+@pytest.mark.parametrize(("count", "code"), [(2_000, 1000), (50_000, 1008)])
+async def test_a_flood_of_frames_that_are_no_messages_is_cut_off(gateway, opcode, count, code):
+    scrap = Frame(opcode, b"", fin=opcode is not Opcode.CONT).serialize(mask=True)
+    async with gateway.connect("/v1/stream") as caller:
+        last = Frame(Opcode.CONT, WORD).serialize(mask=True)
+        caller.transport.write(
+            framed(b"", fin=False) + scrap * count + last + framed('{"type":"end"}')
+        )
+        with contextlib.suppress(ConnectionClosed):
+            async for _ in caller:
+                pass
+    assert caller.close_code in (code, 1006 if code == 1008 else code)  # a reset may overtake it
+
+
+async def test_an_upload_whose_index_is_last_needs_no_second_copy(gateway, monkeypatch):
+    monkeypatch.setattr(spool, "MAX_SPOOL_MIB", 0)
+    data = FORMATS["m4a-index-at-end"](warble())
+    async with gateway.http() as http:
+        whole = await http.post("/v1/listen", content=data)
+        half = await http.post("/v1/listen", content=data[: len(data) // 2])
+    assert whole.json()["metadata"]["duration"] == pytest.approx(2, abs=0.05)
+    assert whole.json()["metadata"]["sha256"] == hashlib.sha256(data).hexdigest()
+    assert "truncated" in half.json()["err_msg"]
+
+
+async def test_such_an_upload_gives_the_samples_of_each_channel():
+    data = encode(np.stack([warble(), warble()[::-1]]), "ipod", "aac", 44_100, "stereo")
+    start = Start(AudioFormat("auto", split_channels=True))
+    async with upload_audio(UploadFile(io.BytesIO(data)), start, len) as audio:
+        frames = [frame async for frame in audio]
+    passed_on = await decode(frames, whole_file=True, split_channels=True)
+    np.testing.assert_allclose(passed_on, await decode([data], split_channels=True), atol=1e-6)
