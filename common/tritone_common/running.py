@@ -6,23 +6,50 @@ import sys
 from collections.abc import Callable, Coroutine
 from typing import Any
 
+_STOPPING = (signal.SIGINT, signal.SIGTERM)
+
 
 def run_loop(main: Coroutine[Any, Any, None]) -> None:
-    """`asyncio.run`, on the faster loop where there is one."""
-    if sys.platform == "win32":
-        asyncio.run(main)
-    else:
-        import uvloop
+    """`asyncio.run`, on the faster loop where there is one. It is the process's last work."""
+    try:
+        if sys.platform == "win32":
+            asyncio.run(main)
+        else:
+            import uvloop
 
-        uvloop.run(main)
+            uvloop.run(main)
+    finally:
+        _ignore_signals()
 
 
 def stop_on_signals() -> asyncio.Event:
     """An event that SIGTERM and Ctrl-C set. Call it within the running loop."""
     stop, loop = asyncio.Event(), asyncio.get_running_loop()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
+
+    def handle(*_: object) -> None:
+        if not loop.is_closed():
+            loop.call_soon_threadsafe(stop.set)
+
+    for number in _STOPPING:
+        signal.signal(number, handle)
     return stop
+
+
+def exit_on_signals() -> None:
+    """Before there is a loop, SIGTERM must clean up as Ctrl-C does."""
+
+    def handle(number: int, _: object) -> None:
+        _ignore_signals()
+        raise KeyboardInterrupt if number == signal.SIGINT else SystemExit(0)
+
+    for number in _STOPPING:
+        signal.signal(number, handle)
+
+
+def _ignore_signals() -> None:
+    """Only cleaning up is left, and a second signal must not cut that short."""
+    for number in _STOPPING:
+        signal.signal(number, signal.SIG_IGN)
 
 
 def on_hangup(call: Callable[[], None]) -> None:

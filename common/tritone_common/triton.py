@@ -108,10 +108,11 @@ async def recognize(
 class NodeSequence:
     """One mono stream on `streaming_asr`. Await each call before making the next."""
 
-    def __init__(self, transport: Transport, timeout: float | None = None) -> None:
+    def __init__(self, transport: Transport, timeout: float | None = None, id: int = 0) -> None:
+        """With an `id`, it stands for a sequence that another process left open."""
         self._transport, self._timeout = transport, timeout
-        self._id = secrets.randbelow(2**63 - 1) + 1
-        self._is_open = False
+        self.id = id or secrets.randbelow(2**63 - 1) + 1
+        self._is_open = bool(id)
 
     async def send(
         self,
@@ -124,9 +125,7 @@ class NodeSequence:
         """`flags` are those of `RequestFlags`. After a failure, call `abandon`."""
         flags |= {"sequence_start": bool(start), "sequence_end": end}
         parameters = start.as_parameters(LIVE) if start else {}
-        parameters.update(
-            {name: each for name, each in flags.items() if each}, sequence_id=self._id
-        )
+        parameters.update({name: each for name, each in flags.items() if each}, sequence_id=self.id)
         self._is_open = True
         result = await self._infer(samples, parameters)
         self._is_open = not end

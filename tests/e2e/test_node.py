@@ -1,5 +1,6 @@
 """A node's life: starting with no network, recovering, draining, and leaving nothing behind."""
 
+import shutil
 import signal
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -63,6 +64,7 @@ def test_it_recovers_from_a_dead_stub_and_triton_dies_with_it():
     with Node("--model", MODELS / "zipformer") as node:
         expected = infer(node.grpc, "offline_asr", CLIP)
         [stub] = node.stubs("offline_detokenizer")
+        shutil.rmtree(scratch := Path(node.tree[1].cwd()))  # as a cleaner of /tmp might
         stub.kill()
         wait_until(lambda: "Restarting Triton" in node.log, 10, "the restart")
         wait_until(
@@ -77,4 +79,5 @@ def test_it_recovers_from_a_dead_stub_and_triton_dies_with_it():
         wait_until(lambda: not running(processes), 20, "Triton and its stubs to exit")
     with pytest.raises(AssertionError, match="holds no model"), Node("--model", MODELS):
         pass
+    assert not scratch.exists()
     assert regions() == []  # even a start that fails sweeps up after a killed node

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import shutil
 import signal
 
 import numpy as np
@@ -117,3 +118,27 @@ async def test_a_drain_waits_for_every_workers_streams(scaled):
                 assert await caller.end() == expected
         assert gateway.process.wait(20) == 0
         assert not any(each.is_running() for each in everyone)
+
+
+async def test_workers_outlive_a_cleaned_folder_and_free_a_killed_ones_slots(scaled, tmp_path):
+    await until(lambda: metric_is(scaled, "tritone_node_slots_taken", 0))
+    flags = [f"--triton={scaled.grpc}", "--workers=2"]
+    with Gateway(*flags, env={"TMPDIR": str(tmp_path)}) as gateway:
+        shutil.rmtree(next(tmp_path.glob("tritone-gateway-*")))
+        async with contextlib.AsyncExitStack() as stack:
+            _, second = workers(gateway)
+            while not callers_of(second, gateway):
+                await stack.enter_async_context(call(gateway))
+            second.kill()
+        await until(lambda: metric_is(gateway, "tritone_node_slots_taken", 0), seconds=45)
+        assert gateway.log.count("worker ended") == 1 and "Traceback" not in gateway.log
+        assert metric(gateway, "tritone_node_slots") == SLOTS
+
+
+async def test_a_second_sigterm_leaves_nothing_behind(tmp_path):
+    with Serve("--model", MODELS / "zipformer", env={"TMPDIR": str(tmp_path)}) as server:
+        while server.process.poll() is None:
+            server.process.terminate()
+            await asyncio.sleep(0.001)
+    assert (server.process.returncode, list(tmp_path.glob("tritone-*"))) == (0, [])
+    assert "Traceback" not in server.log

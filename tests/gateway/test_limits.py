@@ -9,6 +9,7 @@ import io
 import json
 import socket
 import tracemalloc
+from functools import partial
 
 import httpx
 import numpy as np
@@ -62,7 +63,9 @@ async def gateway(monkeypatch, tmp_path):
 
     (keys := tmp_path / "keys").write_text("tenant one 1")
     node, port, stop = FakeNode(), socket.create_server(("127.0.0.1", 0)), asyncio.Event()
-    monkeypatch.setattr(worker, "Cluster", lambda each: Cluster(each, resolve, lambda _: node))
+    monkeypatch.setattr(
+        worker, "Cluster", partial(Cluster, resolver=resolve, connect=lambda _: node)
+    )
     monkeypatch.setattr(worker, "_collect_garbage_less", lambda: None)
     own = worker.Worker(Settings(api_keys_file=keys, drain_seconds=0), port, None)
     serving = asyncio.create_task(own.serve(stop))

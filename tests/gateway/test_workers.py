@@ -1,10 +1,19 @@
+import asyncio
+import shutil
 import sqlite3
 import threading
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 
+from tests.support.fake_node import FakeNode
+from tests.support.virtual_time import in_virtual_time
 from tritone_common import tally
+from tritone_common.options import Options
+from tritone_common.session.interface import Request
 from tritone_common.tally import SharedTally
+from tritone_gateway.cluster.cluster import Cluster
+from tritone_gateway.cluster.node import Lease
+from tritone_gateway.settings import Settings
 from tritone_gateway.workers.snapshots import Snapshots
 
 
@@ -55,3 +64,46 @@ def test_workers_metrics_add_up_and_counts_outlive_a_worker(tmp_path):
     assert {'ended_total{outcome="done"} 3.0', 'wait_bucket{le="1.0"} 2.0'} <= page
     assert {"tritone_open_streams 3.0", "tritone_node_slots 64.0"} <= page
     assert {'ended_total{outcome="done"} 7.0', "tritone_open_streams 5.0"} <= worker(1, 4)
+
+
+def test_counts_and_metrics_outlive_a_cleaned_folder(tmp_path):
+    folder, registry = tmp_path / "scratch", CollectorRegistry()
+    Counter("ended", "", registry=registry).inc(2)
+    one, snapshots = SharedTally(folder / "tally", "a"), Snapshots(folder, 0, registry)
+    assert one.add("slots", 2, 3)
+    shutil.rmtree(folder)
+    assert b"ended_total 2.0" in generate_latest(snapshots)
+    shutil.rmtree(folder)
+    replacement = SharedTally(folder / "tally", "b")
+    one.set("connections", 0)  # as its listener does every second
+    assert not replacement.add("slots", 2, 3) and replacement.add("slots", 1, 3)
+    assert one.total("slots") == 3
+
+
+@in_virtual_time
+async def test_a_replacement_frees_the_slots_of_a_killed_worker(tmp_path):
+    async def resolve(host, port):
+        return {"node:1"}
+
+    def worker(name):
+        return Cluster(Settings(), resolve, lambda _: node, SharedTally(tmp_path / "tally", name))
+
+    node = FakeNode()
+    killed, other = worker("a"), worker("b")
+    async with killed.watching(), other.watching():
+        await asyncio.sleep(0.1)
+        leases = [Lease(each.serving[0]) for each in (killed, killed, other)]
+        for lease in leases:
+            await lease.send(Request(start=Options()))
+        *_, kept = node.sequences
+        async with worker("a").watching():
+            await asyncio.sleep(0.1)
+        assert list(node.sequences) == [kept]
+
+
+def test_a_name_that_is_forgotten_leaves_the_file(tmp_path):
+    own = SharedTally(tmp_path / "tally", "a")
+    own.set("first", 1)
+    own.forget("first")
+    own.set("second", 1)
+    assert SharedTally(tmp_path / "tally", "a").inherited == ["second"]

@@ -6,6 +6,7 @@ import shutil
 import socket
 import sys
 import sysconfig
+from pathlib import Path
 
 import pytest
 
@@ -71,6 +72,12 @@ def test_damaged_weights(tmp_path):
 def test_a_gpu_that_is_not_there_is_never_replaced_by_the_cpu():
     line = failure("--device=cuda:63", "--model", MODELS / "zipformer")
     assert "--device cuda:63 cannot be used" in line
+
+
+def test_a_full_temporary_folder(monkeypatch, tmp_path):
+    monkeypatch.setattr(shutil, "copy", lambda *_: Path("/dev/full").write_text("a"))
+    with pytest.raises(SetupError, match=r"temporary folder \(TMPDIR moves it\).*No space"):
+        Launcher(tmp_path)
 
 
 def test_a_python_without_libpython(monkeypatch, tmp_path):

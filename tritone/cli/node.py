@@ -17,7 +17,7 @@ from tritone.cli.flags import combine, language_option, option, without_flags
 from tritone.engine.errors import SetupError
 from tritone.node.process.hardware import check_platform
 from tritone.node.settings import Models, Ports
-from tritone_common.running import run_loop, stop_on_signals
+from tritone_common.running import exit_on_signals, run_loop, stop_on_signals
 from tritone_common.tasks import first_of
 
 if TYPE_CHECKING:
@@ -147,8 +147,7 @@ def prepared_node(flags: dict[str, Any], ports: Ports) -> Iterator["Node"]:
     """Takes the values of `model_options`, `alias_option` and `--tritonserver`."""
     from tritone.node.process.supervisor import open_node
 
-    # Until the event loop takes over, SIGTERM must clean up as Ctrl-C does.
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    exit_on_signals()
     tritonserver = flags.pop("tritonserver")
     with explained(), open_node(Models(**flags), ports, tritonserver) as prepared:
         yield prepared

@@ -9,6 +9,7 @@ from typing import Any
 from tritone_common.errors import TritoneError
 from tritone_common.models import ModelInfo, choose_model
 from tritone_common.session.interface import Transport
+from tritone_common.tally import Tally
 from tritone_common.triton import Triton
 from tritone_gateway import logs
 from tritone_gateway.cluster.choice import ModelChoice
@@ -48,8 +49,9 @@ class Cluster:
         settings: Settings,
         resolver: Resolver = resolve,
         connect: Callable[[str], Transport] = Triton,
+        tally: Tally | None = None,
     ) -> None:
-        self._connect = connect
+        self._connect, self._tally = connect, tally or Tally()
         self._settings = settings
         self._resolve = resolver
         self._names = [split_address(address) for address in settings.triton]
@@ -155,7 +157,7 @@ class Cluster:
                 logs.warning("name not found", name=name[0], reason=str(error))
         listed = set().union(*self._resolved.values())
         for address in sorted(listed - self._nodes.keys()):
-            self._nodes[address] = Node(address, self._connect(address), self._changed)
+            self._nodes[address] = Node(address, self._connect(address), self._changed, self._tally)
             _start(self._watch(self._nodes[address]), self._watchers)
         for address, node in self._nodes.items():
             node.listed = address in listed

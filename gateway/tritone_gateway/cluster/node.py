@@ -20,6 +20,7 @@ from tritone_common.session.driver import check_version
 from tritone_common.session.interface import Request, Transport, now
 from tritone_common.session.second_pass import MOST_SEGMENTS
 from tritone_common.session.single_node import SingleNodeLink
+from tritone_common.tally import Tally
 from tritone_common.triton import NodeSequence, recognize
 from tritone_gateway import logs, metrics
 from tritone_gateway.cluster.load import Lag, Occupancy
@@ -54,8 +55,10 @@ class Health(enum.Enum):
 class Node:
     """Probes one node, and learns from every call to it how busy and how healthy it is."""
 
-    def __init__(self, address: str, transport: Transport, changed: asyncio.Event) -> None:
-        self.address = address
+    def __init__(
+        self, address: str, transport: Transport, changed: asyncio.Event, tally: Tally
+    ) -> None:
+        self.address, self.tally = address, tally
         self.health = Health.UNKNOWN
         self.listed = True  # DNS still names it
         self.info = NodeInfo(model="", max_streams=0)
@@ -163,7 +166,8 @@ class Node:
             gauge.labels(self.address).set_function(read)
         try:
             async with asyncio.TaskGroup() as tasks:
-                watchers = [tasks.create_task(self._probe()), tasks.create_task(self._ping())]
+                chores = self._probe(), self._ping(), self._end_orphans()
+                watchers = list(map(tasks.create_task, chores))
                 while self.listed or self.occupancy.ours:
                     await asyncio.sleep(_PROBE_INTERVAL_S)
                 for watcher in watchers:
@@ -173,6 +177,12 @@ class Node:
             for gauge in gauges:
                 gauge.remove(self.address)
             await self.transport.close()
+
+    async def _end_orphans(self) -> None:
+        """A killed worker's sequences would hold their slots until they expired."""
+        for name in self.tally.inherited:
+            if (id := name.removeprefix(_lease_prefix(self))) != name:
+                await NodeSequence(self.transport, id=int(id)).abandon()
 
     async def _call(self, request: Awaitable[_Answer], patience: float = _STUCK_AFTER_S) -> _Answer:
         try:
@@ -261,7 +271,9 @@ class Lease:
 
     def __init__(self, node: Node) -> None:
         self.node = node
-        self._link = SingleNodeLink(NodeSequence(node.transport), node.ask)
+        self._link = SingleNodeLink(sequence := NodeSequence(node.transport), node.ask)
+        self._name = f"{_lease_prefix(node)}{sequence.id}"
+        node.tally.set(self._name, 1)  # for the worker that replaces this one, if it is killed
         node.occupancy.opened += 1
 
     async def send(self, request: Request) -> StepResult:
@@ -280,3 +292,8 @@ class Lease:
             await self._link.release()
         finally:
             self.node.occupancy.closed += 1
+            self.node.tally.forget(self._name)
+
+
+def _lease_prefix(node: Node) -> str:
+    return f"sequence on {node.address} "

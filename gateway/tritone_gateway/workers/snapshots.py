@@ -10,6 +10,8 @@ from prometheus_client.parser import text_string_to_metric_families
 from prometheus_client.registry import Collector
 from prometheus_client.samples import Sample
 
+from tritone_common.scratch import restore_folder
+
 _EVERY_SECONDS = 0.5
 _COUNTING = ("counter", "histogram")
 # Any other gauge is of the nodes or of the whole gateway, and one worker's view of it will do.
@@ -38,6 +40,7 @@ class Snapshots(Collector):
 
     def _write(self) -> None:
         with suppress(OSError):  # on a full disk the figures stand still
+            restore_folder(self._folder)
             write_to_textfile(str(self._file), _Sum([*self._own.collect(), *self._inherited]))
 
 
@@ -65,4 +68,7 @@ def _is_summed(family: Metric) -> bool:
 
 
 def _read(file: Path) -> list[Metric]:
-    return list(text_string_to_metric_families(file.read_text())) if file.exists() else []
+    try:
+        return list(text_string_to_metric_families(file.read_text()))
+    except FileNotFoundError:
+        return []

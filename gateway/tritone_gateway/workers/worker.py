@@ -44,7 +44,7 @@ class Worker:
         self._snapshots = Snapshots(place.folder, place.number) if place else None
         self._is_first = not (place and place.number)
         share_room(self._tally)
-        self._cluster = Cluster(settings)
+        self._cluster = Cluster(settings, tally=self._tally)
         self.service = Service(settings, self._cluster, self._tally, place.keys if place else None)
         collector = self._snapshots or REGISTRY
         self._server = _Uvicorn(config := _configure(settings, self.service, collector))

@@ -1,14 +1,20 @@
 """Where a model's files come from: a folder, or a repository on the Hugging Face hub."""
 
+import hashlib
+import json
 import re
-from contextlib import suppress
+import sys
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from itertools import chain
 from pathlib import Path
+from urllib.parse import quote
 
 import huggingface_hub as hub
 from huggingface_hub import errors as hub_errors
 
 from tritone.engine.errors import SetupError
+from tritone_common.cache import cache_root
 
 _HUB_ID = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?:@([\w./-]+))?")
 _HUB_TIMEOUT_SECONDS = 20
@@ -53,12 +59,18 @@ class Folder:
     def fetch(self, name: str) -> Path:
         return self._path / name
 
+    def explaining(self) -> AbstractContextManager[None]:
+        return nullcontext()
+
 
 class HubRepository:
     def __init__(self, repository: str, revision: str | None) -> None:
         self.name, self._revision = repository, revision
         self.identity = f"{repository}@{revision}"
-        self._downloaded: Folder | None = None
+        self._downloaded: Folder | None = None  # used while the hub cannot be asked
+        self._why_offline: SetupError | None = None
+        # The hub's last list of files. A download that was cut short cannot tell what it lacks.
+        self._listing = cache_root() / "listings" / f"{quote(self.identity, safe='')}.json"
 
     def list_files(self) -> list[str]:
         try:
@@ -67,16 +79,40 @@ class HubRepository:
             self._downloaded = self._earlier_download()
             if not self._downloaded:
                 raise self._explain(error) from None
+            self._why_offline = self._explain(error)
+            with suppress(OSError, ValueError):
+                return list(json.loads(self._listing.read_bytes()))
             return self._downloaded.list_files()
-        return sorted(sibling.rfilename for sibling in info.siblings or [])
+        names = sorted(sibling.rfilename for sibling in info.siblings or [])
+        with suppress(OSError):
+            self._listing.parent.mkdir(parents=True, exist_ok=True)
+            self._listing.write_text(json.dumps(names))
+        return names
 
     def fetch(self, name: str) -> Path:
         if self._downloaded:
-            return self._downloaded.fetch(name)
+            if not (path := self._downloaded.fetch(name)).exists() or _is_damaged(path):
+                raise SetupError(f"its {name} is missing or damaged")
+            return path
         try:
-            return Path(hub.hf_hub_download(self.name, name, revision=self._revision))
+            path = Path(hub.hf_hub_download(self.name, name, revision=self._revision))
+            if _is_damaged(path):
+                print(f"{path} is damaged, so it is fetched again", file=sys.stderr, flush=True)
+                hub.hf_hub_download(self.name, name, revision=self._revision, force_download=True)
         except Exception as error:
             raise self._explain(error) from None
+        return path
+
+    @contextmanager
+    def explaining(self) -> Iterator[None]:
+        """Without the hub, a failure may only mean that an earlier download did not finish."""
+        try:
+            yield
+        except SetupError as error:
+            if not self._why_offline:
+                raise
+            earlier = f"The earlier download may be unfinished ({error})"
+            raise SetupError(f"{self._why_offline}. {earlier}") from None
 
     def _earlier_download(self) -> Folder | None:
         with suppress(hub_errors.CacheNotFound):
@@ -103,6 +139,17 @@ class HubRepository:
             f"cannot reach the Hugging Face hub for {self.name} ({cause}): "
             "check the network, or give a folder that holds the model"
         )
+
+
+def _is_damaged(download: Path) -> bool:
+    """The hub's cache links each file to one that is named by its SHA-256, or by its git id."""
+    expected = download.readlink().name if download.is_symlink() else ""
+    if not re.fullmatch("[0-9a-f]{40}|[0-9a-f]{64}", expected):
+        return False
+    as_git = hashlib.sha1(b"blob %d\0" % download.stat().st_size, usedforsecurity=False)
+    with download.open("rb") as file:
+        digest = hashlib.file_digest(file, "sha256" if len(expected) == 64 else lambda: as_git)
+    return digest.hexdigest() != expected
 
 
 Source = Folder | HubRepository

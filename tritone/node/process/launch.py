@@ -18,8 +18,10 @@ from pathlib import Path
 
 from tritone.engine.errors import SetupError
 from tritone.node.settings import Ports
+from tritone_common.scratch import restore_folder
 
 _PREFIX = "tritone-node-"
+_STUB = "triton_python_backend_stub"
 _SHARED_MEMORY = Path("/dev/shm")
 _PR_SET_PDEATHSIG = 1
 _EXIT_SECONDS = 5  # for requests in flight
@@ -40,7 +42,24 @@ class Launcher:
             "OPENBLAS_NUM_THREADS": "1",
             "TMPDIR": str(scratch),
         }
+        self._package: Path | None = None  # the wheel's, whose backend is copied to the scratch
         self._binary, self._backends = _installed(tritonserver) if tritonserver else self._wheels()
+        self.copy_backend()
+
+    def copy_backend(self) -> None:
+        """The wheel keeps the stub for this Python apart from the backend."""
+        if not self._package:
+            return
+        backend, wheel = self._backends / "python", self._package / "tritonserver"
+        stubs = wheel / "python_backend_stubs" / sysconfig.get_python_version()
+        try:
+            shutil.rmtree(backend, ignore_errors=True)
+            backend.mkdir(parents=True)
+            for file in [*(wheel / "backends/python").iterdir(), stubs / _STUB]:
+                if file.is_file():
+                    shutil.copy(file, backend)
+        except OSError as error:
+            raise _no_scratch(error) from None
 
     def use_only(self, gpus: Sequence[int]) -> None:
         """Triton takes memory on every GPU that it sees. It will number these from 0."""
@@ -76,9 +95,9 @@ class Launcher:
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             start_new_session=True,
-            preexec_fn=lambda: die_with_parent(signal.SIGKILL),
         )
-        # A stub that is at work when Triton dies waits for it for ever.
+        # Not a `preexec_fn`, which would fork beside gRPC's threads. It would also spare the
+        # stubs, and one that is at work when Triton dies waits for it for ever.
         try:
             self._reaper = subprocess.Popen(
                 ["/bin/sh", "-c", _REAPER, str(triton.pid)],
@@ -102,18 +121,15 @@ class Launcher:
         _free_shared_memory(self.scratch)
 
     def _wheels(self) -> tuple[Path, Path]:
-        """The wheel's server, and a folder of backends with the stub for this Python."""
+        """The wheel's server, and the place for its backends."""
         spec = find_spec("pytriton")
         if not spec or not spec.origin:
             raise SetupError("nvidia-pytriton, which holds tritonserver, is not installed")
         package = Path(spec.origin).parent
         libraries = [package.parent / "nvidia_pytriton.libs", *_libpython_folder()]
         self.environment["LD_LIBRARY_PATH"] = _prepend("LD_LIBRARY_PATH", libraries)
-        backend = self.scratch / "backends/python"
-        shutil.copytree(package / "tritonserver/backends/python", backend)
-        stubs = package / "tritonserver/python_backend_stubs" / sysconfig.get_python_version()
-        shutil.copy(stubs / "triton_python_backend_stub", backend)
-        return package / "tritonserver/bin/tritonserver", backend.parent
+        self._package = package
+        return package / "tritonserver/bin/tritonserver", self.scratch / "backends"
 
 
 def _installed(tritonserver: Path) -> tuple[Path, Path]:
@@ -135,14 +151,29 @@ def die_with_parent(number: signal.Signals) -> None:
 def scratch_folder() -> Iterator[Path]:
     """A folder that is removed afterwards, or by the next node if this one is killed."""
     _sweep_after_killed_nodes()
-    folder = Path(tempfile.mkdtemp(prefix=_PREFIX))
     try:
-        with (folder / "claim").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            (folder / "claim").rename(folder / "lock")
+        folder = Path(tempfile.mkdtemp(prefix=_PREFIX))
+    except OSError as error:
+        raise _no_scratch(error) from None
+    try:
+        with claimed(folder):
             yield folder
     finally:
         _remove(folder)
+
+
+@contextmanager
+def claimed(scratch: Path) -> Iterator[None]:
+    """Keep other nodes from sweeping it. It is made again if a cleaner has removed it."""
+    with ExitStack() as held:
+        try:
+            restore_folder(scratch)
+            if not (scratch / "lock").exists():
+                fcntl.flock(held.enter_context((scratch / "claim").open("w")), fcntl.LOCK_EX)
+                (scratch / "claim").rename(scratch / "lock")
+        except OSError as error:
+            raise _no_scratch(error) from None
+        yield
 
 
 def claim_ports(ports: Ports) -> Ports:
@@ -176,7 +207,13 @@ def _sweep_after_killed_nodes() -> None:
 
 def _remove(scratch: Path) -> None:
     _free_shared_memory(scratch)
+    for each in scratch.glob("*/"):  # the lock goes last, or a kill would hide the rest from sweeps
+        shutil.rmtree(each, ignore_errors=True)
     shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _no_scratch(error: OSError) -> SetupError:
+    return SetupError(f"cannot write to the temporary folder (TMPDIR moves it): {error}")
 
 
 def _free_shared_memory(scratch: Path) -> None:

@@ -1,13 +1,15 @@
 """Keeps one Triton running, and ends it without leaving anything behind."""
 
 import asyncio
+import shutil
 import socket
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -17,13 +19,14 @@ from tritone.node import layout
 from tritone.node.models.cache import mark_in_use
 from tritone.node.models.repository import gather, write_repository
 from tritone.node.process.hardware import return_free_memory
-from tritone.node.process.launch import Launcher, scratch_folder
+from tritone.node.process.launch import Launcher, claimed, scratch_folder
 from tritone.node.process.probe import probe, probe_node
 from tritone.node.process.triton_log import TritonLog
 from tritone.node.process.workload import Workload, read_workload
 from tritone.node.settings import Models, Ports
 from tritone_common.errors import TritoneError
 from tritone_common.probes import ProbeSchedule
+from tritone_common.scratch import restore_folder
 from tritone_common.triton import Triton
 
 _GLANCE_SECONDS = 0.2
@@ -39,8 +42,16 @@ _RETRY_DELAYS_SECONDS = (1, 2, 5, 10)
 class Node:
     """One Triton and its model processes, which it starts, watches, restarts and drains."""
 
-    def __init__(self, launcher: Launcher, repository: Path, ports: Ports, summary: str) -> None:
-        self._launcher, self._repository = launcher, repository
+    def __init__(
+        self,
+        launcher: Launcher,
+        repository: Path,
+        ports: Ports,
+        summary: str,
+        restore: Callable[[], None],
+    ) -> None:
+        """`restore` writes the scratch folder again, since a cleaner may have been at it."""
+        self._launcher, self._repository, self._restore = launcher, repository, restore
         self.ports, self.summary = ports, summary
         self.address = ports.local(ports.grpc_port)
         self._triton: subprocess.Popen[bytes] | None = None
@@ -48,7 +59,6 @@ class Node:
 
     async def start(self) -> None:
         """Return once a real inference has succeeded."""
-        await asyncio.to_thread(self.kill)
         try:
             self._triton = triton = self._launcher.start(self._repository, self.ports)
         except OSError as error:
@@ -105,9 +115,14 @@ class Node:
     async def _restart(self) -> None:
         for delay in _RETRY_DELAYS_SECONDS:
             with suppress(SetupError):
-                return await self.start()
+                return await self._start_afresh()
             await asyncio.sleep(delay)
-        return await self.start()
+        return await self._start_afresh()
+
+    async def _start_afresh(self) -> None:
+        await asyncio.to_thread(self.kill)
+        await asyncio.to_thread(self._restore)
+        await self.start()
 
     async def _dead(self) -> str:
         stopped_glances = 0
@@ -141,7 +156,9 @@ class Node:
 
     def _refuse_at(self, stage: str) -> None:
         with suppress(OSError):  # on a full disk it takes new callers to the end
-            (self._repository / stage / "1" / layout.DRAINING).touch()
+            restore_folder(self._launcher.scratch)
+            (folder := self._repository / stage / "1").mkdir(parents=True, exist_ok=True)
+            (folder / layout.DRAINING).touch()
 
     def _workload(self) -> Workload:
         if workload := read_workload(self.ports.local(self.ports.metrics_port)):
@@ -153,14 +170,25 @@ class Node:
 @contextmanager
 def open_node(choices: Models, ports: Ports, tritonserver: Path | None) -> Iterator[Node]:
     """Prepare a node, not yet started. Whatever happens, nothing of it outlives the block."""
-    with scratch_folder() as scratch:
+    with scratch_folder() as scratch, ExitStack() as claims:
         launcher = Launcher(scratch, tritonserver)
         contents = gather(choices, runs_here=True)
         launcher.use_only(contents.gpus)
         contents = replace(contents, gpus=list(range(len(contents.gpus))))
-        write_repository(contents, scratch / "repository", lambda file, link: link.symlink_to(file))
+        repository = scratch / "repository"
+        write = partial(
+            write_repository, contents, repository, lambda file, link: link.symlink_to(file)
+        )
+
+        def restore() -> None:
+            claims.enter_context(claimed(scratch))
+            launcher.copy_backend()
+            shutil.rmtree(repository, ignore_errors=True)
+            write()
+
+        write()
         return_free_memory()
-        node = Node(launcher, scratch / "repository", ports, contents.summary)
+        node = Node(launcher, repository, ports, contents.summary, restore)
         try:
             yield node
         finally:
