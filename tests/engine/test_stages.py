@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.audio import CLIP_SENTENCES, RATE, plain, read, silence
 from tests.support.engine import Pipeline, load
-from tests.support.servers import TINY, wait_until
+from tests.support.servers import MODELS, TINY, wait_until
 from tritone.engine.audio.segmenter import Span
 from tritone.engine.stages.detokenizer import TRANSCRIPT_BYTES
 from tritone.engine.stages.features import Chunk
@@ -207,3 +207,37 @@ def test_the_resume_point_passes_skipped_silence_while_a_final_is_still_owed(pip
     after = pipeline.result(more(1, speech, skip=skip, background=True))
     assert after["credit"]["poll_after"] and not finals(after)
     assert after["resume"]["sample"] == before["resume"]["sample"] + skip
+
+
+@pytest.mark.parametrize("background", [False, True])
+def test_the_turn_model_holds_up_only_its_own_stream_and_changes_no_final(background):
+    may_answer = threading.Event()
+
+    def is_over(samples):
+        return may_answer.wait(60) and len(samples) > 2 * RATE
+
+    pipeline = Pipeline(load(MODELS / "zipformer"), end_of_turn=is_over)
+    options = {"turn_detection": "model", "endpoint_ms": 5000, "partials": False}
+    flags = {"polls": True, "background": background}
+    pipeline.process(start(1, **options), start(2), start(3, **options))
+    results = [pipeline.result(more(1, CLIP, finalize=True, **flags))]
+    assert pipeline.result(more(3, CLIP, **flags))["credit"]["samples"] == 0
+    assert finals(pipeline.result(more(2, CLIP, end=True)))
+    assert pipeline.result(more(3, end=True, discard=True))["events"] == []
+    assert pipeline.result(more(1, **flags))["credit"]["samples"] == 0
+
+    may_answer.set()
+    while results[-1]["credit"]["poll_after"] is not None:
+        pipeline.run_bulk()
+        results.append(pipeline.result(more(1, **flags)))
+    pipeline.result(start(4, **options))
+    at_once = finals(pipeline.result(more(4, CLIP, finalize=True)))
+    assert finals(*results) == at_once and at_once[0]["reason"] == "endpoint"
+    assert "timed_out" not in at_once[0]
+
+
+def test_a_final_says_when_the_turn_model_would_have_waited():
+    pipeline = Pipeline(load(MODELS / "zipformer"), end_of_turn=lambda samples: False)
+    audio = np.append(CLIP, silence(2))
+    result = pipeline.result(start(1, audio, turn_detection="model", endpoint_ms=1500))
+    assert [final["timed_out"] for final in finals(result)] == [True]

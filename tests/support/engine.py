@@ -34,11 +34,13 @@ load = cache(Loaded)
 class Pipeline:
     """All three stages, on a clock that moves only when `now` is set."""
 
-    def __init__(self, loaded, max_streams=8):
+    def __init__(self, loaded, max_streams=8, end_of_turn=None):
         self.now = 1.0
         traits, clock = loaded.traits, lambda: self.now
-        served = Served(ServedModel.of("model", traits), None, max_streams)
-        self.features = Features({None: traits}, silero(), served, clock)
+        served = Served(
+            ServedModel.of("model", traits, has_turn_model=bool(end_of_turn)), None, max_streams
+        )
+        self.features = Features({None: traits}, silero(), served, clock, end_of_turn)
         runtime = Runtime(max_streams=max_streams + 1)
         self.recognizer = Recognizer({None: (loaded.model, traits)}, runtime, clock)
         self.detokenizer = Detokenizer({None: (loaded.vocabulary, Formatter())}, clock)

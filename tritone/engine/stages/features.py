@@ -5,6 +5,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -20,6 +21,7 @@ from tritone.engine.stages.messages import Envelope, Piece, Segments
 from tritone.engine.stages.served import ByModel, Served, part_for
 from tritone.engine.stages.spelling import RECENT_LISTS
 from tritone.engine.stages.streams import IDLE_SECONDS, Key, Streams, explain
+from tritone.engine.stages.turn_thread import TurnThread
 from tritone_common.errors import TritoneError
 from tritone_common.events import Resumed, SpeechStarted, SpeechStopped, to_wire
 from tritone_common.hotwords import Hotword, digest
@@ -35,6 +37,8 @@ _LOUDEST_SAMPLE = 64.0  # float audio may overshoot 1, but 16-bit values are a m
 _PARTIAL_STEP = to_samples(0.4)
 _SILENCE_STEP = to_samples(0.5)
 _STREAMS, _DETECTORS = "streams", "detectors"
+
+_Spans = list[tuple[Span, Samples]]
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,8 @@ class _Stream:
     segmenter: Segmenter
     frames: FrameStream
     finalizes: bool = False  # it has, so it will probably end its next turn that way too
+    turns: TurnThread[_Spans] | None = None
+    meanwhile: Segments | None = None  # the answer while that is at work
 
 
 class Features:
@@ -122,9 +128,9 @@ class Features:
         _check_audio(chunk)
         close: Reason | None = "end" if chunk.end else "finalize" if flags.finalize else None
         flags = msgspec.structs.replace(flags, discard=flags.discard and chunk.end)
-        if flags.skip:
-            stream.segmenter.skip(flags.skip)
-        spans = [] if flags.discard else stream.segmenter.push(chunk.samples, close)
+        spans = self._push(stream, chunk, flags, close)
+        if isinstance(spans, Segments):
+            return spans
         pieces = (
             [] if streams is self._detectors else [self._piece(stream, *each) for each in spans]
         )
@@ -142,6 +148,34 @@ class Features:
         options = self._served.without_unsupported(stream.options) if chunk.start else None
         envelope = Envelope(chunk.stream, chunk.start, chunk.end, options)
         return Segments(envelope, pieces, flags, stream.segmenter.received, self._clock(), result)
+
+    def _push(
+        self, stream: _Stream, chunk: Chunk, flags: RequestFlags, close: Reason | None
+    ) -> _Spans | Segments:
+        """What the audio brought, or the answer to give while the turn model is still at it."""
+        segmenter, turns = stream.segmenter, stream.turns
+        envelope = Envelope(chunk.stream, chunk.start, chunk.end)
+        if flags.discard:
+            is_busy = turns and turns.credit
+            return Segments(envelope, flags=flags, sent_at=self._clock()) if is_busy else []
+        is_poll = not (len(chunk.samples) or close or flags.skip)
+        if is_poll and turns and turns.credit and stream.meanwhile:
+            return msgspec.structs.replace(stream.meanwhile, flags=flags, sent_at=self._clock())
+        earlier = (turns and turns.take()) or []
+        if flags.skip:
+            segmenter.skip(flags.skip)
+        if is_poll or chunk.start or chunk.end or earlier or not (turns and flags.polls):
+            return earlier + segmenter.push(chunk.samples, close)
+        resume, received = segmenter.resume, segmenter.received
+        # The request's tensor is Triton's, and is gone with the answer.
+        turns.begin(partial(segmenter.push, chunk.samples.copy(), close), flags.background)
+        if not (credit := turns.credit):
+            return turns.take() or []
+        stream.finalizes |= flags.finalize
+        streams = self._elsewhere + len(self._streams)
+        result = StepResult(resume=resume, credit=credit, streams=streams)
+        stream.meanwhile = Segments(envelope, [], flags, received, self._clock(), result)
+        return stream.meanwhile
 
     def _start_fields(self, stream: _Stream) -> dict[str, Any]:
         options = stream.options
@@ -182,6 +216,9 @@ class Features:
             longest = min(longest, to_samples(_LONGEST_LIVE_SECONDS))
         elif len(chunk.samples) <= longest:
             longest *= 2  # it fits, so no pause need be looked for as it nears the limit
+        turns = None
+        if self._end_of_turn and options.turn_detection == "model":
+            turns = TurnThread[_Spans](self._end_of_turn)
         segmenter = Segmenter(
             Vad(self._silero),
             endpoint=to_samples(options.endpoint_ms / 1000) if cuts_at_pauses else None,
@@ -190,10 +227,10 @@ class Features:
             pauses=Pauses(
                 closes_early=traits.chunks is None,  # a streaming model must hear the pause at once
                 eager=options.eager_ms and to_samples(options.eager_ms / 1000),
-                end_of_turn=self._end_of_turn if options.turn_detection == "model" else None,
+                end_of_turn=turns,
             ),
         )
-        return _Stream(options, traits, segmenter, FrameStream(traits.filterbank))
+        return _Stream(options, traits, segmenter, FrameStream(traits.filterbank), turns=turns)
 
     def _with_hotwords(self, options: Options) -> Options:
         """A second pass sends a long list once, and from then on only its digest."""

@@ -161,10 +161,12 @@ class Recognizer:
             segments, lane = _collect(stream), stream.lane
             unsettled = (message.received - stream.resume.sample) / SAMPLE_RATE
             streams = message.result.streams
+            if (credit := message.result.credit).poll_after is None:  # or the features are busy
+                credit = self.scheduler.credit(lane, message.flags.background, unsettled, streams)
             result = msgspec.structs.replace(
                 message.result,
                 resume=stream.resume,
-                credit=self.scheduler.credit(lane, message.flags.background, unsettled, streams),
+                credit=credit,
                 delay=round(began - message.sent_at, 4),
                 pending=max(lane.pending_seconds, 0.001) if lane.jobs else 0,
                 backlog=round(self.scheduler.backlog, 3) if lane.jobs else 0,
