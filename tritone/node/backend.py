@@ -71,7 +71,7 @@ class _Adapter:
         self.folder = Path(args["model_repository"], args["model_version"])
         self._models: dict[str | None, Path] = {None: self.folder / layout.MODEL}
         self._models.update((each.name, each) for each in self.folder.glob(f"{layout.EXTRA}/*/"))
-        self.is_live = "sequence_batching" in config
+        self.is_live = layout.is_live(args["model_name"])
         self.max_batch_size: int = config["max_batch_size"]
         self.has_siblings = sum(group["count"] for group in config["instance_group"]) > 1
         self._turn = threading.Lock()

@@ -31,3 +31,8 @@ def check_format(stored: str | None) -> None:
             f"this Tritone reads repositories up to format {FORMAT}, not {stored}: "
             "upgrade it, or run `tritone repository` again"
         )
+
+
+def is_live(stage: str) -> bool:
+    """Whether it is one of `streaming_asr`'s. A lone detokenizer has no sequence batching."""
+    return not stage.startswith("offline_")
