@@ -15,7 +15,7 @@ THOROUGH = """
     e2e/test_released.py e2e/test_transducer.py e2e/test_bench.py e2e/test_node.py
     e2e/test_scaling.py e2e/web/
     engine/test_whisper_tail.py engine/test_transducer_preparation.py
-    test_a_stored_repository_says test_gateways_share_nodes test_the_only_node_gives
+    test_every_format_gives_the_same_words test_gateways_share_nodes test_the_only_node_gives
     test_every_build_reads_the_clip test_int8_stays_near
 """.split()  # noqa: SIM905
 

@@ -2,7 +2,6 @@
 
 import json
 import tarfile
-from difflib import SequenceMatcher
 from pathlib import Path
 
 import pytest
@@ -43,10 +42,8 @@ def test_a_stored_repository_says_what_its_release_said(stored, format, name, th
         if name == "speakers":
             _, result = infer(address, "offline_asr", read(), parameters={"speakers": True})
             assert result["events"][0]["speaker"] == 0
-    # Random weights make close calls, which another processor may round the other way.
     # Formats 1 and 2 were heard by releases that left a punctuated Zipformer's text in capitals.
-    for ensemble, text in then.items():
-        assert SequenceMatcher(None, text.lower(), now[ensemble].lower()).ratio() > 0.8, now
+    assert now == {name: t.capitalize() if t.isupper() else t for name, t in then.items()}
 
 
 def test_a_moved_repository_serves_both_of_its_models(tmp_path):

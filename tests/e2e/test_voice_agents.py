@@ -4,17 +4,21 @@ import asyncio
 import base64
 import json
 import signal
+import subprocess
 
 import numpy as np
 import openai
 import pytest
 import soxr
 from deepgram import AsyncDeepgramClient
+from wyoming.audio import AudioChunk
+from wyoming.client import AsyncTcpClient
+from wyoming.info import Describe
 
-from tests.e2e.calls import PATIENCE, call, finals_of, words
+from tests.e2e.calls import PATIENCE, call, finals_of, until, words
 from tests.e2e.foreign import deepgram_environment, pieces, wav_of
 from tests.support.audio import CLIP, CLIP_SENTENCES, CLIP_TEXT, RATE, pcm16, plain, read, silence
-from tests.support.servers import run_example
+from tests.support.servers import TRITONE, Gateway, free_ports, run_example
 
 SPOKEN = plain(CLIP_TEXT)
 FIRST = read()[: int(3.7 * RATE)]  # a sentence and its pause
@@ -127,6 +131,29 @@ async def test_a_mistake_in_wyoming_is_named_and_closes(server, sent, cause):
     writer.write(sent)
     assert cause in json.loads(await asyncio.wait_for(reader.read(), PATIENCE))["data"]["text"]
     writer.close()
+
+
+@pytest.mark.thorough
+async def test_wyoming_gives_an_open_utterance_at_a_drain_and_no_empty_list_of_models(server):
+    port, nowhere = free_ports(2)
+    with Gateway(f"--triton={server.grpc}", f"--wyoming-port={port}") as gateway:
+        async with AsyncTcpClient("127.0.0.1", port) as client:
+            await client.write_event(AudioChunk(RATE, 2, 1, pcm16(FIRST[: 3 * RATE])).event())
+            await until(lambda: "stream opened" in gateway.log)
+            gateway.process.terminate()
+            transcript, error = [await client.read_event() for _ in range(2)]
+    assert (plain(transcript.data["text"]), error.data["code"]) == (SPOKEN[:6], "shutting_down")
+
+    command = [*TRITONE, "gateway", "--port=0", f"--triton=127.0.0.1:{nowhere}"]
+    with subprocess.Popen([*command, f"--wyoming-port={port}"], stderr=subprocess.PIPE) as early:
+        try:
+            early.stderr.readline()  # it has its ports before it logs anything
+            async with AsyncTcpClient("127.0.0.1", port) as client:
+                await client.write_event(Describe().event())
+                assert (await client.read_event()).data["code"] == "unavailable"
+                assert await client.read_event() is None
+        finally:
+            early.terminate()
 
 
 def test_the_voice_agent_example(server, tmp_path):

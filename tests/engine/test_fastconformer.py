@@ -16,10 +16,12 @@ from tritone.engine.decoding.scripts import scripts_in
 from tritone.engine.errors import SetupError
 from tritone.engine.families.fastconformer.gaps import trimmed
 from tritone.engine.families.fastconformer.noise import is_noise
+from tritone.engine.families.fastconformer.prepare.checkpoint import Checkpoint
 from tritone.engine.families.fastconformer.reading import Excerpt
 from tritone.engine.families.fastconformer.spec import FRAME_SECONDS, Spec
 from tritone.engine.families.interface import Step
 from tritone.engine.types import Token
+from tritone_common.languages import LANGUAGE_NAMES
 
 pytestmark = pytest.mark.models
 
@@ -165,3 +167,18 @@ def test_a_sentence_keeps_the_silence_around_it_and_a_single_word_does_not(frame
     whole = Excerpt(np.zeros((frames + 200, 1)), 0, frames + 200, None)
     kept = trimmed(whole, [Stretch(100 * 160, (100 + frames) * 160, 9)])
     assert (kept.first, kept.stop) == (100 - before, 100 + frames + after)
+
+
+@pytest.mark.parametrize(
+    ("card", "more"), [(None, {}), (["el", "no", "zh"], {"el": 21}), ([*LANGUAGE_NAMES], {})]
+)
+def test_nemotron_offers_only_the_languages_that_it_was_trained_on(tmp_path, card, more):
+    folder = shutil.copytree(MODELS / "nemotron-3.5", tmp_path / "model")
+    table = {"auto": 101, "el": 21, "nb": 103, "nb-NO": 103, "no": 27, "no-NO": 27, "ta-IN": 39}
+    table |= {"zh-CN": 4, "zh-TW": 5}
+    (folder / "processor_config.json").write_text(json.dumps({"prompt_dictionary": table}))
+    if card:
+        (folder / "README.md").write_text(f"---\nlanguage: {json.dumps(card)}\n---\n")
+    spec = Checkpoint(list(folder.iterdir())).spec
+    assert spec.prompts == {"auto": 101, "no": 103, "no-NO": 103, "zh": 4, "zh-CN": 4} | more
+    assert spec.languages == [*more, "no", "zh"]

@@ -77,6 +77,7 @@ def test_wespeakers_own_export_needs_no_metadata(tmp_path):
         ({"a.onnx": {}, "b.onnx": {}}, "", "holds 2 models: name one"),
         ({"a.onnx": {"framework": ""}}, "", "no speaker model"),
         ({"a.onnx": {"sample_rate": "8000"}}, "", "8000 Hz"),
+        ({"a.onnx": {"window_size_ms": "20"}}, "", "window_size_ms is 20"),
         ({"a.onnx": {"framework": "nemo"}}, "", "cannot prepare"),
     ],
 )

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import ml_dtypes  # noqa: F401  It teaches numpy bfloat16, in which some weights are stored.
 import numpy as np
-import onnx  # noqa: F401  It teaches numpy bfloat16, in which some weights are stored.
 from safetensors import safe_open
 
 from tritone.engine.audio import Floats

@@ -15,6 +15,8 @@ from tritone.engine.runtime import Runtime
 from tritone.engine.speakers.embedder import Embedder
 from tritone.engine.speakers.spec import GRAPH, SPEC, Framework, Spec
 
+_FRAMING_MS = {"window_size_ms": 25, "window_stride_ms": 10}
+
 
 def choose_file(names: Sequence[str], source: str) -> str:
     graphs = [name for name in names if name.endswith(".onnx")]
@@ -39,6 +41,9 @@ def prepare(published: Path, target: Path) -> None:
         )
     if (rate := metadata.get("sample_rate", str(SAMPLE_RATE))) != str(SAMPLE_RATE):
         raise SetupError(f"it was trained on audio of {rate} Hz, not {SAMPLE_RATE}")
+    for name, usual in _FRAMING_MS.items():  # NeMo's exports record them; SpeakerNet has 20 ms
+        if float(given := metadata.get(name, usual)) != usual:
+            raise SetupError(f"its {name} is {given}, and only {usual} is supported")
     spec = msgspec.convert(
         {"framework": framework, "bins": int(metadata.get("feat_dim", 80))}, Spec
     )

@@ -17,6 +17,13 @@ from tritone_common.languages import AUTO, LANGUAGE_NAMES, language_tag
 
 _USUAL_LOOKAHEAD = 6  # frames, which make a chunk of 560 ms
 
+# Those that Nemotron 3.5's card says it transcribes. Its table of prompts also has spare slots, and
+# languages that need fine-tuning.
+_TRAINED_LOCALES = """ar-AR bg-BG cs-CZ da-DK de-DE en-US en-GB es-US es-ES et-EE fi-FI fr-FR fr-CA
+hi-IN hr-HR hu-HU it-IT ja-JP ko-KR nb-NO nl-NL pl-PL pt-BR pt-PT ro-RO ru-RU sk-SK sv-SE tr-TR
+uk-UA vi-VN zh-CN"""
+_TRAINED_LANGUAGES = 28
+
 # What the graphs are written for. `transformers` has settings for these, with the same defaults.
 _ENCODER_ASSUMES: dict[str, object] = {
     "hidden_act": "silu",
@@ -107,7 +114,13 @@ class Checkpoint(HubModel):
             return {}
         if not (listed := self._processor.get("prompt_dictionary")):
             raise SetupError(f"it needs a {PROCESSOR} with a prompt_dictionary")
-        prompts = {tag: prompt for name, prompt in listed.items() for tag in _tags([name])}
+        trained = {listed.get(name) for name in [AUTO, *_TRAINED_LOCALES.split()]}
+        # The original's card lists untrained languages too. A fine-tune's is a shorter list.
+        tuned = own if len(own := self._listed_languages()) < _TRAINED_LANGUAGES else set()
+        tagged = [(tag, prompt) for name, prompt in listed.items() for tag in _tags([name])]
+        prompts = {tag: prompt for tag, prompt in tagged if prompt in trained}
+        tuned -= {tag.partition("-")[0] for tag in prompts}
+        prompts |= {tag: prompt for tag, prompt in tagged if tag.partition("-")[0] in tuned}
         for tag, prompt in list(prompts.items()):  # a language alone means its first region
             prompts.setdefault(tag.partition("-")[0], prompt)
         return {AUTO: self.config.get("default_prompt_id", 101)} | prompts
