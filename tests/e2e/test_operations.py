@@ -103,7 +103,8 @@ async def test_a_second_pass_that_fails_is_an_error_and_not_the_first_pass_text(
             second_model.suspend()
             await caller.send("finalize")
             await asyncio.sleep(0.5)
-            second_model.kill()
+            with contextlib.suppress(psutil.NoSuchProcess):  # Triton ends it after a second
+                second_model.kill()
             assert await caller.closed() == 1011
     assert not caller.of("final")
     await until(lambda: "Restarting" in two_pass.log and is_ready(two_pass))

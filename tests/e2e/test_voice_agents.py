@@ -2,12 +2,14 @@
 
 import asyncio
 import base64
+import contextlib
 import json
 import signal
 import subprocess
 
 import numpy as np
 import openai
+import psutil
 import pytest
 import soxr
 from deepgram import AsyncDeepgramClient
@@ -36,7 +38,8 @@ async def test_speech_is_announced_while_the_recognizer_is_busy(server):
             await caller.say(FIRST[:RATE], packet=0.1)
             started = await asyncio.wait_for(caller.next("speech_started"), 3)
         finally:
-            recognizer.send_signal(signal.SIGCONT)
+            with contextlib.suppress(psutil.NoSuchProcess):  # Triton ends it after a second
+                recognizer.send_signal(signal.SIGCONT)
         await caller.say(FIRST[RATE:])
         [final] = await caller.end()
     kinds = [event["type"] for event in caller.events if event["type"] != "partial"]

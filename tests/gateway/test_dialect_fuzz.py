@@ -12,6 +12,7 @@ from starlette.requests import Request
 
 from tritone_common.errors import TritoneError
 from tritone_common.events import Done, Final, Finalized, Partial, Token, Word
+from tritone_common.models import ModelInfo
 from tritone_common.session.interface import Progress, Start
 from tritone_common.tally import Tally
 from tritone_common.text import units
@@ -219,7 +220,9 @@ def test_flux(parameters, frames, events):
 )
 def test_wyoming(frames, data, events):
     asked = [json.dumps({"type": kind, "data": data}) for kind in ("transcribe", "audio-start")]
-    converse(Wyoming(list), [asked[0], *frames, asked[1]], events)
+    converse(
+        Wyoming(lambda: [ModelInfo(name="m", source="m")]), [asked[0], *frames, asked[1]], events
+    )
 
 
 @fuzz

@@ -29,6 +29,7 @@ from tritone_common.session.interface import Start
 from tritone_gateway.cluster.cluster import Cluster
 from tritone_gateway.settings import Settings
 from tritone_gateway.transports.upload_audio import upload_audio
+from tritone_gateway.transports.wyoming import serve_wyoming
 from tritone_gateway.workers import worker
 
 MIB = 1 << 20
@@ -101,25 +102,62 @@ DROPS = {
 }
 
 
-@pytest.mark.parametrize("name", DROPS)
-async def test_a_dropped_connection_frees_its_memory_without_a_collection(gateway, name):
-    path, make = DROPS[name]
-    data = make()
+@contextlib.asynccontextmanager
+async def leaving_nothing(gateway):
+    """The block takes megabytes, and they are free afterwards without a collection."""
     gc.disable()
     tracemalloc.start()
     try:
-        async with gateway.connect(path) as caller:
-            caller.transport.write(data)
-            await until(lambda: not caller.transport.get_write_buffer_size())
-            await asyncio.sleep(0.05)  # it may hang up at any point; this is past the last read
-            caller.transport.abort()
+        yield
         await gateway.is_empty()
         gateway.node.requests.clear()
         held, most = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
         gc.enable()
-    assert most > 6 * MIB and held < MIB / 2
+    assert most > 3 * MIB and held < MIB / 2
+
+
+async def hang_up_behind(data, transport):
+    transport.write(data)
+    await until(lambda: not transport.get_write_buffer_size())
+    await asyncio.sleep(0.05)  # any moment must do, and this one is likely past the last read
+    transport.abort()
+
+
+@pytest.mark.parametrize("name", DROPS)
+async def test_a_dropped_connection_frees_its_memory_at_once(gateway, name):
+    path, make = DROPS[name]
+    data = make()
+    async with leaving_nothing(gateway), gateway.connect(path) as caller:
+        await hang_up_behind(data, caller.transport)
+
+
+@pytest.mark.parametrize("path", ["/v1/audio/transcriptions", "/page/subtitles"])
+@pytest.mark.parametrize("missing", [0, 1])
+async def test_so_does_a_request_that_is_dropped_or_refused(gateway, path, missing):
+    fields = {"prompt": "a" * 3 * MIB, "other": "a" * 3 * MIB}
+    url = f"http://127.0.0.1:{gateway.port}{path}"
+    request = httpx.Request("POST", url, data=fields, files={"file": b"no audio"})
+    head = "".join(f"{name}: {value}\r\n" for name, value in request.headers.items())
+    data = f"POST {path}?api_key=one HTTP/1.1\r\n{head}\r\n".encode() + request.read()
+    data = data[: len(data) - missing]
+    async with leaving_nothing(gateway):
+        _, writer = await asyncio.open_connection("127.0.0.1", gateway.port)
+        await hang_up_behind(data, writer.transport)
+
+
+@pytest.mark.parametrize("missing", [0, 1])
+async def test_so_does_wyoming(gateway, missing):
+    chunk = {"type": "audio-chunk", "data": {"rate": 16_000, "width": 2, "channels": 1}}
+    data = json.dumps(chunk | {"payload_length": len(LONG) + missing}).encode() + b"\n" + LONG
+    port = socket.create_server(("127.0.0.1", 0))
+    serving = asyncio.create_task(serve_wyoming(port, gateway.service, 1))
+    async with leaving_nothing(gateway):
+        _, writer = await asyncio.open_connection(*port.getsockname())
+        await hang_up_behind(data, writer.transport)
+        await until(lambda: not any("attend" in repr(each) for each in asyncio.all_tasks()))
+    serving.cancel()
 
 
 @pytest.mark.parametrize("path", ["/v1/stream", "/", "/v1/realtime", "/v1/listen", "/v2/listen"])

@@ -17,7 +17,8 @@ from tritone_gateway.dialects.interface import (
     Report,
     SocketEndpoint,
 )
-from tritone_gateway.dialects.settings import check_length, redaction
+from tritone_gateway.dialects.limits import check_length
+from tritone_gateway.dialects.settings import redaction
 from tritone_gateway.dialects.sherpa.offline import K2_HEADER, ONNX_HEADER, SherpaOffline
 from tritone_gateway.dialects.sherpa.streaming import SherpaStreaming
 from tritone_gateway.settings import SherpaPreferences

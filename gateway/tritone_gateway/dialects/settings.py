@@ -1,34 +1,20 @@
 """Turns the settings of other protocols into those of a stream."""
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import Annotated, Any
-
-from msgspec import Meta
+from typing import Any
 
 from tritone_common.audio import AudioFormat
 from tritone_common.audio.names import named_format
 from tritone_common.errors import invalid_argument
-from tritone_common.hotwords import MAX_HOTWORD_BOOST, MAX_HOTWORDS
+from tritone_common.hotwords import MAX_HOTWORD_BOOST
 from tritone_common.models import ModelInfo, choose_model
 from tritone_common.options import MAX_PROMPT_CHARACTERS, Options, stream_options
 from tritone_common.session.interface import Start
 from tritone_gateway.dialects.interface import Fields
-
-MAX_FIELD_CHARACTERS = 1_024  # of any setting that has no limit of its own
-MAX_LANGUAGES = 256
-
-# For settings that are kept, or echoed, as they were given.
-Text = Annotated[str, Meta(max_length=MAX_FIELD_CHARACTERS)]
-Languages = Annotated[list[Annotated[str, Meta(max_length=64)]], Meta(max_length=MAX_LANGUAGES)]
-Phrases = Annotated[list[Text], Meta(max_length=MAX_HOTWORDS)]
+from tritone_gateway.dialects.limits import check_length
 
 _MOST_NAMES, _LONGEST_NAME = 32, 64
 _OTHER_CLASSES = {"true": "numbers", "aggressive_numbers": "numbers"}  # Deepgram's
-
-
-def check_length(name: str, value: object) -> None:
-    if len(str(value)) > MAX_FIELD_CHARACTERS:
-        raise invalid_argument(f"{name} may have at most {MAX_FIELD_CHARACTERS:,} characters")
 
 
 def parse_bool(values: Mapping[str, str], name: str) -> bool:

@@ -51,7 +51,8 @@ class Node:
         restore: Callable[[], None],
     ) -> None:
         """`restore` writes the scratch folder again, since a cleaner may have been at it."""
-        self._launcher, self._repository, self._restore = launcher, repository, restore
+        self._restore = restore
+        self._launcher, self._repository = launcher, repository
         self.ports, self.summary = ports, summary
         self.address = ports.local(ports.grpc_port)
         self._triton: subprocess.Popen[bytes] | None = None

@@ -12,10 +12,8 @@ from tritone_common.options import MAX_ENDPOINT_MS
 from tritone_common.session.interface import Start
 from tritone_gateway.dialects.deepgram.query import filters_profanity
 from tritone_gateway.dialects.interface import Handshake
+from tritone_gateway.dialects.limits import Languages, Phrases, Text
 from tritone_gateway.dialects.settings import (
-    Languages,
-    Phrases,
-    Text,
     check_model,
     has_turn_model,
     live,

@@ -8,8 +8,8 @@ from tritone_common.audio import AudioFormat
 from tritone_common.errors import invalid_argument
 from tritone_common.options import LIVE, MAX_ENDPOINT_MS, Scope
 from tritone_gateway.dialects.interface import Fields
+from tritone_gateway.dialects.limits import check_length
 from tritone_gateway.dialects.settings import (
-    check_length,
     parse_bool,
     redaction,
     unknown_names,

@@ -21,13 +21,8 @@ from tritone_gateway.dialects.interface import (
     Report,
     read_object,
 )
-from tritone_gateway.dialects.settings import (
-    check_length,
-    live,
-    recording,
-    redaction,
-    weighted_hotwords,
-)
+from tritone_gateway.dialects.limits import check_length
+from tritone_gateway.dialects.settings import live, recording, redaction, weighted_hotwords
 from tritone_gateway.dialects.text import Appender, StableText, Transcript
 
 SUBPROTOCOL = "binary"

@@ -13,15 +13,8 @@ from tritone_common.errors import invalid_argument
 from tritone_common.models import ModelInfo
 from tritone_common.options import MAX_ENDPOINT_MS
 from tritone_common.session.interface import Start
-from tritone_gateway.dialects.settings import (
-    Languages,
-    Phrases,
-    Text,
-    check_model,
-    has_turn_model,
-    live,
-    prompt,
-)
+from tritone_gateway.dialects.limits import Languages, Phrases, Text
+from tritone_gateway.dialects.settings import check_model, has_turn_model, live, prompt
 
 _ENCODINGS = {"audio/pcm": "s16le", "audio/pcmu": "mulaw", "audio/pcma": "alaw"}
 _BETA_FORMATS = {"pcm16": "audio/pcm", "g711_ulaw": "audio/pcmu", "g711_alaw": "audio/pcma"}

@@ -17,9 +17,9 @@ from tritone_common.languages import LANGUAGE_NAMES
 from tritone_common.subtitles import to_srt, to_vtt
 from tritone_common.text import bare, joined
 from tritone_gateway.dialects.interface import Fields, FileDialect, Report
+from tritone_gateway.dialects.limits import check_length
 from tritone_gateway.dialects.openai.speakers import Speakers
 from tritone_gateway.dialects.settings import (
-    check_length,
     listed,
     parse_bool,
     prompt,

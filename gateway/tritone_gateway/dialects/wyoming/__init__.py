@@ -15,7 +15,8 @@ from tritone_common.hotwords import MAX_HOTWORD_CHARACTERS, MAX_HOTWORDS
 from tritone_common.models import ModelInfo
 from tritone_gateway import logs
 from tritone_gateway.dialects.interface import Command, Dialect, End, Reply, Report, read_object
-from tritone_gateway.dialects.settings import check_length, live
+from tritone_gateway.dialects.limits import check_length
+from tritone_gateway.dialects.settings import live
 from tritone_gateway.dialects.turns import Turn
 
 _ENDPOINT_MS = 1_500  # it ends only a segment; the transcript waits for `audio-stop`
