@@ -1,11 +1,14 @@
-"""Recordings in which it is known who speaks when: real meetings, and assembled conversations.
+"""Recordings in which it is known who speaks when: real calls and meetings, and assembled talks.
 
-Each kind comes in two halves that share no recording. Half 0 is for tuning, and half 1 is reported.
+All but the calls come in two halves that share no recording: 0 for tuning, and 1 to report.
 """
 
+import json
 import random
 from collections.abc import Iterable, Sequence
+from contextlib import closing
 from dataclasses import dataclass
+from itertools import permutations
 from pathlib import Path
 
 import numpy as np
@@ -14,8 +17,8 @@ from more_itertools import map_reduce
 
 from perf.accuracy.checks import trimmed
 from tritone.bench.rttm import Turn, read_rttm
-from tritone_common.audio import SAMPLE_RATE, Samples
-from tritone_common.audio.files import read_audio
+from tritone_common.audio import SAMPLE_RATE, AudioFormat, Samples
+from tritone_common.audio.files import AudioFile, read_audio
 
 _TURN_SECONDS = (1.0, 6.0)
 _TURNS_EACH = 4
@@ -23,12 +26,66 @@ _LEAST_SECONDS_OF_A_VOICE = 6
 _FRAME = SAMPLE_RATE // 50
 _PITCH_LAGS = slice(SAMPLE_RATE // 330, SAMPLE_RATE // 70)
 _TELEPHONE_RATE, _MU = 8_000, 255
+_AROUND_A_TURN, _LONGEST_GAP = 0.2, 1.2  # seconds
+_ANSWERED = 0.75  # the share of turns after which the other side speaks
 
 
 @dataclass(frozen=True, eq=False)
 class Conversation:
     samples: Samples
     turns: Sequence[Turn]
+
+
+@dataclass(frozen=True, eq=False)
+class Call:
+    channels: Samples  # [2, samples]: the caller, and the agent
+    turns: Sequence[Turn]  # a speaker's name is the number of the channel
+    texts: Sequence[str]  # of each channel
+
+    @property
+    def mixed(self) -> Conversation:
+        return Conversation(self.channels.mean(axis=0), self.turns)
+
+    def said_on(self, channel: int) -> list[Samples]:
+        own = (each for each in self.turns if each.speaker == str(channel))
+        bounds = ((each.start - _AROUND_A_TURN, each.end + _AROUND_A_TURN) for each in own)
+        return [
+            self.channels[channel, int(start * SAMPLE_RATE) : int(end * SAMPLE_RATE)]
+            for start, end in bounds
+        ]
+
+
+def read_channels(path: Path) -> Samples:
+    """[channels, samples]."""
+    with closing(AudioFile(path, AudioFormat("auto", split_channels=True))) as file:
+        return np.concatenate(list(file)).T
+
+
+def calls(speech: Path) -> list[Call]:
+    found = []
+    for entry in map(json.loads, (speech / "calls/manifest.jsonl").read_text().splitlines()):
+        path, said = speech / "calls" / entry["audio_filepath"], entry["segments"]
+        turns = [Turn(each["start"], each["end"], str(each["channel"])) for each in said]
+        texts = [" ".join(each["text"] for each in said if each["channel"] == n) for n in (0, 1)]
+        found.append(Call(read_channels(path), turns, texts))
+    return found
+
+
+def crossed(calls: Sequence[Call], count: int, seed: int) -> list[Conversation]:
+    """One call's caller takes turns with another's agent, for more pairs of voices."""
+    chance, conversations = random.Random(seed), []
+    for one, other in chance.sample(list(permutations(calls, 2)), count):
+        left, side = [one.said_on(0), other.said_on(1)], 1
+        parts, turns, start = list[Samples](), [], 0.0
+        while any(left):
+            side = side if left[side] else 1 - side
+            said, gap = left[side].pop(0), int(chance.uniform(0, _LONGEST_GAP) * SAMPLE_RATE)
+            turns.append(Turn(start, start + len(said) / SAMPLE_RATE, str(side)))
+            parts.append(np.pad(said / 2, (0, gap)))
+            start += len(parts[-1]) / SAMPLE_RATE
+            side = 1 - side if chance.random() < _ANSWERED else side
+        conversations.append(Conversation(np.concatenate(parts), turns))
+    return conversations
 
 
 def meetings(speech: Path, half: int) -> list[Conversation]:

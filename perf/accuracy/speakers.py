@@ -33,6 +33,7 @@ from tritone_common.audio.files import read_audio
 from tritone_common.numerals import SMALL
 
 _SIZES = [2, 3, 4, 5, 6] * 2 + [2, 2]
+_CROSSED_CALLS = 12
 _MODES: dict[str, dict[str, Any]] = {"files": {"recording": True}, "live": {"partials": False}}
 _PEER_THRESHOLD = 0.65  # of four from 0.5 to 0.9, the best on a part of half 0
 _CARDS, _CARD_DIGITS = 24, 16
@@ -55,7 +56,15 @@ class Run:
         def assembled(sizes: Sequence[int], telephone: bool) -> list[Conversation]:
             return conversations.assembled(self.voices, sizes, telephone, self.seed + telephone)
 
+        calls = conversations.calls(self.speech)
         return {
+            "mixed calls": [each.mixed for each in calls],
+            "crossed calls": conversations.crossed(calls, _CROSSED_CALLS, self.seed),
+            "one side": [
+                Conversation(call.channels[n], [t for t in call.turns if t.speaker == str(n)])
+                for call in calls
+                for n in (0, 1)
+            ],
             "meetings": conversations.meetings(self.speech, self.half),
             "assembled": assembled(_SIZES, False),
             "telephone": assembled(_SIZES, True),
@@ -144,11 +153,12 @@ def _seconds(talks: Sequence[Conversation]) -> float:
 
 def _score(talks: Sequence[Conversation], heard: Sequence[Sequence[Turn]]) -> str:
     pairs = [(talk.turns, words) for talk, words in zip(talks, heard, strict=True)]
-    errors = sum((speaker_errors(*pair) for pair in pairs), SpeakerErrors())
+    each = [speaker_errors(*pair) for pair in pairs]
+    errors, worst = sum(each, SpeakerErrors()), max(one.word_percent for one in each)
     counts = (
         "/".join(str(len({turn.speaker for turn in side})) for side in pair[::-1]) for pair in pairs
     )
-    return f"{errors}; speakers found/present {' '.join(counts)}"
+    return f"{errors}; {worst:.1f}% in the worst; speakers found/present {' '.join(counts)}"
 
 
 def main() -> None:
