@@ -2,12 +2,16 @@
 
 Its audio is a code: a run of samples with the value n / 100 is the word "wn", and zeros end a
 segment. The second pass writes the same words in capitals.
+
+Like a real node, it drops a sequence that gets no request, and gives credit for audio. The finals
+of audio that is ahead of the clock take `bulk_seconds` each, and its caller must ask for them.
 """
 
 import asyncio
 import contextlib
 import json
-from dataclasses import dataclass
+from collections import deque
+from dataclasses import dataclass, field
 from itertools import groupby
 
 import msgspec
@@ -18,14 +22,15 @@ from tritone_common.audio import AudioFormat
 from tritone_common.errors import TritoneError
 from tritone_common.events import Final
 from tritone_common.models import ModelInfo, choose_model
-from tritone_common.node_protocol import OFFLINE, VERSION, NodeInfo, Result, StepResult
+from tritone_common.node_protocol import OFFLINE, VERSION, Credit, NodeInfo, Result, StepResult
 from tritone_common.options import Options, Resume
-from tritone_common.session.interface import Start
+from tritone_common.session.interface import Start, now
 from tritone_gateway.cluster.cluster import Cluster
 from tritone_gateway.session.service import Service
 from tritone_gateway.settings import Settings
 
 FLOATS = AudioFormat("f32le")
+MOST_OWED = 4  # finals, beyond which a sequence gets no credit
 
 
 def spoken(*words, seconds=0.5):
@@ -41,6 +46,11 @@ def text_of(samples):
 class _Sequence:
     resume: Resume
     audio: np.ndarray  # from the resume point on
+    asked: float = field(default_factory=now)
+    credit: Credit = field(default_factory=Credit)
+    owed: deque = field(
+        default_factory=deque
+    )  # when a final is ready, its events, its resume point
 
 
 class FakeNode:
@@ -58,7 +68,8 @@ class FakeNode:
             expiry_seconds=60,
         )
         self.state, self.sequences, self.requests = "up", {}, []
-        self.delay = 0
+        self.delay = self.bulk_seconds = self.silence_step = 0
+        self.starts = 0  # of sequences that are no probes
         self.reading_seconds = lambda samples: 0.01
         self.reading = self.most_reading = 0
         self.before = lambda model, samples, parameters: None  # may raise
@@ -99,6 +110,8 @@ class FakeNode:
 
     def _step(self, samples, resume, parameters):
         key, start = parameters["sequence_id"], {}
+        for idle in [k for k, each in self.sequences.items() if self._has_expired(each)]:
+            del self.sequences[idle]
         if parameters.get("sequence_start"):
             self.sequences.pop(key, None)
             if self.state == "draining":
@@ -110,37 +123,51 @@ class FakeNode:
             start = {"node": msgspec.structs.replace(self.info, model=model)}
             start["settings"] = {"model": model}
             self.sequences[key] = _Sequence(resume, samples[:0])
+            self.starts += not parameters.get("probe")
         if key not in self.sequences:
             raise TritoneError("expired", "the node no longer knows this stream")
         sequence = self.sequences[key]
+        if len(samples) > sequence.credit.samples:
+            raise TritoneError("too_large", "more audio was sent than the credit allowed")
+        sequence.asked, sequence.resume = now(), sequence.resume.later(parameters.get("skip", 0))
         sequence.audio = np.append(sequence.audio, samples)
-        events = list(self._segment(sequence, parameters))
+        partials, events, owed = self._segment(sequence, parameters), [], sequence.owed
+        while owed and owed[0][0] <= now():
+            events += owed.popleft()[1]
+        sequence.credit = Credit(0 if len(owed) > MOST_OWED else RATE, 0.5) if owed else Credit()
         if parameters.get("sequence_end"):
             del self.sequences[key]
         return StepResult(
-            events=json.loads(json.dumps(events)),
-            resume=sequence.resume,
+            events=json.loads(json.dumps(events if owed else events + partials)),
+            resume=owed[0][2] if owed else sequence.resume,
             next_samples=RATE // 10,
+            silence_step=0 if len(sequence.audio) else self.silence_step,
+            credit=sequence.credit,
             streams=len(self.sequences),
             delay=self.delay,
             **start,
         )
 
+    def _has_expired(self, sequence):
+        return now() - sequence.asked > self.info.expiry_seconds
+
     def _segment(self, sequence, parameters):
+        """Add the closed segments to those that are owed, and return the open one's partial."""
         while True:
             silence = int(np.argmax(np.append(sequence.audio, 1) != 0))
             _drop(sequence, silence, segments=0)
             length = int(np.argmax(np.append(sequence.audio, 0) == 0))
             if not length:
-                return
+                return []
             heard, point = sequence.audio[:length], sequence.resume
             reason = "endpoint" if length < len(sequence.audio) else "finalize"
             if reason == "finalize" and not parameters.get("finalize"):
                 partial = {"type": "partial", "channel": 0, "segment": point.segment}
-                yield from self.events(partial | {"text": text_of(heard)}, heard, parameters)
-                return
+                return self.events(partial | {"text": text_of(heard)}, heard, parameters)
             final = _final(point.segment, text_of(heard), point.sample, length, reason)
-            yield from self.events(final, heard, parameters)
+            ready = sequence.owed[-1][0] if sequence.owed else now()
+            ready += self.bulk_seconds if parameters.get("background") else 0
+            sequence.owed.append((ready, self.events(final, heard, parameters), point))
             _drop(sequence, length, segments=1)
 
 

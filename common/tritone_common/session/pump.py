@@ -2,20 +2,23 @@
 
 import asyncio
 import contextlib
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
+from itertools import chain, repeat
 
 import numpy as np
 
 from tritone_common.audio import SAMPLE_RATE, Samples
 from tritone_common.audio.decoder import Decoder, Piece
 from tritone_common.audio.format import NO_SAMPLES
+from tritone_common.echo.suppressor import EchoSuppressor
 from tritone_common.errors import TritoneError
 from tritone_common.events import Finalized
 from tritone_common.node_protocol import MAX_REQUEST_SAMPLES, StepResult
 from tritone_common.options import Options
+from tritone_common.session.channel import Channel
 from tritone_common.session.driver import FirstPassEager, FirstPassFinal, SequenceDriver
-from tritone_common.session.interface import Links, Report, SequenceLink, Start, now
+from tritone_common.session.interface import Links, Report, Start, now
 from tritone_common.session.realtime import RealtimeBudget
 from tritone_common.tasks import together
 
@@ -23,6 +26,7 @@ _GATHER_S = 1.0  # the longest that audio waits for more
 _FINALIZE_COST_S = 0.1  # counted as audio, so that a flood of them gives way to live streams
 _IDLE_CHECK_S = 0.05
 _USUAL_CHANNELS = 2  # of a container that is split, until its header tells
+_ECHO_STEP = SAMPLE_RATE // 2  # searched on the event loop in one go
 
 
 class CaughtUp:
@@ -59,14 +63,14 @@ class Pump:
         self._decoder = Decoder(
             start.audio, start.whole_file, is_live, start.longest_seconds, start.may_be_empty
         )
-        self._channels: list[tuple[SequenceDriver, SequenceLink]] = []
+        self._channels: list[Channel] = []
+        self._echo: EchoSuppressor | None = None
         self._budget = RealtimeBudget(now())
         self._quiet_since: float | None = None  # set while the caller could send, and has sent
-        self._asked = now()
         self._due: float | None = None
         self._is_released = False
         self._is_cut_by_caller = False  # it has sent a `finalize`, so its next frame may be one
-        self._taken = self._unhurried_until = 0  # in samples
+        self._taken = self._unhurried_until = self._last_final_at = 0  # in samples
         self.samples = 0  # of one channel
         self.on_audio: Callable[[float], None] = lambda seconds: None
 
@@ -82,7 +86,7 @@ class Pump:
         """Take a slot for every channel that is expected, and return the first one's result."""
         declared = _USUAL_CHANNELS if self._audio.encoding == "auto" else self._audio.channels
         await self._open_channels(declared if self._audio.split_channels else 1, waits=False)
-        return self._channels[0][0].result
+        return self._channels[0].driver.result
 
     @property
     def patience(self) -> float:
@@ -120,33 +124,37 @@ class Pump:
         """Until the audio has ended. If bad audio ended it, return that error."""
         fault = None
         while True:
-            drivers = [driver for driver, _ in self._channels]
-            wanted = min(MAX_REQUEST_SAMPLES, *(each.result.next_samples for each in drivers))
-            polls = [each.poll_after for each in drivers if each.poll_after is not None]
+            drivers = [each.driver for each in self._channels]
+            wanted = min(each.result.next_samples for each in drivers)
+            wanted = min(
+                MAX_REQUEST_SAMPLES, self._echo.needed_for(wanted) if self._echo else wanted
+            )
+            polls = [each.driver.poll_after or 0 for each in self._channels if each.is_owed]
             await self._gather(wanted, min([_GATHER_S, *polls]))
             waited = max(0, self._decoder.buffered - wanted) / SAMPLE_RATE
             try:
                 piece = self._decoder.take(MAX_REQUEST_SAMPLES)
             except TritoneError as error:  # what was said before it is not lost
-                fault, piece = error, Piece(np.zeros((1, 0), np.float32), None, True)
+                nothing = np.zeros((self._decoder.channels or 1, 0), np.float32)
+                fault, piece = error, Piece(nothing, None, True)
             self._taken += piece.samples.shape[1]
-            is_overdue = now() - self._asked > drivers[0].node.expiry_seconds / 3
+            rows = await self._without_echo(piece)
             has_news = piece.samples.size or piece.last
-            if piece.tag or polls or is_overdue or (has_news and not self._can_skip(piece.samples)):
-                await self._hear(piece, waited)
+            if piece.tag or polls or (has_news and not self._can_skip(rows)):
+                await self._hear(piece, rows, waited)
             elif has_news:
-                await self._skip(piece.samples)
+                await self._skip(piece, rows)
             if piece.last:
                 break
-        for driver, _ in self._channels:
-            if final := driver.unfinished(round(self.samples / SAMPLE_RATE, 3)):
+        for channel in self._channels:
+            if final := channel.driver.unfinished(round(self.samples / SAMPLE_RATE, 3)):
                 await self._emit(final, None)
         return fault
 
     def release(self) -> list[Awaitable[None]]:
         self._decoder.close()
         self._is_released = True
-        return list(filter(None, (link.release() for _, link in self._channels)))
+        return list(filter(None, (each.release() for each in self._channels)))
 
     async def _gather(self, wanted: int, seconds: float) -> None:
         """Wait for enough audio, or for as long as anything else can wait."""
@@ -176,76 +184,78 @@ class Pump:
     def _quiet_for(self) -> float:
         return 0.0 if self._quiet_since is None else now() - self._quiet_since
 
-    def _can_skip(self, samples: Samples) -> bool:
-        """Whether they are digital silence between turns, as a muted line sends."""
-        is_idle = all(driver.can_skip and not link.is_stranded for driver, link in self._channels)
-        return is_idle and len(samples) == len(self._channels) and not samples.any()
+    async def _without_echo(self, piece: Piece) -> Sequence[Samples]:
+        """Each channel's next samples. One that may hold an echo lags a little until a cut."""
+        if len(piece.samples) == 1:
+            return [piece.samples[0]]
+        self._echo = self._echo or EchoSuppressor(len(piece.samples))
+        *steps, last = np.hsplit(
+            piece.samples, range(_ECHO_STEP, piece.samples.shape[1], _ECHO_STEP)
+        )
+        given = []
+        for step in steps:
+            given.append(self._echo.push(step))
+            await asyncio.sleep(0)
+        given.append(self._echo.push(last, flush=bool(piece.tag or piece.last)))
+        return [np.concatenate(parts) for parts in zip(*given, strict=True)]
 
-    async def _skip(self, samples: Samples) -> None:
-        self._budget.spend(samples.shape[1] / SAMPLE_RATE, now())
-        self._count(samples)
-        for driver, _ in self._channels:
-            await self._emit(driver.skip(samples.shape[1]), None)
+    def _can_skip(self, rows: Sequence[Samples]) -> bool:
+        """Whether they are digital silence between turns, as a muted line sends."""
+        is_idle = all(each.can_skip for each in self._channels)
+        return is_idle and len(rows) == len(self._channels) and not any(map(np.any, rows))
+
+    async def _skip(self, piece: Piece, rows: Sequence[Samples]) -> None:
+        self._budget.spend(piece.samples.shape[1] / SAMPLE_RATE, now())
+        skipped = [each.skip(len(row)) for each, row in zip(self._channels, rows, strict=True)]
+        self._count(piece.samples)
+        for progress in skipped:
+            await self._emit(progress, None)
+        await self._say_if_caught_up()
 
     def _count(self, samples: Samples) -> None:
         self.samples += samples.shape[1]
-        unhurried = min(driver.result.unhurried_samples for driver, _ in self._channels)
-        self._unhurried_until = self.samples + unhurried
+        self._unhurried_until = min(
+            each.samples + each.driver.result.unhurried_samples for each in self._channels
+        )
         self.on_audio(samples.size / SAMPLE_RATE)
 
-    async def _hear(self, piece: Piece, waited: float) -> None:
+    async def _hear(self, piece: Piece, rows: Sequence[Samples], waited: float) -> None:
         cut = piece.tag if isinstance(piece.tag, _Cut) else None
-        count = piece.samples.shape[1]
-        self._asked = now()
-        self._budget.spend(count / SAMPLE_RATE + (_FINALIZE_COST_S if cut else 0), self._asked)
+        seconds, asked = piece.samples.shape[1] / SAMPLE_RATE, now()
+        self._budget.spend(seconds + (_FINALIZE_COST_S if cut else 0), asked)
         background = self.in_background
-        self._due = None if background else min(self._asked - waited, cut.made if cut else now())
+        self._due = None if background else min(asked - waited, cut.made if cut else asked)
         closes = cut.reason if cut else "end" if piece.last else None
 
-        await self._open_channels(len(piece.samples), waits=True)
+        await self._open_channels(len(rows), waits=True)
         while len(self._channels) > (self._decoder.channels or len(self._channels)):
-            self._channels.pop()[1].release()
-        for index, (driver, _) in enumerate(self._channels):
-            samples = piece.samples[index] if index < len(piece.samples) else NO_SAMPLES
-            driver.add(samples, closes, background)
-        await self._drive_all()
+            self._channels.pop().release()
+        heard = zip(self._channels, chain(rows, repeat(NO_SAMPLES)), strict=False)
+        await together(*(channel.hear(row, closes, background) for channel, row in heard))
         self._count(piece.samples)
-        if len(self._channels) > 1 and all(each.poll_after is None for each, _ in self._channels):
-            await self._emit(CaughtUp(), self._due)
+        await self._say_if_caught_up()
         if cut and cut.options:
             self._options = cut.options
-            for driver, _ in self._channels:
-                driver.restart(cut.options)
-            await self._drive_all()
+            await together(*(each.restart(cut.options) for each in self._channels))
         if cut and cut.answer:
             await self._emit(cut.answer, self._due)
+
+    async def _say_if_caught_up(self) -> None:
+        is_behind = (each.is_owed or each.samples < self._last_final_at for each in self._channels)
+        if self._audio.split_channels and not any(is_behind):
+            await self._emit(CaughtUp(), self._due)
 
     async def _open_channels(self, count: int, waits: bool) -> None:
         while len(self._channels) < count and not self._is_released:
             driver = SequenceDriver(
                 len(self._channels), self._options, self._nodes.runs_second_pass
             )
-            self._channels.append((driver, self._nodes.link(waits)))
-            await self._drive(*self._channels[-1], only_start=True)
+            self._channels.append(Channel(driver, self._nodes.link(waits), self._pass_on))
+            await self._channels[-1].open()
 
-    async def _drive_all(self) -> None:
-        await together(*(self._drive(driver, link) for driver, link in self._channels))
-
-    async def _drive(
-        self, driver: SequenceDriver, link: SequenceLink, only_start: bool = False
-    ) -> None:
-        failures = 0
-        while request := driver.next_request():
-            if only_start and not request.start:
-                break
-            if request.wait:
-                await asyncio.sleep(request.wait)
-            try:
-                events = driver.accept(await link.send(request))
-            except TritoneError as error:
-                failures += 1
-                link.recover(error, failures)
-                driver.restart()
-            else:
-                for event in events:
-                    await self._emit(event, self._due)
+    async def _pass_on(self, item: Item) -> None:
+        if isinstance(item, FirstPassFinal):
+            self._last_final_at = max(
+                self._last_final_at, self._channels[item.final.channel].samples
+            )
+        await self._emit(item, self._due)
