@@ -30,6 +30,7 @@ VERSION = 3
 STREAMING, OFFLINE = "streaming_asr", "offline_asr"
 FEATURES = "asr_features"  # the first stage of STREAMING, which `detect` requests call alone
 MAX_REQUEST_SAMPLES = 4 * SAMPLE_RATE  # that a credit allows
+LINE_BANDS = 14
 
 
 class RequestFlags(Struct, frozen=True):
@@ -113,6 +114,7 @@ class Window:
     end: float
     embedding: bytes  # float16, of length 1
     narrowband: bool = False  # as on the telephone, where all voices are more alike
+    line: tuple[float, ...] = ()  # if narrowband, its level in each of LINE_BANDS bands, in bels
 
 
 @dataclass(frozen=True)

@@ -110,6 +110,10 @@ class Options(Struct, frozen=True, kw_only=True):
     vad: Annotated[bool, Option(_SWITCH)] = True
     tokens: Annotated[bool, Option(_SWITCH)] = False
     speakers: Annotated[bool, Option(_SWITCH, optional=True)] = False
+    min_speakers: Annotated[
+        Annotated[int, Meta(ge=1, le=MAX_SPEAKERS)] | None,
+        Option(f"a whole number from 1 to {MAX_SPEAKERS}", optional=True),
+    ] = None
     max_speakers: Annotated[
         Annotated[int, Meta(ge=1, le=MAX_SPEAKERS)] | None,
         Option(f"a whole number from 1 to {MAX_SPEAKERS}", optional=True),
@@ -169,7 +173,7 @@ class Options(Struct, frozen=True, kw_only=True):
 
     @property
     def labels_speakers(self) -> bool:
-        return self.speakers or self.max_speakers is not None
+        return bool(self.speakers or self.min_speakers or self.max_speakers)
 
     @property
     def needs_postprocessing(self) -> bool:
@@ -185,7 +189,10 @@ class Options(Struct, frozen=True, kw_only=True):
         if unknown := [name for name in given if name not in names(scope)]:
             raise invalid_argument(f"unknown option {unknown[0][:40]!r}")
         values = {name: _parse(name, value) for name, value in given.items() if value is not None}
-        return msgspec.structs.replace(self, **values)
+        options = msgspec.structs.replace(self, **values)
+        if (options.min_speakers or 1) > (options.max_speakers or MAX_SPEAKERS):
+            raise invalid_argument("min_speakers must be at most max_speakers")
+        return options
 
     def as_dict(self, scope: Scope) -> dict[str, Any]:
         return {name: msgspec.to_builtins(getattr(self, name)) for name in names(scope)}

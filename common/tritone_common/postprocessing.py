@@ -28,7 +28,7 @@ class Postprocessor:
 
     def __init__(self, options: Options, known: Sequence[Sequence[Window]] = ()) -> None:
         self._is_recording = options.recording
-        self._labeller = Labeller(options.max_speakers, known) if options.labels_speakers else None
+        self._labeller = Labeller(options, known) if options.labels_speakers else None
         try:
             run = msgspec.json.decode(options.resume.redaction or b"{}", type=Run)
             if self._labeller and options.resume.speakers:

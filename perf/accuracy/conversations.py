@@ -46,8 +46,12 @@ class Call:
     def mixed(self) -> Conversation:
         return Conversation(self.channels.mean(axis=0), self.turns)
 
+    def side(self, channel: int) -> Conversation:
+        own = [each for each in self.turns if each.speaker == str(channel)]
+        return Conversation(self.channels[channel], own)
+
     def said_on(self, channel: int) -> list[Samples]:
-        own = (each for each in self.turns if each.speaker == str(channel))
+        own = self.side(channel).turns
         bounds = ((each.start - _AROUND_A_TURN, each.end + _AROUND_A_TURN) for each in own)
         return [
             self.channels[channel, int(start * SAMPLE_RATE) : int(end * SAMPLE_RATE)]

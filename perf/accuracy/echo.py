@@ -6,6 +6,7 @@ python -m perf.accuracy.echo SPEECH [SERVER FLAGS]
 import argparse
 import asyncio
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from tritone_common.audio import Samples
 
 async def sides(url: str, channels: Samples) -> list[str]:
     """What each channel says, heard live."""
-    asked = {"split_channels": True, "language": "en", "partials": False}
+    asked: dict[str, Any] = {"split_channels": True, "language": "en", "partials": False}
     async with AsyncClient(url, timeout=900).stream(channels.T, **asked) as stream:
         finals = [event async for event in stream if isinstance(event, Final)]
     return [" ".join(each.text for each in finals if each.channel == n) for n in (0, 1)]

@@ -2,7 +2,7 @@
 
 python -m perf.accuracy.speakers SPEECH [--only CHECK,...] [--half N] [--seed N] [SERVER FLAGS]
 
-The checks are labels, cost, peer, hour and cards.
+The checks are calls, sides, labels, cost, peer, hour and cards.
 """
 
 import argparse
@@ -56,26 +56,26 @@ class Run:
         def assembled(sizes: Sequence[int], telephone: bool) -> list[Conversation]:
             return conversations.assembled(self.voices, sizes, telephone, self.seed + telephone)
 
-        calls = conversations.calls(self.speech)
         return {
-            "mixed calls": [each.mixed for each in calls],
-            "crossed calls": conversations.crossed(calls, _CROSSED_CALLS, self.seed),
-            "one side": [
-                Conversation(call.channels[n], [t for t in call.turns if t.speaker == str(n)])
-                for call in calls
-                for n in (0, 1)
-            ],
             "meetings": conversations.meetings(self.speech, self.half),
             "assembled": assembled(_SIZES, False),
             "telephone": assembled(_SIZES, True),
             "one speaker": assembled([1] * 5, False) + assembled([1] * 5, True),
         }
 
-    async def labels(self) -> AsyncIterator[str]:
-        for name, talks in self.sets.items():
-            for mode, options in _MODES.items():
-                heard = await asyncio.gather(*(self._words(each, **options) for each in talks))
-                yield f"{name}, {mode}: {_score(talks, heard)}"
+    def calls(self) -> AsyncIterator[str]:
+        calls = conversations.calls(self.speech)
+        return self._labels({"mixed": [each.mixed for each in calls]})
+
+    def sides(self) -> AsyncIterator[str]:
+        """The calls' voices in other pairs, and each alone."""
+        calls = conversations.calls(self.speech)
+        alone = [call.side(channel) for call in calls for channel in (0, 1)]
+        crossed = conversations.crossed(calls, _CROSSED_CALLS, self.seed)
+        return self._labels({"crossed": crossed, "alone": alone})
+
+    def labels(self) -> AsyncIterator[str]:
+        return self._labels(self.sets)
 
     async def cost(self) -> AsyncIterator[str]:
         talks = self.sets["assembled"][:5]
@@ -136,6 +136,12 @@ class Run:
             yield f"{late}"
         yield f"at most {most} digits of a card shown; {kept} of {_CARDS} kept the amount and date"
 
+    async def _labels(self, sets: dict[str, list[Conversation]]) -> AsyncIterator[str]:
+        for name, talks in sets.items():
+            for mode, options in _MODES.items():
+                heard = await asyncio.gather(*(self._words(each, **options) for each in talks))
+                yield f"{name}, {mode}: {_score(talks, heard)}"
+
     async def _events(self, samples: Samples, **options: Any) -> list[Partial | Final]:
         async with AsyncClient(self.server.said["url"], timeout=900).stream(
             samples, **options
@@ -164,7 +170,7 @@ def _score(talks: Sequence[Conversation], heard: Sequence[Sequence[Turn]]) -> st
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("speech", type=Path)
-    parser.add_argument("--only", default="labels,cost,peer,hour,cards")
+    parser.add_argument("--only", default="calls,sides,labels,cost,peer,hour,cards")
     parser.add_argument("--half", type=int, choices=[0, 1], default=1, help="0 was tuned on")
     parser.add_argument("--seed", type=int, default=0)
     arguments, flags = parser.parse_known_args()

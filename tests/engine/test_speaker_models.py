@@ -3,20 +3,24 @@
 from itertools import pairwise
 
 import kaldi_native_fbank as knf
+import msgspec
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.support.audio import RATE, read
+from tests.support.audio import RATE, read, silence
 from tests.support.speakers import voice, write_speaker_model
 from tritone.engine.errors import SetupError
 from tritone.engine.runtime import Runtime
+from tritone.engine.speakers import telephone
 from tritone.engine.speakers.embedder import Embedder
 from tritone.engine.speakers.spec import Spec
-from tritone.engine.speakers.windows import Said, cut_windows
+from tritone.engine.speakers.windows import Said, audible, cut_windows
+from tritone.engine.stages.served import ServedModel
 from tritone.engine.text.words import Word, with_lengths
 from tritone.node.models.prepare import prepare_speakers
+from tritone_common.options import Options
 
 
 @pytest.fixture(autouse=True)
@@ -90,6 +94,35 @@ def test_a_wrong_model_is_refused_with_its_cause(tmp_path, files, source, cause)
 def test_windows_end_at_a_sentence_before_anywhere_else():
     words = [Said(text, n * 0.3, n * 0.3 + 0.3) for n, text in enumerate(["a", "b.", *"cdef"])]
     assert list(cut_windows(words)) == [(0, 0.6), pytest.approx((0.6, 1.8))]
+
+
+def test_a_word_between_pauses_is_a_window_however_brief_its_times():
+    words = [Said("lights.", 0, 0.9), Said("Right.", 1.6, 1.68), Said("Set", 2.3, 2.9)]
+    assert list(cut_windows(words)) == [(word.start, word.end) for word in words]
+
+
+def test_a_brief_window_is_heard_with_its_speech_and_without_its_neighbours():
+    windows, speech = [(0, 1), (1.1, 1.2), (1.3, 2), (3, 3.1)], [(0, 2), (2.95, 3.35)]
+    heard = list(audible(windows, speech, 4))
+    assert heard == [(0, 1), (1, 1.3), (1.3, 2), pytest.approx((2.9, 3.4))]
+
+
+def test_a_quiet_line_with_long_pauses_is_a_telephone_too_and_its_level_shows():
+    spectrum = np.fft.rfft(np.append(read()[: 2 * RATE], silence(4)))
+    spectrum[len(spectrum) // 2 :] = 0
+    loud = np.fft.irfft(spectrum).astype(np.float32)
+    quiet = np.rint(loud * 3276.8) / 32768
+    assert telephone.is_narrowband(quiet) and not telephone.is_narrowband(read() / 100)
+    assert np.subtract(telephone.line(loud), telephone.line(quiet)) == pytest.approx(2, abs=0.05)
+
+
+@pytest.mark.parametrize(("model", "lacking"), [("voices", []), (None, ["min_speakers"])])
+def test_a_stored_repository_with_a_speaker_model_honours_min_speakers(model, lacking):
+    honours = ["speakers", "max_speakers"] if model else []
+    stored = {"name": "a", "languages": [], "honours": honours, "speaker_model": model}
+    served = msgspec.convert(stored, ServedModel)
+    assert served.unsupported(Options(min_speakers=2)) == lacking
+    assert ("min_speakers" in served.info().options) != bool(lacking)
 
 
 @settings(derandomize=True, deadline=None)

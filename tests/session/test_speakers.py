@@ -9,8 +9,8 @@ import pytest
 from tritone_common import postprocessing
 from tritone_common.errors import TritoneError
 from tritone_common.events import Token, Word
-from tritone_common.node_protocol import NodeFinal, NodePartial, Window, for_clients
-from tritone_common.options import Options, Resume
+from tritone_common.node_protocol import LINE_BANDS, NodeFinal, NodePartial, Window, for_clients
+from tritone_common.options import Options, Resume, Scope
 from tritone_common.postprocessing import Postprocessor
 
 SIZE = 192
@@ -22,10 +22,14 @@ def unit(vector):
 
 
 class Room:
-    """Each window has two words and lasts 1.2 s. `alike` is the cosine between any two voices."""
+    """Each window has two words and lasts 1.2 s. `alike` is the cosine between any two voices.
 
-    def __init__(self, alike=0.1, narrowband=False):
-        self._noise, self._narrowband = np.random.default_rng(0), narrowband
+    Each voice's line is `apart` bels louder than the one before.
+    """
+
+    def __init__(self, alike=0.1, narrowband=False, apart=0):
+        self._noise, self._narrowband, self._apart = np.random.default_rng(0), narrowband, apart
+        self._spectra = np.random.default_rng(1)
         shared = self._random() * alike**0.5
         self._voices = [shared + self._random() * (1 - alike) ** 0.5 for _ in range(40)]
         self._segments, self._now = count(), 0
@@ -38,7 +42,10 @@ class Room:
         for speaker in speakers:
             embedding = unit(self._voices[speaker] + self._random()).astype(np.float16)
             first, self._now = self._now, self._now + 1.2
-            windows.append(Window(first, self._now, embedding.tobytes(), self._narrowband))
+            line = self._spectra.normal(speaker * self._apart, 0.4, LINE_BANDS * self._narrowband)
+            windows.append(
+                Window(first, self._now, embedding.tobytes(), self._narrowband, tuple(line))
+            )
             words += [Word(f"s{speaker}", first, first + 0.6), Word("so", first + 0.6, self._now)]
         return NodeFinal(
             *(0, next(self._segments), " ".join(word.word for word in words), start, self._now),
@@ -103,6 +110,48 @@ def test_the_number_of_speakers_is_capped(recording, most, expected):
     assert list(dict.fromkeys(speakers(finals))) == list(range(expected))
 
 
+@pytest.mark.parametrize(("apart", "expected"), [(0, [0, 0]), (0.9, [0, 1])])
+def test_callers_who_sound_alike_are_told_apart_by_their_lines(apart, expected):
+    room = Room(alike=0.82, narrowband=True, apart=apart)
+    finals = [room.final(*[speaker] * 2) for speaker in [0, 1] * 6]
+    assert speakers(labelled(Postprocessor(FILE), finals)) == expected * 6
+
+
+def test_the_least_number_of_speakers_parts_two_voices_that_would_pass_for_one():
+    room, turns = Room(alike=0.7), [0, 1] * 10
+    finals = [room.final(*[speaker] * 4) for speaker in turns]
+    assert set(speakers(labelled(Postprocessor(FILE), finals))) == {0}
+    assert (
+        speakers(labelled(Postprocessor(Options(min_speakers=2, recording=True)), finals)) == turns
+    )
+    live = speakers(labelled(Postprocessor(Options(min_speakers=2)), finals))
+    assert live[-6:] in ([0, 1] * 3, [1, 0] * 3)
+
+
+@pytest.mark.parametrize(("present", "asked"), [(1, 2), (2, 2), (2, 5), (6, 3)])
+def test_the_least_and_the_most_together_fix_a_recordings_count(present, asked):
+    room = Room()
+    stage = Postprocessor(Options(min_speakers=asked, max_speakers=asked, recording=True))
+    finals = labelled(stage, [room.final(*[turn % present] * 3) for turn in range(18)])
+    assert list(dict.fromkeys(speakers(finals))) == list(range(asked))
+
+
+def test_more_speakers_than_windows_cannot_be_had():
+    stage = Postprocessor(Options(min_speakers=5, recording=True))
+    assert speakers(labelled(stage, [Room().final(0, 0)])) == [0, 1]
+
+
+def test_a_live_stream_does_not_halve_its_first_speaker_while_the_second_is_yet_to_come():
+    room, turns = Room(), [0] * 8 + [1, 0] * 3
+    stage = Postprocessor(Options(min_speakers=2, max_speakers=2))
+    assert speakers(labelled(stage, [room.final(*[speaker] * 3) for speaker in turns])) == turns
+
+
+def test_a_least_number_above_the_most_is_refused():
+    with pytest.raises(TritoneError, match="min_speakers must be at most max_speakers"):
+        Options().changed({"min_speakers": 3, "max_speakers": 2}, Scope.STREAM)
+
+
 def test_a_very_long_recording_is_released_a_stretch_at_a_time(monkeypatch):
     monkeypatch.setattr(postprocessing, "MOST_HELD_WINDOWS", 60)
     room, stage, released = Room(), Postprocessor(FILE), []
@@ -124,7 +173,7 @@ def test_a_resumed_stream_gets_the_labels_of_an_undisturbed_one():
 
 
 @pytest.mark.parametrize(
-    "saved", [b"\xc1", b"\x91\x92\x00\xc4\x03abc", b"\x91\x92\x63\xc4\x06aaaaaa"]
+    "saved", [b"\xc1", b"\x91\x93\x00\xc4\x03abc\x00", b"\x91\x93\x63\xc4\x06aaaaaa\x00"]
 )
 def test_a_resume_point_with_no_voices_is_refused(saved):
     with pytest.raises(TritoneError, match="resume must be"):

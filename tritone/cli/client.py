@@ -15,6 +15,10 @@ from tritone_client import AsyncClient, Client
 _Client = TypeVar("_Client", Client, AsyncClient)
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+_PASSED_ON = (
+    *("language", "itn", "prompt", "task", "redact", "beam_size", "endpoint_ms"),
+    *("speakers", "min_speakers", "max_speakers"),
+)
 
 recognition_options = combine(
     click.option("--language", metavar="TAG", help="Such as en or zh-TW. Detected by default."),
@@ -28,6 +32,7 @@ recognition_options = combine(
     click.option("--prompt", metavar="TEXT", help="Text before the audio, with its names in it."),
     click.option("--translate", "task", flag_value="translate", help="Write English."),
     click.option("--speakers", is_flag=True, help="Say who speaks. It needs --speaker-model."),
+    click.option("--min-speakers", type=int, help="The same, with at least this many."),
     click.option("--max-speakers", type=int, help="The same, with at most this many."),
     redact_option("Mask card numbers, social security numbers, or all long numbers."),
     click.option("--beam-size", type=int, help="Chosen by the model by default."),
@@ -57,22 +62,10 @@ def take_options(flags: dict[str, Any]) -> dict[str, Any]:
             hotwords |= read_hotwords(path.read_bytes())
         except (OSError, ValueError) as error:
             raise click.ClickException(f"{path}: {error}") from None
-    options: dict[str, Any] = {
-        "language": flags.pop("language"),
-        "hotwords": hotwords or None,
-        "itn": flags.pop("itn"),
-        "beam_size": flags.pop("beam_size"),
-    }
-    # Only if given, since a server of an earlier release does not know them.
-    asked = {
-        name: flags.pop(name) for name in ("speakers", "max_speakers", "redact", "prompt", "task")
-    }
-    options |= {name: value for name, value in asked.items() if value is not False and value != ()}
+    options = {name: flags.pop(name) for name in _PASSED_ON} | {"hotwords": hotwords or None}
     if flags["server"] and _is_given("model"):
         options["model"] = flags.pop("model")
-    if (endpoint_ms := flags.pop("endpoint_ms")) is not None:
-        options["endpoint_ms"] = endpoint_ms
-    return options
+    return {name: value for name, value in options.items() if value is not None}
 
 
 @contextlib.contextmanager

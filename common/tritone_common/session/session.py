@@ -23,6 +23,7 @@ from tritone_common.turn_events import TurnEvents
 LONGEST_CLIP_SECONDS = 30  # of a known speaker
 
 _MOST_WAITING_EVENTS = 8
+_KEPT_OPTIONS = ("speakers", "min_speakers", "max_speakers", "redact")
 
 
 class Session:
@@ -133,7 +134,7 @@ class Session:
 
     def _for_nodes(self, options: Options) -> Options:
         first = self._start.options
-        kept = {name: getattr(first, name) for name in ("speakers", "max_speakers", "redact")}
+        kept = {name: getattr(first, name) for name in _KEPT_OPTIONS}
         is_ours = first.needs_postprocessing or options.eager_ms is not None
         language = options.language or first.language
         return msgspec.structs.replace(options, postprocess=not is_ours, language=language, **kept)

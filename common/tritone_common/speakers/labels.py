@@ -3,18 +3,22 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice
+from typing import Annotated
 
 import msgspec
 import numpy as np
 
 from tritone_common.errors import invalid_argument
 from tritone_common.node_protocol import NodeFinal, Window
-from tritone_common.options import MAX_SPEAKERS
-from tritone_common.speakers.clustering import SECONDS, Indexes, Voices, diarize, sums, voices_of
+from tritone_common.options import MAX_SPEAKERS, Options
+from tritone_common.speakers.clustering import diarize
 from tritone_common.speakers.turns import split_by_speaker, switch_costs
+from tritone_common.speakers.voices import SECONDS, Indexes, Voices, sums, voices_of
 
 _RECENT_WINDOWS = 48
 _LONGEST_MEMORY_SECONDS = 600  # of one speaker
+
+_Cost = Annotated[float, msgspec.Meta(ge=0, le=1)]
 
 
 class Labeller:
@@ -24,11 +28,13 @@ class Labeller:
     at first come apart later. The labels that were given stay as they are.
     """
 
-    def __init__(self, most: int | None, known: Sequence[Sequence[Window]] = ()) -> None:
+    def __init__(self, options: Options, known: Sequence[Sequence[Window]] = ()) -> None:
         """The `known` speakers, each given by a sample of their voice, get the first numbers."""
-        self._most = max(most or MAX_SPEAKERS, len(known))
+        self._least, self._is_recording = options.min_speakers or 1, options.recording
+        self._most = max(options.max_speakers or MAX_SPEAKERS, len(known))
         self._voices = [voices_of(windows).sum(axis=0) for windows in known]
         self._labels = list(range(len(known)))
+        self._costs = [0.0] * len(known)
 
     def label(self, finals: Sequence[NodeFinal]) -> list[list[NodeFinal]]:
         """Each final's parts, one for each turn in it. The more at once, the better the labels."""
@@ -39,22 +45,29 @@ class Labeller:
         if any(len(each) != new.shape[1] for each in self._voices):
             raise invalid_argument("resume holds the voices of another speaker model")
         voices = np.vstack([*self._voices, new])
-        costs = [0.0] * len(self._voices) + [cost for each in finals for cost in switch_costs(each)]
-        clusters = diarize(voices, np.array(costs, np.float32), self._most)
+        costs = self._costs + [cost for each in finals for cost in switch_costs(each)]
+        clusters = diarize(
+            voices, np.array(costs, np.float32), self._least, self._most, self._is_recording
+        )
         labels = list(self._named(clusters, voices[:, SECONDS].tolist()))
-        self._remember(voices, np.array(self._labels + labels, np.intp))
+        # Where two voices have come apart, the newcomer's earlier speech is remembered as theirs.
+        new_clusters = zip(clusters[len(self._labels) :], labels, strict=True)
+        newcomers = {cluster: label for cluster, label in new_clusters if label not in self._labels}
+        earlier = map(newcomers.get, clusters, self._labels)
+        self._remember(voices, np.array([*earlier, *labels], np.intp), costs)
         given = iter(labels)
         return [split_by_speaker(f, list(islice(given, len(f.windows or ())))) for f in finals]
 
     def save(self) -> bytes:
         rows = [each.astype(np.float16).tobytes() for each in self._voices]
-        return msgspec.msgpack.encode(list(zip(self._labels, rows, strict=True)))
+        return msgspec.msgpack.encode(list(zip(self._labels, rows, self._costs, strict=True)))
 
     def restore(self, saved: bytes) -> None:
         """Raises ValueError for what `save` did not give."""
-        rows = msgspec.msgpack.decode(saved, type=list[tuple[int, bytes]])
-        self._labels = [label for label, _ in rows]
-        self._voices = [np.frombuffer(row, np.float16).astype(np.float32) for _, row in rows]
+        rows = msgspec.msgpack.decode(saved, type=list[tuple[int, bytes, _Cost]])
+        self._labels = [label for label, _, _ in rows]
+        self._voices = [np.frombuffer(row, np.float16).astype(np.float32) for _, row, _ in rows]
+        self._costs = [cost for _, _, cost in rows]
         if len(rows) > MAX_SPEAKERS + _RECENT_WINDOWS or not all(
             0 <= label < self._most and len(row) > 2 and np.isfinite(row).all() and row[SECONDS] > 0
             for label, row in zip(self._labels, self._voices, strict=True)
@@ -78,7 +91,7 @@ class Labeller:
                 names[cluster] = next(free)
             yield names[cluster]
 
-    def _remember(self, voices: Voices, labels: Indexes) -> None:
+    def _remember(self, voices: Voices, labels: Indexes, costs: list[float]) -> None:
         older = max(len(voices) - _RECENT_WINDOWS, 0)
         totals = sums(voices[:older], labels[:older])
         heard = np.unique(labels[:older])
@@ -89,3 +102,4 @@ class Labeller:
             np.vstack([totals, voices[older:]]).astype(np.float16).astype(np.float32)
         )
         self._labels = [*heard.tolist(), *labels[older:].tolist()]
+        self._costs = [0.0] * len(heard) + costs[older:]

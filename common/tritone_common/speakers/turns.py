@@ -11,7 +11,7 @@ from tritone_common.node_protocol import NodeFinal, Window
 from tritone_common.text import bare, ends_sentence, is_abbreviation
 
 # In units of similarity: how much better another speaker must fit.
-_BETWEEN_FINALS, _BETWEEN_SENTENCES, _IN_A_SENTENCE = 0.01, 0.025, 0.05
+_BETWEEN_FINALS, _BETWEEN_SENTENCES, IN_A_SENTENCE = 0.01, 0.025, 0.05
 _PAUSE_SECONDS = 0.5
 
 
@@ -24,7 +24,7 @@ def switch_costs(final: NodeFinal) -> Iterator[float]:
     for index, (before, window) in enumerate(pairwise(windows)):
         is_break = index in last_words and ends_sentence(last_words[index].word)
         is_break |= window.start - before.end > _PAUSE_SECONDS
-        yield _BETWEEN_SENTENCES if is_break else _IN_A_SENTENCE
+        yield _BETWEEN_SENTENCES if is_break else IN_A_SENTENCE
 
 
 def split_by_speaker(final: NodeFinal, labels: Sequence[int]) -> list[NodeFinal]:

@@ -5,19 +5,31 @@ from pathlib import Path
 
 import numpy as np
 
-from tritone.engine.audio import FRAME_LENGTH, FRAME_RATE, SAMPLE_RATE, Floats, Frames, Samples
+from tritone.engine.audio import (
+    FRAME_LENGTH,
+    FRAME_RATE,
+    SAMPLE_RATE,
+    Floats,
+    Frames,
+    Samples,
+    to_samples,
+)
 from tritone.engine.audio.filterbank import standardized
 from tritone.engine.audio.stretches import Stretch
 from tritone.engine.runtime import Runtime
+from tritone.engine.speakers import telephone
 from tritone.engine.speakers.spec import GRAPH, Spec
-from tritone.engine.speakers.windows import LONGEST_SECONDS, SHORTEST_SECONDS, Said, cut_windows
+from tritone.engine.speakers.windows import (
+    LONGEST_SECONDS,
+    SHORTEST_SECONDS,
+    Said,
+    audible,
+    cut_windows,
+)
 from tritone.engine.text.words import Word
 from tritone_common.node_protocol import Window
 
 _LEAST_FRAMES = round(SHORTEST_SECONDS * FRAME_RATE)
-_SPEECH_BINS, _BINS_ABOVE_THE_TELEPHONE = slice(20, 55), slice(66, 76)  # 0.7-3.2 and 4.9-7 kHz
-_NARROWBAND_FALL = 25 / 10 * np.log(10)  # from the one to the other: 25 dB
-_LEVELS = Spec("3d-speaker").filterbank  # the others' windows and floors would hide that fall
 
 
 class Embedder:
@@ -36,13 +48,21 @@ class Embedder:
         """Their times count from the start of the segment."""
         if not (words and len(samples) >= FRAME_LENGTH):
             return
-        frames, levels = self._filterbank.compute(samples), _LEVELS.compute(samples).mean(axis=0)
-        fall = levels[_SPEECH_BINS].mean() - levels[_BINS_ABOVE_THE_TELEPHONE].mean()
-        for start, end in cut_windows(_timed(words, speech, len(frames) / FRAME_RATE)):
-            count = max(round((end - start) * FRAME_RATE), _LEAST_FRAMES)
-            first = min(round((start + end) * FRAME_RATE - count) // 2, len(frames) - count)
-            embedding = self.embed(frames[max(first, 0) :][:count]).astype(np.float16)
-            yield Window(start, end, embedding.tobytes(), bool(fall > _NARROWBAND_FALL))
+        is_narrowband = telephone.is_narrowband(samples)
+        seconds = len(samples) / SAMPLE_RATE
+        windows = list(cut_windows(_timed(words, speech, seconds)))
+        spoken = [(each.first / SAMPLE_RATE, each.stop / SAMPLE_RATE) for each in speech]
+        for (start, end), bounds in zip(windows, audible(windows, spoken, seconds), strict=True):
+            first, stop = map(to_samples, bounds)
+            first = max(min(first, stop - FRAME_LENGTH), 0)
+            heard = samples[first : max(stop, FRAME_LENGTH)]
+            frames = self._filterbank.compute(
+                telephone.with_noise(heard, first) if is_narrowband else heard
+            )
+            embedding = self.embed(frames).astype(np.float16).tobytes()
+            yield Window(
+                start, end, embedding, is_narrowband, telephone.line(heard) if is_narrowband else ()
+            )
 
     def embed(self, frames: Frames) -> Floats:
         frames = np.resize(frames, (max(len(frames), _LEAST_FRAMES), frames.shape[1]))

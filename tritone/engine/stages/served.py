@@ -49,12 +49,17 @@ class ServedModel(Struct, frozen=True):
             name, traits.languages, options, source, traits.language, speaker_model, punctuates
         )
 
+    @property
+    def _options(self) -> frozenset[str]:
+        """No repository lists `min_speakers`, which takes nothing but the speaker model."""
+        return self.supported_options | ({"min_speakers"} if self.speaker_model else set())
+
     def info(self, final_model: "ServedModel | None" = None) -> ModelInfo:
         return ModelInfo(
             name=self.name,
             source=self.source or self.name,
             languages=tuple(sorted(self.languages)),
-            options=tuple(sorted(self.supported_options | {"itn"})),
+            options=tuple(sorted(self._options | {"itn"})),
             final_model=final_model.info() if final_model else None,
             speaker_model=self.speaker_model,
             punctuates=self.punctuates,
@@ -63,7 +68,7 @@ class ServedModel(Struct, frozen=True):
     def unsupported(self, options: Options) -> list[str]:
         """The options that were asked for and will have no effect."""
         besides = {"language": self.languages, "itn": formats_numbers(options.spoken_language)}
-        return options.unsupported(self.supported_options | set(filter(besides.get, besides)))
+        return options.unsupported(self._options | set(filter(besides.get, besides)))
 
 
 class Served(Struct, frozen=True, dict=True):
