@@ -164,6 +164,9 @@ class Options(Struct, frozen=True, kw_only=True):
     embed: Annotated[bool, Option(_SWITCH, Scope.TRITON)] = True  # off if a second pass will
     # Stands for a long list of hotwords that the node has been sent before.
     hotwords_digest: Annotated[str | None, Option("text", Scope.TRITON)] = None
+    # With it, a node that masks for everyone leaves that to this caller.
+    gateway_key: Annotated[str | None, Option("text", Scope.TRITON)] = None
+    is_masked_by_node: bool = False  # whatever `postprocess` says; no caller can give it
 
     @property
     def is_costly(self) -> bool:

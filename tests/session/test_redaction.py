@@ -1,6 +1,7 @@
 """Redaction as a plain object. Every card number here is made up."""
 
 import re
+from dataclasses import replace
 
 import cn2an
 import pytest
@@ -10,6 +11,7 @@ from num2words import num2words
 
 from tritone_common.errors import TritoneError
 from tritone_common.events import Token, Word
+from tritone_common.hotwords import Hotword
 from tritone_common.node_protocol import NodeFinal, NodePartial, for_clients
 from tritone_common.options import Options, Resume
 from tritone_common.postprocessing import Postprocessor
@@ -28,9 +30,9 @@ def through(stage, event):
     return released
 
 
-def masked(text, classes=("pci",)):
+def masked(text, classes=("pci",), **options):
     """A bar stands between two segments."""
-    stage = Postprocessor(Options(redact=classes))
+    stage = Postprocessor(Options(redact=classes, **options))
     return " | ".join(through(stage, final(each)).text for each in text.split(" | "))
 
 
@@ -106,6 +108,93 @@ def test_card_numbers_are_masked(said, shown):
 )
 def test_amounts_dates_and_prose_stay(said):
     assert masked(said, ("pci", "ssn")) == said
+
+
+SENTENCE = "Thank you, my system is slow today, so please bear with me while I type all that in."
+
+
+@pytest.mark.parametrize(
+    ("said", "shown"),
+    [
+        ("Sure, it's $4 $5 $3 $2 $0 $1 $5 $1 $1 $2 $8 $3 $0 $366", "Sure, it's [PCI]"),
+        ("I was charged $45.32 $1.51 $12.83 $3.66", "I was charged [PCI]"),
+        ("$45.32. | Okay. | $1.51. | 12:30 p.m.", "$45.32. | Okay. | [PCI]. | [PCI]."),
+        ("And the expiry. $0.09. $0.27.", "And the expiry. [PCI]."),
+        ("The security code? | 7:39 p.m.", "The security code? | [PCI]."),
+        (
+            "Your PIN? Read it when you are ready. | $48.26",
+            "Your PIN? Read it when you are ready. | [PCI]",
+        ),
+        ("When does it expire? | On September 27th.", "When does it expire? | On [PCI]."),
+        ("The expiry? | It runs until May 2027.", "The expiry? | It runs until [PCI]."),
+        ("The expiry? | May. | 27.", "The expiry? | [PCI]. | [PCI]."),
+        ("The CVV? | It's for.", "The CVV? | It's [PCI]."),
+        ("739 is the security code.", "[PCI] is the security code."),
+        ("The card ending in 0366.", "The card ending in [PCI]."),
+        ("four five three two | cero, cero | Tree.", "four five three two | [PCI] | [PCI]."),
+        ("cuatro cinco tres dos cero", "[PCI]"),
+        ("4532 0151 | ноль три", "[PCI] | [PCI]"),
+        ("453 Mufti 201", "[PCI]"),
+        (f"4532 | {SENTENCE} | 0151", f"4532 | {SENTENCE} | [PCI]"),
+        (
+            f"Your PIN? | {SENTENCE} {SENTENCE} {SENTENCE} | 48",
+            f"Your PIN? | {SENTENCE} {SENTENCE} {SENTENCE} | [PCI]",
+        ),
+        ("有效期到什么时候？ | 2027年9月", "有效期到什么时候？ | [PCI]"),
+    ],
+)
+def test_no_written_form_and_no_remark_gets_digits_past_it(said, shown):
+    assert masked(said) == shown
+
+
+def test_a_secret_that_is_read_back_much_later_is_masked_and_another_number_is_not():
+    later = f"{SENTENCE} | " * 4
+    said = masked(f"The CVV is 739. | {later}I wrote down seven three nine for room 204.")
+    assert said.endswith("I wrote down [PCI] for room 204.")
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        "I forgot my PIN. | I was charged $25 on March 3rd.",
+        "I forgot my PIN. | How much was it? | $25.50.",
+        "My card is blocked. | There is a $25 hold.",
+        "My card expired. | I paid $40 on June 5th.",
+        "It was $1,249.99. | $1,249.99? | Yes, $1,249.99.",
+        "Good to hear, that is 25 dollars and 50 cents.",
+    ],
+)
+def test_a_cue_in_passing_and_a_repeated_amount_hide_nothing(said):
+    assert masked(said) == said
+
+
+def test_the_talk_after_a_phone_number_stays():
+    after = "Oh, thanks. | It's $25. | On the 15th. | You too."
+    assert masked(f"415-555-0132 | {after}") == f"[PCI] | {after}"
+
+
+@pytest.mark.parametrize(("confidence", "shown"), [(0.3, "[PCI]."), (0.9, "Sikhs.")])
+def test_a_doubtful_word_in_a_masked_run_is_masked_with_it(confidence, shown):
+    stage = Postprocessor(Options(redact=("pci",)))
+    through(stage, final("4532 0151"))
+    doubtful = replace(final("Sikhs."), words=(Word("Sikhs.", 0, 1, confidence),))
+    assert through(stage, doubtful).text == shown
+
+
+def test_hotwords_that_sound_like_digits_or_cues_count_as_those():
+    hotwords = tuple(map(Hotword, ["Fower", "Fyve", "Thri", "Zora", "Pinn"]))
+    assert masked("Fower Fyve Thri Zora Fyve", hotwords=hotwords) == "[PCI]"
+    assert masked("Your Pinn? | 4826", hotwords=hotwords) == "Your Pinn? | [PCI]"
+    assert masked("Zora has 2 cats", hotwords=hotwords) == "Zora has 2 cats"
+
+
+def test_a_resume_point_holds_no_digit_of_a_secret_and_still_masks_it():
+    before = Postprocessor(Options(redact=("pci",)))
+    for text in ["The CVV is 739.", *[SENTENCE] * 4, "The PIN is 4826", *[SENTENCE] * 2]:
+        through(before, final(text))
+    resume = before.checkpoint(Resume())
+    assert b"739" not in resume.redaction and b"4826" not in resume.redaction
+    assert masked("I wrote down 739.", resume=resume) == "I wrote down [PCI]."
 
 
 def test_only_the_first_date_after_its_cue_is_an_expiry():

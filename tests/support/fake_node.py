@@ -70,6 +70,7 @@ class FakeNode:
         self.state, self.sequences, self.requests = "up", {}, []
         self.delay = self.bulk_seconds = self.silence_step = 0
         self.starts = 0  # of sequences that are no probes
+        self.settings = {}  # that it imposes on every sequence
         self.reading_seconds = lambda samples: 0.01
         self.reading = self.most_reading = 0
         self.before = lambda model, samples, parameters: None  # may raise
@@ -121,7 +122,7 @@ class FakeNode:
             language = (parameters.get("language") or "").partition("-")[0]
             model = choose_model(self.info.models, parameters.get("model"), language).name
             start = {"node": msgspec.structs.replace(self.info, model=model)}
-            start["settings"] = {"model": model}
+            start["settings"] = {"model": model} | self.settings
             self.sequences[key] = _Sequence(resume, samples[:0])
             self.starts += not parameters.get("probe")
         if key not in self.sequences:

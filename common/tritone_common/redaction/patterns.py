@@ -1,9 +1,10 @@
-"""How numbers, quantities and cues are written in English and Mandarin, as regular expressions.
+"""How numbers and quantities are written in English and Mandarin, as regular expressions.
 
 They are for text in lower case, with spaces for its hyphens.
 """
 
 from tritone_common.numerals import MONTHS, ONE_TO_99, ORDINAL, SCALE, TEN_TO_99, UNIT
+from tritone_common.redaction.digits import FOREIGN_DIGITS, HAN_HOMOPHONES, HOMOPHONES
 from tritone_common.text import CJK
 
 _HAN_DIGIT = "[零〇○幺一二两兩三四五六七八九壹贰貳叁參肆伍陆陸柒捌玖]"
@@ -21,27 +22,31 @@ _CURRENCY = (
 )
 _AMOUNTS = [
     rf"(?:[$€£¥₹]|{_CODE}|人民[币幣]) ?{_FIGURES}",
-    f"{_COUNT} {_CURRENCY}",
+    rf"{_COUNT} {_CURRENCY}(?:,? (?:and )?(?:\d\d?|{ONE_TO_99}) (?:cents?|pence)\b)?",
     f"{_ANY_HAN_COUNT} ?(?:[美欧歐港日]?元|[块塊]|英[镑鎊])"
     f"(?:{_HAN_DIGIT}[毛角](?:{_HAN_DIGIT}分)?)?",
-    # Nobody reads a card in tens of thousands.
+]
+# Nobody reads a card in tens of thousands.
+_LARGE_COUNTS = [
     rf"(?=(?:{TEN_TO_99}|{UNIT} hundred) thousand|{ONE_TO_99} [mb]illion){ONE_TO_99}{_SCALED}",
     rf"(?=(?:{_HAN_DIGIT}?{_HAN_SCALE}){{0,3}}{_HAN_DIGIT}?[万萬亿億]){_HAN_COUNT}",
 ]
 
-_MONTH = rf"(?:{MONTHS.replace(' ', '|')}|(?:jan|feb|mar|apr|ju[nl]|aug|sept?|oct|nov|dec)\b\.?)"
+MONTH = rf"(?:{MONTHS.replace(' ', '|')}|(?:jan|feb|mar|apr|ju[nl]|aug|sept?|oct|nov|dec)\b\.?)"
 _DAY = rf"(?:[0-3]?\d(?:st|nd|rd|th)?(?!\d)|(?:(?:twenty|thirty) )?{ORDINAL})"
 _MORE_DAYS = r"(?:(?:,|,? and| to) [0-3]?\d(?:st|nd|rd|th)){0,4}"
 _YEAR = (
     rf"(?:(?:1[5-9]|20)\d\d(?!\d)|(?:nineteen|twenty) (?:{TEN_TO_99}|oh {UNIT})"
     rf"|two thousand(?: (?:and )?{ONE_TO_99})?)"
 )
+_HAN_MONTH = rf"(?:[01]?\d|十?{_HAN_DIGIT}|十)月(?:(?:[0-3]?\d|{_HAN_COUNT})[日号號])?"
 _DATES = [
-    rf"{_MONTH},? (?:of )?{_YEAR}\b",
-    rf"(?:{_MONTH} (?:the )?{_DAY}{_MORE_DAYS}|{_DAY} (?:of )?{_MONTH})(?!\w)(?:,? {_YEAR}\b)?",
+    rf"{MONTH},? (?:of )?{_YEAR}\b",
+    rf"(?:{MONTH} (?:the )?{_DAY}{_MORE_DAYS}|{_DAY} (?:of )?{MONTH})(?!\w)(?:,? {_YEAR}\b)?",
     rf"(?:(?<=\bin )|(?<=since )){_YEAR}\b(?![ ,.]*\d)",
-    rf"(?:(?:19|20)\d\d|(?:一九|二[零〇○]){_HAN_DIGIT}{{2}})年",
-    rf"(?:[01]?\d|十?{_HAN_DIGIT}|十)月(?:(?:[0-3]?\d|{_HAN_COUNT})[日号號])?",
+    r"(?<=\bthe )[0-3]?\d(?:st|nd|rd|th)\b",
+    rf"(?:(?:19|20)\d\d|(?:一九|二[零〇○]){_HAN_DIGIT}{{2}})年(?:{_HAN_MONTH})?",
+    _HAN_MONTH,
 ]
 
 _CLOCK = rf"(?:[012]?\d(?:[:. ]?[0-5]\d)?|{ONE_TO_99}(?: (?:{TEN_TO_99}|oh {UNIT}))?)"
@@ -64,26 +69,23 @@ QUANTITIES = {
     name: "|".join(forms)
     for name, forms in {
         "amount": _AMOUNTS,
+        "count": _LARGE_COUNTS,
         "date": _DATES,
         "time": _TIMES,
         "doubtful": _DOUBTFUL,
     }.items()
 }
-CUES = {
-    "pci": r"(?:card (?:number|is)|number on (?:\w+ ){1,2}card|c ?v ?[vc]|pin"
-    r"|(?:security|verification) (?:code|number))\b"
-    "|卡[号號]|安全[码碼]|[验驗][证證][码碼]|密[码碼]",
-    "expiry": r"(?:expir(?:y|es|ation|ing)|valid (?:thru|through))\b|有效期",
-    "ssn": r"(?:social security|social is|s ?s ?n)\b|身份[证證]|社保[号號]|社[会會]安全",
-}
-OTHERS = {
+_FOREIGN = "|".join(FOREIGN_DIGITS)
+NUMBERS = {
     "figures": r"\d+(?:(?:st|nd|rd|th)\b)?",
     "repeat": rf"(?:double|triple|treble|quadruple)\b|[两兩三四五六][个個](?={_HAN_DIGIT})",
     "two": rf"{TEN_TO_99}\b",
-    "one": rf"(?:zero|nought|naught|niner|{UNIT})(?:['’]?s|es)?\b|{_HAN_DIGIT}",
+    "one": rf"(?:zero|nought|naught|niner|{UNIT})(?:['’]?s|es)?\b|(?:{_FOREIGN})\b|{_HAN_DIGIT}",
     "scale": rf"{SCALE}\b|{_HAN_SCALE}",
-    "homophone": r"(?:oh?|won|juan|too?|tu|tree|free|fore?|fi[fn]e|sex|sicks|ate|nein)\b"
-    "|[领領灵靈林要腰妖以依衣儿兒而散山是死寺似我无無武午流留溜路起气氣期其吧把巴就酒久洞拐勾]",
+}
+OTHERS = {
+    "masked": r"\[(?:pci|ssn|numbers)\]",  # by a node that does not leave it to its caller
+    "homophone": rf"(?:{'|'.join(HOMOPHONES)})\b|[{HAN_HOMOPHONES}]",
     "character": f"[{CJK}]",
     "word": rf"[^\W\d{CJK}]+(?:['’][a-z]+)?",
 }

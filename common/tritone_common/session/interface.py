@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from tritone_common.audio.format import NO_SAMPLES, AudioFormat, Samples
-from tritone_common.events import Event
+from tritone_common.events import Event, Finalized
 from tritone_common.node_protocol import NodeFinal, OtherEvent, StepResult
 from tritone_common.options import LIVE, Options
+from tritone_common.redaction.runs import CallMemory
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,8 @@ class Start:
     # Another server's client names that server's models, so an unknown name is no error.
     model_if_served: object = None
     known_speakers: Sequence[bytes] = ()  # an audio file of each; they get the first numbers
+    # What redaction remembers. Streams that follow each other in one call are given the same.
+    memory: CallMemory | None = None
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,10 @@ class Progress:
 
     channel: int
     settled: float
+
+
+class Cut(Finalized):
+    """Follows the finals of all channels where the caller has asked for no answer."""
 
 
 Report = Event | OtherEvent | Progress

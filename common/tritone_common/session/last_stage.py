@@ -1,7 +1,6 @@
-"""A session's last stage: each channel's post-processing, with the other events kept in order."""
+"""A session's last stage: the call's post-processing, with the other events kept in order."""
 
 import asyncio
-from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
 
 import msgspec
@@ -12,58 +11,83 @@ from tritone_common.events import Finalized
 from tritone_common.node_protocol import NodeEagerFinal, NodeFinal, NodePartial, OtherEvent, Window
 from tritone_common.options import RECORDING, Options
 from tritone_common.postprocessing import Postprocessor
-from tritone_common.session.interface import Nodes, Progress, Report
+from tritone_common.session.interface import Cut, Nodes, Progress, Report
+
+_UNHEARD_SECONDS = 0.2  # that a voice detector may be behind on a quiet channel
 
 
 class LastStage:
     def __init__(
-        self, options: Options, emit: Callable[[Report, float | None], Awaitable[None]]
+        self,
+        postprocessor: Postprocessor,
+        options: Options,
+        lead_in_seconds: float,
+        channels: Callable[[], int],
+        emit: Callable[[Report, float | None], Awaitable[None]],
     ) -> None:
-        self._options, self._emit = options, emit
-        self._known: list[list[Window]] = []
-        self._channels = defaultdict[int, Postprocessor](
-            lambda: Postprocessor(options, self._known)
-        )
+        """A segment's words may begin `lead_in_seconds` before its speech."""
+        self._postprocessor, self._redactor = postprocessor, postprocessor.redactor
+        self._lead_in_seconds, self._channels, self._emit = lead_in_seconds, channels, emit
+        self._is_slow = options.labels_speakers and options.recording
         # Labelling runs on a thread, and the pump and the second pass both bring events.
         self._turn = asyncio.Lock()
 
-    async def learn_voices(self, clips: Sequence[Samples], nodes: Nodes) -> None:
-        asking = msgspec.structs.replace(
-            RECORDING, language=self._options.language, speakers=True, postprocess=False
-        )
-        for number, clip in enumerate(clips, 1):
-            finals = await nodes.recognize(clip, asking, live=False)
-            self._known.append([window for final in finals for window in final.windows or ()])
-            if not self._known[-1]:
-                raise invalid_argument(f"no words were heard in the clip of known speaker {number}")
+    def can_hand_over(self, seconds: float) -> bool:
+        """`seconds` is the audio so far."""
+        heard = seconds - self._lead_in_seconds - _UNHEARD_SECONDS
+        return not self._redactor or self._redactor.can_hand_over(heard)
+
+    def configure(self, options: Options) -> None:
+        if self._redactor:
+            self._redactor.favour(options)
 
     async def put(self, event: Report, due: float | None) -> None:
+        stage = self._postprocessor
         async with self._turn:
+            if self._redactor:
+                self._redactor.channels = self._channels()
+            shown: Report | None = None
             match event:
                 case NodePartial():
-                    if partial := self._channels[event.channel].partial(event):
-                        await self._emit(partial, due)
+                    shown = stage.partial(event)
                 case NodeEagerFinal():
-                    if eager := self._channels[event.channel].eager(event):
-                        await self._emit(eager, due)
+                    shown = stage.eager(event)
                 case NodeFinal():
-                    (channel := self._channels[event.channel]).hold(event)
-                    if channel.is_due:
-                        await self._release(channel, due)
-                case Progress() if self._channels[event.channel].is_holding:
-                    pass  # it would say that the finals before it have been given
-                case OtherEvent() if self._options.redact:
+                    stage.hold(event)
+                case Progress(channel, settled):
+                    stage.advance(channel, settled - self._lead_in_seconds)
+                    shown = event
+                case Cut():
+                    stage.cut()
+                case OtherEvent() if self._redactor:
                     pass  # it might hold text
                 case _:
-                    if isinstance(event, Finalized):
-                        await self.flush()
-                    await self._emit(event, due)
+                    shown = event
+            if isinstance(shown, Finalized):
+                await self._release(stage.release, due)
+            elif stage.is_due:
+                await self._release(stage.release_due, due)
+            # Progress would say that the finals before it have been given.
+            if shown and not (isinstance(shown, Progress) and stage.is_holding(shown.channel)):
+                await self._emit(shown, due)
 
-    async def flush(self) -> None:
-        for channel in list(self._channels.values()):
-            await self._release(channel, None)
+    async def flush(self, is_complete: bool) -> None:
+        self._postprocessor.cut(is_complete)
+        await self._release(self._postprocessor.release, None)
 
-    async def _release(self, channel: Postprocessor, due: float | None) -> None:
-        is_slow = self._options.labels_speakers and self._options.recording
-        for final in await asyncio.to_thread(channel.release) if is_slow else channel.release():
+    async def _release(self, release: Callable[[], list[NodeFinal]], due: float | None) -> None:
+        for final in await asyncio.to_thread(release) if self._is_slow else release():
             await self._emit(final, due)
+
+
+async def learn_voices(
+    clips: Sequence[Samples], language: str | None, nodes: Nodes
+) -> list[list[Window]]:
+    asking = msgspec.structs.replace(RECORDING, language=language, speakers=True, postprocess=False)
+    known = []
+    for number, clip in enumerate(clips, 1):
+        finals = await nodes.recognize(clip, asking, live=False)
+        known.append([window for final in finals for window in final.windows or ()])
+        if not known[-1]:
+            raise invalid_argument(f"no words were heard in the clip of known speaker {number}")
+    return known

@@ -18,7 +18,7 @@ from tritone_common.node_protocol import MAX_REQUEST_SAMPLES, StepResult
 from tritone_common.options import Options
 from tritone_common.session.channel import Channel
 from tritone_common.session.driver import FirstPassEager, FirstPassFinal, SequenceDriver
-from tritone_common.session.interface import Links, Report, Start, now
+from tritone_common.session.interface import Cut, Links, Report, Start, now
 from tritone_common.session.realtime import RealtimeBudget
 from tritone_common.tasks import together
 
@@ -77,6 +77,10 @@ class Pump:
     @property
     def live_backlog(self) -> float:
         return 0.0 if self.in_background else self._decoder.buffered / SAMPLE_RATE
+
+    @property
+    def channels(self) -> int:
+        return len(self._channels)
 
     @property
     def in_background(self) -> bool:
@@ -239,6 +243,8 @@ class Pump:
             await together(*(each.restart(cut.options) for each in self._channels))
         if cut and cut.answer:
             await self._emit(cut.answer, self._due)
+        elif cut and len(self._channels) > 1:
+            await self._emit(Cut(), self._due)
 
     async def _say_if_caught_up(self) -> None:
         is_behind = (each.is_owed or each.samples < self._last_final_at for each in self._channels)

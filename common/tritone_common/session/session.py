@@ -11,9 +11,11 @@ from tritone_common.audio import SAMPLE_RATE
 from tritone_common.audio.decoder import read_clip
 from tritone_common.errors import TritoneError
 from tritone_common.events import Done, Finalized, Ready
+from tritone_common.node_protocol import Window
 from tritone_common.options import Options, Scope
-from tritone_common.session.interface import Nodes, Progress, Report, Start
-from tritone_common.session.last_stage import LastStage
+from tritone_common.postprocessing import Postprocessor
+from tritone_common.session.interface import Cut, Nodes, Progress, Report, Start
+from tritone_common.session.last_stage import LastStage, learn_voices
 from tritone_common.session.onsets import Onsets
 from tritone_common.session.pump import Pump
 from tritone_common.session.second_pass import SecondPass
@@ -23,7 +25,7 @@ from tritone_common.turn_events import TurnEvents
 LONGEST_CLIP_SECONDS = 30  # of a known speaker
 
 _MOST_WAITING_EVENTS = 8
-_KEPT_OPTIONS = ("speakers", "min_speakers", "max_speakers", "redact")
+_KEPT_OPTIONS = ("speakers", "min_speakers", "max_speakers", "redact", "gateway_key")
 
 
 class Session:
@@ -32,12 +34,10 @@ class Session:
     def __init__(self, start: Start, nodes: Nodes, id: str | None = None) -> None:
         self.id = id or new_id()
         self._start, self._nodes = start, nodes
-        self._last_stage = LastStage(start.options, self._emit)
-        emit, overtake = self._emit, start.partials_overtake
-        if start.options.needs_postprocessing:
-            emit = self._last_stage.put
-        overtake &= not (start.options.needs_postprocessing or start.options.eager_ms)
-        self._second_pass = SecondPass(nodes, emit, overtake, start.audio.split_channels)
+        self._last_stage: LastStage | None = None
+        is_in_order = start.options.needs_postprocessing or start.options.eager_ms
+        overtake = start.partials_overtake and not is_in_order
+        self._second_pass = SecondPass(nodes, self._finish, overtake, start.audio.split_channels)
         self.pump = Pump(
             replace(start, options=self._for_nodes(start.options)), nodes, self._second_pass.put
         )
@@ -54,6 +54,11 @@ class Session:
     def duration(self) -> float:
         return round(self.pump.samples / SAMPLE_RATE, 3)
 
+    @property
+    def can_hand_over(self) -> bool:
+        """Whether its caller could go on in a new stream from here, and lose no mask by that."""
+        return not self._last_stage or self._last_stage.can_hand_over(self.duration)
+
     async def open(self) -> Ready:
         start, result = self._start, await self.pump.open()
         assert result.node is not msgspec.UNSET
@@ -65,9 +70,18 @@ class Session:
             unsupported = result.node.final_unsupported
         elif result.node.final_model:
             unsupported = [*unsupported, "final_model"]
-        if "speakers" not in unsupported:
-            clips = [await read_clip(each, LONGEST_CLIP_SECONDS) for each in start.known_speakers]
-            await self._last_stage.learn_voices(clips, self._nodes)
+        # A node may mask for everyone, but it sees only one channel of one stream.
+        redact = tuple(dict.fromkeys([*start.options.redact, *settings["redact"]]))
+        options = msgspec.structs.replace(start.options, redact=redact)
+        if options.needs_postprocessing:
+            known = [] if "speakers" in unsupported else await self._known_voices()
+            self._last_stage = LastStage(
+                Postprocessor(options, known, start.memory),
+                options,
+                result.node.lead_in_seconds,
+                lambda: self.pump.channels,
+                self._emit,
+            )
         if start.options.speech_events and start.options.vad and not start.options.recording:
             self._onsets = Onsets(start, self._nodes.transport, self._emit)
         self._work = asyncio.create_task(self._run())
@@ -95,6 +109,8 @@ class Session:
         Speakers and redaction stay as they were at the start.
         """
         if not self._ended:
+            if self._last_stage:
+                self._last_stage.configure(options)
             await self._cut(None, self._for_nodes(options))
 
     def end(self, error: TritoneError | None = None) -> None:
@@ -127,6 +143,10 @@ class Session:
             self._work.cancel()
         return asyncio.gather(*self.pump.release(), *(self._onsets.close() if self._onsets else ()))
 
+    async def _known_voices(self) -> list[list[Window]]:
+        clips = [await read_clip(each, LONGEST_CLIP_SECONDS) for each in self._start.known_speakers]
+        return await learn_voices(clips, self._start.options.language, self._nodes)
+
     async def _cut(self, answer: Finalized | None, options: Options | None) -> None:
         if self._onsets:
             await self._onsets.cut()
@@ -144,9 +164,9 @@ class Session:
             try:
                 await together(self._feed(), self._second_pass.run())
             except TritoneError:
-                await self._last_stage.flush()  # the finals that were held back are not lost
+                await self._flush(is_complete=False)  # the finals that were held back are not lost
                 raise
-            await self._last_stage.flush()
+            await self._flush(is_complete=True)
             # Only now, since a draining node stays for the second pass while its slots are held.
             await asyncio.shield(self.close())
             await self._outbox.put((self._ending_error or Done(self.duration), None))
@@ -157,6 +177,16 @@ class Session:
         fault = await self.pump.run()
         self._ending_error = self._ending_error or fault
         await self._second_pass.end()
+
+    async def _finish(self, event: Report, due: float | None) -> None:
+        if self._last_stage:
+            await self._last_stage.put(event, due)
+        elif not isinstance(event, Cut):
+            await self._emit(event, due)
+
+    async def _flush(self, is_complete: bool) -> None:
+        if self._last_stage:
+            await self._last_stage.flush(is_complete)
 
     async def _emit(self, event: Report, due: float | None) -> None:
         if self._start.progress or not isinstance(event, Progress):

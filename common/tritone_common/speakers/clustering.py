@@ -82,10 +82,10 @@ def _bisect(
     enough = max(_ENOUGH_SECONDS, _LARGE_SHARE * voices[:, SECONDS].sum())
     if len(parts) < 2 or parts[:, SECONDS].min() < enough:
         return -np.inf, rows
-    threshold = _thresholds(*parts)
+    threshold = float(_thresholds(*parts))
     if narrowband(parts).min() > 0.5:
-        threshold = np.interp(_doubt(*parts), _DOUBTS, _SAME_ON_THE_TELEPHONE)
-    return float(threshold - similarities(*parts)), rows[halves == 1]
+        threshold = float(np.interp(_doubt(*parts), _DOUBTS, _SAME_ON_THE_TELEPHONE))
+    return threshold - float(similarities(*parts)), rows[halves == 1]
 
 
 def _least_typical(voices: Voices, owners: Indexes) -> Indexes:

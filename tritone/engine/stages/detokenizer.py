@@ -93,9 +93,7 @@ class Detokenizer:
         envelope = message.envelope
         if options := envelope.opening():
             self._streams.remove(envelope.stream)
-            is_needed = options.needs_postprocessing and options.postprocess
-            postprocessor = Postprocessor(options) if is_needed else None
-            self._streams.add(envelope.stream, _Stream(options, postprocessor))
+            self._streams.add(envelope.stream, _Stream(options, Postprocessor.on_a_node(options)))
         stream = self._streams.get(envelope.stream)
         told = [self._event(*segment, stream.options) for segment in message.segments]
         result = message.result

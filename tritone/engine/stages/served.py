@@ -12,6 +12,7 @@ from tritone.engine.text.formatter import formats_numbers
 from tritone_common.languages import AUTO
 from tritone_common.models import ModelInfo, choose_model
 from tritone_common.options import LIVE, Options
+from tritone_common.redaction.policy import check_model, withheld
 from tritone_common.redaction.redactor import check_language
 
 Part = TypeVar("Part")
@@ -68,7 +69,8 @@ class ServedModel(Struct, frozen=True):
     def unsupported(self, options: Options) -> list[str]:
         """The options that were asked for and will have no effect."""
         besides = {"language": self.languages, "itn": formats_numbers(options.spoken_language)}
-        return options.unsupported(self._options | set(filter(besides.get, besides)))
+        supported = self._options | set(filter(besides.get, besides))
+        return options.unsupported(supported - withheld(options))
 
 
 class Served(Struct, frozen=True, dict=True):
@@ -103,11 +105,13 @@ class Served(Struct, frozen=True, dict=True):
         )
         if options.redact:
             check_language(options.spoken_language)
+            check_model(chosen.languages)
         return options
 
     def without_unsupported(self, options: Options) -> Options:
         """A model might honour what its folder was written too early to offer, against its word."""
         lacking = {"prompt", "task"} - self.by_name[str(options.model)].supported_options
+        lacking |= withheld(options)
         return msgspec.structs.replace(options, **{name: getattr(LIVE, name) for name in lacking})
 
 
