@@ -71,6 +71,14 @@ async def test_streams_that_do_not_ask_get_no_labels_and_a_cap_holds(labelling, 
         assert caller.events[0]["unsupported"] == ["speakers"]
 
 
+def test_min_speakers_reaches_the_labels_from_the_command_line(labelling):
+    asked = ["transcribe", str(CLIP), f"--server={labelling.url}", "--min-speakers=2"]
+    result = CliRunner().invoke(main, asked)
+    assert set(re.findall(r"speaker (\d)", result.stdout)) == {"0", "1"}
+    assert "Warning" not in result.stderr
+    assert "at most max_speakers" in CliRunner().invoke(main, [*asked, "--max-speakers=1"]).stderr
+
+
 async def test_labels_survive_the_loss_of_the_sequence(labelling):
     async with call(labelling, speakers=True, idle_ms=0) as caller:
         await caller.say(np.concatenate([voice(1), voice(0)[: 5 * RATE]]))

@@ -1,6 +1,8 @@
 """Streams that have to wait, on a fake node that gives credit and drops idle sequences."""
 
 import asyncio
+import gc
+import weakref
 
 import numpy as np
 import pytest
@@ -22,6 +24,7 @@ from tritone_common.audio import AudioFormat
 from tritone_common.errors import TritoneError
 from tritone_common.events import Final
 from tritone_common.session.interface import now
+from tritone_common.session.pump import Pump
 from tritone_common.session.session import Session
 from tritone_common.session.single_node import SingleNodeLink
 from tritone_common.triton import NodeSequence
@@ -126,3 +129,24 @@ async def test_a_brief_first_word_of_split_mono_audio_is_not_held_back(encoding)
             if isinstance(event, Final)
         ]
     assert len(waits) == 1 and waits[0] < 1
+
+
+@in_virtual_time
+async def test_a_pump_that_was_released_needs_no_garbage_collection():
+    async def drop(item, due):
+        pass
+
+    pump = Pump(start(STEREO), OneNode(FakeNode()), drop)
+    await pump.open()
+    await pump.write(np.repeat(spoken(1), 2).tobytes())
+    pump.end()
+    await pump.run()
+    await asyncio.gather(*pump.release())
+    parts = [weakref.ref(each) for each in (pump, *pump._channels)]
+    gc.disable()
+    try:
+        del pump
+        await asyncio.sleep(1)
+        assert [each() for each in parts] == [None] * 3
+    finally:
+        gc.enable()

@@ -128,6 +128,8 @@ SENTENCE = "Thank you, my system is slow today, so please bear with me while I t
         ("When does it expire? | On September 27th.", "When does it expire? | On [PCI]."),
         ("The expiry? | It runs until May 2027.", "The expiry? | It runs until [PCI]."),
         ("The expiry? | May. | 27.", "The expiry? | [PCI]. | [PCI]."),
+        ("And your pen? | 48", "And your pen? | [PCI]"),
+        ("The card number? | $4 or $5 or $3 please", "The card number? | [PCI] please"),
         ("The CVV? | It's for.", "The CVV? | It's [PCI]."),
         ("739 is the security code.", "[PCI] is the security code."),
         ("The card ending in 0366.", "The card ending in [PCI]."),

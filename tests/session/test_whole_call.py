@@ -21,7 +21,7 @@ from tests.support.virtual_time import in_virtual_time
 from tritone.engine.stages.served import Served, ServedModel
 from tritone_common.audio import AudioFormat
 from tritone_common.errors import TritoneError
-from tritone_common.events import EagerFinal, Final, Finalized, Partial
+from tritone_common.events import EagerFinal, Final, Finalized, Partial, Word
 from tritone_common.node_protocol import OFFLINE, NodeFinal, Window
 from tritone_common.options import LIVE, Options, Scope
 from tritone_common.postprocessing import Postprocessor
@@ -137,15 +137,18 @@ async def test_the_streams_of_one_connection_share_a_run():
 
 @in_virtual_time
 async def test_a_stream_can_be_handed_over_only_between_turns_and_numbers():
-    answers = []
-    async with service_of(talking()) as service, service.open(start(redact=PCI), "test") as opened:
-        stream, _ = opened
-        reading = asyncio.create_task(anext(e async for e, _ in stream.events() if e is None))
+    async def read():
+        return [each async for each, _ in stream.events()]
+
+    answers, opening = [], start(redact=PCI)
+    async with service_of(talking()) as service, service.open(opening, "test") as (stream, _):
+        reading = asyncio.create_task(read())
         for turn in ([YES], [0], [ASKS, 0], [CODE, 0], [GOES_ON, 0]):
             async for packet in at_its_pace(spoken(*turn)):
                 await stream.write(packet)
             answers.append(stream.can_hand_over)
-        reading.cancel()
+        stream.end()
+        await reading
     assert answers == [False, True, False, False, True]
 
 
@@ -161,12 +164,12 @@ async def test_a_nodes_own_classes_hold_across_channels_for_a_caller_that_asked_
 @in_virtual_time
 async def test_the_gateways_key_outlasts_a_change_of_options_and_reaches_the_second_pass():
     node = talking("large")
-    async with service_of(node) as service:
-        async with service.open(start(redact=PCI, gateway_key="k"), "test") as (stream, ready):
-            await stream.configure(Options())
-            await stream.write(spoken(YES).tobytes())
-            stream.end()
-            assert texts([each async for each, _ in stream.events()]) == ["Yes."]
+    opening = start(redact=PCI, gateway_key="k")
+    async with service_of(node) as service, service.open(opening, "test") as (stream, ready):
+        await stream.configure(Options())
+        await stream.write(spoken(YES).tobytes())
+        stream.end()
+        assert texts([each async for each, _ in stream.events()]) == ["Yes."]
     assert [each["gateway_key"] for each in node.parameters(OFFLINE)] == ["k"]
     assert "gateway_key" not in ready.settings
 
@@ -197,6 +200,14 @@ def test_a_node_without_a_key_trusts_nobody_and_leaves_speakers_to_a_caller_that
     assert [(each.text, each.windows) for each in stage.release()] == [("[PCI]", windows)]
     with pytest.raises(TritoneError, match="unknown option"):
         LIVE.changed({"is_masked_by_node": False}, Scope.TRITON)
+
+
+def test_a_cue_between_two_numbers_of_one_long_segment_covers_the_second():
+    stage, words = Postprocessor(Options(redact=PCI)), (Word("2.", 0, 1), Word("48.", 5, 6))
+    stage.redactor.channels = 2
+    stage.hold(NodeFinal(0, 0, "2. 48.", 0, 6, words=words))
+    stage.hold(NodeFinal(1, 0, "Your PIN?", 2, 3))
+    assert texts(stage.release()) == ["2. [PCI].", "Your PIN?"]
 
 
 def test_a_run_goes_on_from_what_a_node_has_masked():

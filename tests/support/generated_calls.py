@@ -48,6 +48,7 @@ _REMARKS = [
     "Okay.",
     "Got it.",
     "Mm-hmm.",
+    "Bear with me, the screen has frozen, it usually takes two seconds to come back.",
     "Thank you, please go on with the next digits whenever you are ready.",
     "Sorry, my system is a little slow this morning, so bear with me while I type that in here.",
 ]

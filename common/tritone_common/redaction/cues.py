@@ -45,8 +45,9 @@ CUES = {
     "pin": Cue(
         _PCI,
         4,
-        r"(?:p\.? ?i\.? ?n|p[ie]n number|personal identification|passcode|o ?t ?p"
-        r"|one time password)\b|密[码碼]",
+        r"(?:(?:(?:four|4|six|6) digit )?p\.? ?i\.? ?n"
+        r"|(?:your|my|digit) p(?:en|ing|inn)|pen (?:number|is)|passcode|o ?t ?p"
+        r"|personal identification|one time password)\b|密[码碼]",
     ),
     "card": Cue(
         _PCI,
@@ -59,13 +60,14 @@ CUES = {
     "expiry": Cue(
         _PCI,
         4,
-        r"(?:expir\w*|exp|(?:valid|good) (?:thru|through|until)|valid t(?:ill|o)|(?:end|validity) date)\b"
+        r"(?:expir\w*|exp|(?:valid|good) (?:thru|through|until)|valid t(?:ill|o)"
+        r"|(?:end|validity) date)\b"
         "|有效期|到期|[过過]期|失效",
     ),
     "ssn": Cue(
         _SSN,
         9,
-        r"(?:social security|(?:my|your|the) social(?! media| network| work)|social is"
+        r"(?:social security|(?:my|your|the) social(?! sec| media| network| work)|social is"
         r"|s\.? ?s\.? ?n|social insurance|national insurance|(?:tax|taxpayer|national) id"
         r"|id number)\b|社保[号號]|社[会會]安全",
     ),
@@ -103,15 +105,15 @@ THAT_IS = r"(?:(?<!what )\b(?:is|was)|\b(?:that|it)['’]s) (?:the|my|your) (?:\
 
 # What people say around digits. A clause with nothing else is a bare answer.
 CONNECTIVES = frozenset(
-    """and then uh um er ok okay sorry followed dash next yes yeah is was
+    """and then uh um er ok okay sorry followed dash next yes yeah is was right sir ma'am please
     然 再 后 後 接 啊 呃""".split()  # noqa: SIM905
 )
 BEFORE_A_DIGIT = frozenset({"it's", "that's", "is", "was", "be", "said", "and", "then"})
 FILLERS = CONNECTIVES | frozenset(
-    """it it's its that that's this the a my your so now ah hmm mm mhm huh alright right sure yep no
+    """it it's its that that's this the a my your so now ah hmm mm mhm huh alright sure yep no
     last first second third final group part digit digits number numbers slash space i i've have
-    got get said say says reads you me let's let see think believe be should would please thanks
-    thank correct again just well are they they're there here of with ends month year sir ma'am
+    got get said say says reads you me let's let see think believe be should would thanks
+    thank correct again just well are they they're there here of with ends month year
     wait actually mean confirm back read repeat great good perfect fine
     的 对 對 好 嗯 着 著 面 那 这 這 个 個 了""".split()  # noqa: SIM905
 )

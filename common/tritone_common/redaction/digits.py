@@ -33,7 +33,7 @@ HOMOPHONES = _by_word(
     "for fore fo foe iv",
     "fine fife hive fem",
     "sex sicks sick sics sei vi",
-    "severn sven vii",
+    "severn sven heaven vii",
     "ate otto viii",
     "nein nigh ix",
 )

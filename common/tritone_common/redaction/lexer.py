@@ -31,7 +31,7 @@ class Lexeme:
     start: int
     stop: int
     size: float  # a number's digits, or how much of a word this is
-    meaning: str = ""  # a key of QUANTITIES or CUES, or the class of a mask
+    meaning: str = ""  # a key of QUANTITIES or CUES, the class of a mask, or _HOTWORD
     digits: str = ""
     counts_things: bool = False  # as in "two cats", which is seldom a piece of a longer number
     is_bare: bool = False  # its clause has only numbers and fillers
@@ -56,6 +56,7 @@ _FURTHER_DIGITS |= {"四": 3, "五": 4, "六": 5}
 _ZEROS_OF_A_SCALE = {"十": 1, "拾": 1, "hundred": 2, "百": 2, "佰": 2}
 _CLAUSE_BREAK, _SENTENCE_BREAK = re.compile(r"[^\w\s]"), re.compile("[.!?。！？]")
 _HAN = re.compile(f"[{CJK}]")
+_HOTWORD = "hotword"
 _ZEROS = ("oh", "o")
 _AGAIN = "+"  # stands for the digit after it
 _WORDS_OF_A_REMARK = 2
@@ -65,8 +66,13 @@ _LOOK_BACK = 32  # characters
 Span = tuple[int, int]
 
 
-def lexemes(text: str, unsure: Sequence[Span] = (), hotwords: Collection[str] = ()) -> list[Lexeme]:
-    """The model was not sure of the text in `unsure`. It may write `hotwords` for other words."""
+def lexemes(
+    text: str, unsure: Sequence[Span], pauses: Sequence[int], hotwords: Collection[str]
+) -> list[Lexeme]:
+    """The model was not sure of the text in `unsure`, and may write `hotwords` for other words.
+
+    `pauses` are the offsets of words before which the other side may have spoken.
+    """
     plain = _plain(text)
     found = [_lexeme(each, hotwords) for each in _LEXEME.finditer(plain)]
 
@@ -74,7 +80,7 @@ def lexemes(text: str, unsure: Sequence[Span] = (), hotwords: Collection[str] = 
         return split_when(run, lambda a, b: bool(marks.search(plain, a.stop, b.start)))
 
     settled = [e for own in parted_by(_CLAUSE_BREAK, found) for e in _in_clause(own, plain, unsure)]
-    sentences = parted_by(_SENTENCE_BREAK, list(_joined(settled)))
+    sentences = parted_by(_SENTENCE_BREAK, list(_joined(settled, pauses)))
     return _without_rows_explained([e for own in sentences for e in _in_sentence(own, plain)])
 
 
@@ -114,7 +120,7 @@ def _word(text: str, span: Span, is_homophone: bool, hotwords: Collection[str]) 
     if cue := cues.CUES_BY_SOUND.get(sound(text)):
         return Lexeme(Kind.CUE, *span, size, cue)
     digit = DIGITS_BY_SOUND.get(sound(text), "")
-    return Lexeme(Kind.HOMOPHONE if digit else Kind.DOUBTFUL, *span, size, digits=digit)
+    return Lexeme(Kind.HOMOPHONE if digit else Kind.DOUBTFUL, *span, size, _HOTWORD, digit)
 
 
 def _of_a_quantity(name: str, text: str) -> str:
@@ -161,7 +167,7 @@ def _is_odd(word: Lexeme, text: str, unsure: Sequence[Span]) -> bool:
     """Whether it is doubtful, foreign, or a month, which stands for two digits."""
     is_foreign = not (text.replace("’", "").isascii() or _HAN.match(text))
     is_unsure = any(start < word.stop and word.start < stop for start, stop in unsure)
-    return is_foreign or is_unsure or word.kind is Kind.DOUBTFUL or bool(_MONTH.fullmatch(text))
+    return is_foreign or is_unsure or word.meaning == _HOTWORD or bool(_MONTH.fullmatch(text))
 
 
 def _settled(clause: Sequence[Lexeme], index: int, texts: Sequence[str], is_bare: bool) -> Lexeme:
@@ -192,9 +198,14 @@ def _settled(clause: Sequence[Lexeme], index: int, texts: Sequence[str], is_bare
     return lexeme
 
 
-def _joined(found: Sequence[Lexeme]) -> Iterator[Lexeme]:
-    """Numbers with no word between them are one."""
-    for parts in split_when(found, lambda a, b: not a.kind == b.kind == Kind.NUMBER):
+def _joined(found: Sequence[Lexeme], pauses: Sequence[int]) -> Iterator[Lexeme]:
+    """Numbers with no word and no pause between them are one."""
+
+    def are_apart(one: Lexeme, other: Lexeme) -> bool:
+        are_numbers = one.kind == other.kind == Kind.NUMBER
+        return not are_numbers or any(one.stop <= each <= other.start for each in pauses)
+
+    for parts in split_when(found, are_apart):
         digits = "".join(each.digits for each in parts)
         yield replace(
             parts[-1],

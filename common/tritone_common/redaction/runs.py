@@ -20,7 +20,7 @@ _GROUP, _SSN_DIGITS, _CARD_DIGITS = 3, 9, 16
 _FEW, _REMARK, _SENTENCES, _TALK = 2, 8, 40, 150
 _MOST_KNOWN, _LONGEST_KNOWN = 16, 128  # secrets, and the digits of each
 _OTHER_LENGTHS = (5, 9, 10, 11)  # of postcodes, social security and phone numbers
-_UNKNOWN = "?"
+UNKNOWN = "?"  # stands for a digit
 
 
 class Verdict(NamedTuple):
@@ -64,6 +64,11 @@ class _Secret(Struct, forbid_unknown_fields=True):
     def missing(self) -> int:
         return max(self.length - self.size, 0)
 
+    @property
+    def is_sure(self) -> bool:
+        """Whether what it lacks is really due. Without a cue, it may be whole and no card."""
+        return bool(self.cues) or self.size not in _OTHER_LENGTHS
+
     def takes(self, number: Lexeme) -> bool:
         if number.counts_things and number.size < _GROUP:
             return self.words_since <= (_SENTENCES if number.is_bare else _REMARK)
@@ -71,17 +76,12 @@ class _Secret(Struct, forbid_unknown_fields=True):
             return self.words_since <= (_TALK if self.missing else _SENTENCES)
         return self.words_since <= (_SENTENCES if self.missing else _REMARK)
 
-    @property
-    def is_sure(self) -> bool:
-        """Whether what it lacks is really due. Without a cue, it may be whole and no card."""
-        return bool(self.cues) or self.size not in _OTHER_LENGTHS
-
     def takes_quantity(self, quantity: Lexeme) -> bool:
         if not self.is_answered:
             return self.words_since <= (_TALK if quantity.is_bare else _SENTENCES)
         is_open = self.is_sure and self.missing > (self.length >= _CARD_DIGITS)  # some have 15
         if is_open or self.is_garbled:
-            return self.words_since <= (_SENTENCES if quantity.is_bare else 0)
+            return self.words_since <= (_SENTENCES if quantity.is_bare else _FEW)
         # Digits that were read back one by one may have made it seem whole.
         return self.is_sure and quantity.is_bare and not self.words_since
 
@@ -136,23 +136,17 @@ class CallMemory(Struct, forbid_unknown_fields=True):
         if lexeme.kind is Kind.CUE and (tag := _tag(CUES[lexeme.meaning].classes, classes)):
             return self._cue(lexeme, tag)
         if lexeme.kind is Kind.MASKED:
-            self.take_unknown(f"[{lexeme.meaning.upper()}]")
+            self.secret = self.secret or _Secret(f"[{lexeme.meaning.upper()}]", _CARD_DIGITS)
+            self.forgotten = self._conceal(UNKNOWN * _GROUP).tag
             return Verdict()
         if lexeme.kind is Kind.HOMOPHONE and self._expects_a_digit(lexeme):
             return self._number(lexeme, classes)
         if lexeme.kind is Kind.DOUBTFUL and self.secret and self.secret.takes_word(lexeme):
             self.forgotten = tag = self.secret.tag  # it no longer knows every digit
             self.secret.is_garbled = True
-            self._pass(lexeme.size)
             return Verdict(tag)
         self._pass(1 if is_quantity else lexeme.size)
         return Verdict()
-
-    def take_unknown(self, tag: str) -> None:
-        """Move past text that may hold any digits."""
-        self.secret = self.secret or _Secret(tag, _CARD_DIGITS)
-        self.forgotten = self.secret.tag
-        self._conceal(_UNKNOWN * _GROUP)
 
     def _pass(self, words: float) -> None:
         self.run.words_since += words
@@ -200,17 +194,17 @@ class CallMemory(Struct, forbid_unknown_fields=True):
         if row.count and not (row.is_loose or number.counts_things):  # it was a first group
             run = _Run(row.id, min(row.size, _MOST_SHOWN), row.digits)
         elif not run.size or run.words_since > _reach(run, number):
+            if _outlasts(run, number):
+                self._pass(1)
+                return Verdict()
             run = _Run(self._new_id())
         self.row = _Row()
         return self._extend(run, number, classes)
 
     def _extend(self, run: _Run, number: Lexeme, classes: Collection[str]) -> Verdict:
-        run.size, run.digits, run.words_since = (
-            run.size + number.size,
-            run.digits + number.digits,
-            0,
-        )
-        is_piece = number.is_bare and run.size > number.size
+        is_piece = run.size and (number.is_bare or not run.is_loose)
+        run.size, run.digits = run.size + number.size, run.digits + number.digits
+        run.words_since = 0
         run.is_loose = number.counts_things and run.size < _MOST_SHOWN and not is_piece
         self.run = run
         if run.size <= (_MOST_SHOWN_OF_NUMBERS if "numbers" in classes else _MOST_SHOWN):
@@ -248,15 +242,15 @@ class CallMemory(Struct, forbid_unknown_fields=True):
         tag = _tag((*likeliest * (run.size > _MOST_SHOWN), "numbers"), classes)
         if not (self.secret and self.secret.missing):  # else one is still due, so keep waiting
             self._end_secret()
-            self.secret = _Secret(tag, _CARD_DIGITS)
-        assert self.secret
+        self.secret = self.secret or _Secret(tag, _CARD_DIGITS)
         self.secret.is_garbled |= is_garbled
         return self._conceal(run.digits)._replace(runs=(run.id,))
 
     def _conceal(self, digits: str, is_answer: bool = True) -> Verdict:
         secret = self.secret
         assert secret
-        if len(digits) < 2 or _UNKNOWN in digits or digits not in secret.digits:
+        recent = secret.digits if len(digits) > 1 else secret.digits[-1:]
+        if UNKNOWN in digits or digits not in recent:
             secret.size += len(digits)
         secret.digits = (secret.digits + digits)[-_LONGEST_KNOWN:]
         if secret.size > secret.length + _GROUP:  # a longer number has followed it
@@ -278,9 +272,8 @@ class CallMemory(Struct, forbid_unknown_fields=True):
         for secret, tag in [*current, *self.known]:
             # A digit that came twice may have been the other side's repetition, or not.
             said, known = _squeezed(digits), _squeezed(secret)
-            if digits in secret or (
-                min(len(said), len(known)) > 1 and (said in known or known in said)
-            ):
+            is_alike = min(len(said), len(known)) > 1 and (said in known or known in said)
+            if digits in secret or is_alike:
                 return tag
         return ""
 
@@ -296,6 +289,13 @@ def _reach(run: _Run, number: Lexeme) -> float:
     if number.is_bare:
         return _TALK if run.size >= _GROUP else _SENTENCES
     return _SENTENCES if min(run.size, number.size) >= _GROUP else _REMARK
+
+
+def _outlasts(run: _Run, number: Lexeme) -> bool:
+    """Whether a run may still go on after a small number in a remark, such as "two seconds"."""
+    is_recent = run.words_since <= (_TALK if run.size >= _GROUP else _SENTENCES)
+    is_aside = number.size < _GROUP and (number.counts_things or run.size >= _GROUP)
+    return bool(run.size) and not run.is_loose and is_recent and is_aside
 
 
 def _squeezed(digits: str) -> str:

@@ -5,7 +5,7 @@ from bisect import bisect_right
 from collections.abc import Collection, Iterator, Sequence
 from copy import copy
 from dataclasses import replace
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from more_itertools import split_when
@@ -14,9 +14,11 @@ from tritone_common.events import Word, word_bounds
 from tritone_common.node_protocol import NodeFinal
 from tritone_common.redaction.cues import FILLERS
 from tritone_common.redaction.lexer import Kind, Lexeme, lexemes
-from tritone_common.redaction.runs import CallMemory
+from tritone_common.redaction.runs import UNKNOWN, CallMemory
 
 _SURE = 0.5  # a word's confidence
+_ROOM_FOR_A_CUE = 1.0  # seconds, from the start of one word to that of the next
+_UNREADABLE = 5  # digits, which are more than any run shows
 _LIKE_DIGITS = (Kind.DOUBTFUL, Kind.HOMOPHONE)
 
 
@@ -36,7 +38,14 @@ class Utterance:
             for bounds, word in zip(self._bounds, final.words, strict=False)
             if word.confidence is not None and word.confidence < _SURE
         ]
-        self.lexemes = lexemes(final.text, unsure, hotwords) if is_readable else [self._whole]
+        pauses = [
+            bounds[0]
+            for bounds, (before, word) in zip(self._bounds[1:], pairwise(final.words), strict=False)
+            if (word.start or 0) - (before.start or 0) > _ROOM_FOR_A_CUE
+        ]
+        self.lexemes = (
+            lexemes(final.text, unsure, pauses, hotwords) if is_readable else [self._whole]
+        )
         self._times = list(accumulate(map(self._time, self.lexemes), max))
         self._runs: list[int | None] = []  # of each lexeme that has been taken
         self._tags: list[str] = []
@@ -114,7 +123,14 @@ class Utterance:
     @property
     def _whole(self) -> Lexeme:
         """Text that cannot be read may hold any digits, and any cue."""
-        return Lexeme(Kind.NUMBER, 0, len(self.final.text), 5, digits="?" * 5, is_bare=True)
+        return Lexeme(
+            Kind.NUMBER,
+            0,
+            len(self.final.text),
+            _UNREADABLE,
+            digits=UNKNOWN * _UNREADABLE,
+            is_bare=True,
+        )
 
     def _time(self, lexeme: Lexeme) -> float:
         final = self.final

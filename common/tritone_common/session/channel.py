@@ -12,17 +12,14 @@ from tritone_common.session.interface import Progress, SequenceLink, now
 
 _KEEPALIVES = 3  # in the time after which a node drops a sequence
 
+Say = Callable[[Said | Progress], Awaitable[None]]
+
 
 class Channel:
-    """One task calls it. That task may be kept waiting for any time, by `emit` or elsewhere."""
+    """One task calls it. That task may be kept waiting for any time, by `say` or elsewhere."""
 
-    def __init__(
-        self,
-        driver: SequenceDriver,
-        link: SequenceLink,
-        emit: Callable[[Said | Progress], Awaitable[None]],
-    ) -> None:
-        self.driver, self._link, self._emit = driver, link, emit
+    def __init__(self, driver: SequenceDriver, link: SequenceLink) -> None:
+        self.driver, self._link = driver, link
         self.samples = 0  # that it has been given
         self._turn = asyncio.Lock()  # for the driver; never held while an event waits
         self._unsaid: deque[Said | Progress] = deque()
@@ -42,46 +39,47 @@ class Channel:
         is_busy = self.is_owed or self._turn.locked()
         return self.driver.can_skip and not (is_busy or self._link.is_stranded)
 
-    async def open(self) -> None:
+    async def open(self, say: Say) -> None:
         await self._ask()
         if not self._is_released:
             self._keeper = asyncio.create_task(self._keep_alive())
-        await self._say()
+        await self._tell(say)
 
-    async def hear(self, samples: Samples, closes: str | None, background: bool) -> None:
+    async def hear(self, samples: Samples, closes: str | None, background: bool, say: Say) -> None:
         async with self._turn:
             self.driver.add(samples, closes, background)
         self.samples, self._background = self.samples + len(samples), background
-        await self._drive()
+        await self._drive(say)
 
     def skip(self, samples: int) -> Progress:
         """For a caller that has just seen `can_skip`."""
         self.samples += samples
         return self.driver.skip(samples)
 
-    async def restart(self, options: Options) -> None:
+    async def restart(self, options: Options, say: Say) -> None:
         async with self._turn:
             self.driver.restart(options)
-        await self._drive()
+        await self._drive(say)
 
     def release(self) -> Awaitable[None] | None:
         self._is_released = True
         if self._keeper:
             self._keeper.cancel()
+            self._keeper = None  # its frame refers back to this, and so to its audio
         return self._link.release()
 
-    async def _drive(self) -> None:
+    async def _drive(self, say: Say) -> None:
         has_asked = True
         while has_asked:
             async with self._turn:
                 has_asked = not self._failure and await self._ask()
-            await self._say()
+            await self._tell(say)
         if self._failure:
             raise self._failure
 
-    async def _say(self) -> None:
+    async def _tell(self, say: Say) -> None:
         while self._unsaid:
-            await self._emit(self._unsaid.popleft())
+            await say(self._unsaid.popleft())
 
     async def _ask(self) -> bool:
         """Make the driver's next request, on another node if need be. False if it has none."""
@@ -100,7 +98,7 @@ class Channel:
         return False
 
     async def _keep_alive(self) -> None:
-        """It adds no audio, so the events that it leaves for `_say` are few."""
+        """It adds no audio, so the events that it leaves for `_tell` are few."""
         try:
             while interval := self.driver.node.expiry_seconds / _KEEPALIVES:
                 await asyncio.sleep(self._asked + interval - now())

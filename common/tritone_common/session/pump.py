@@ -235,12 +235,14 @@ class Pump:
         while len(self._channels) > (self._decoder.channels or len(self._channels)):
             self._channels.pop().release()
         heard = zip(self._channels, chain(rows, repeat(NO_SAMPLES)), strict=False)
-        await together(*(channel.hear(row, closes, background) for channel, row in heard))
+        await together(
+            *(channel.hear(row, closes, background, self._pass_on) for channel, row in heard)
+        )
         self._count(piece.samples)
         await self._say_if_caught_up()
         if cut and cut.options:
             self._options = cut.options
-            await together(*(each.restart(cut.options) for each in self._channels))
+            await together(*(each.restart(cut.options, self._pass_on) for each in self._channels))
         if cut and cut.answer:
             await self._emit(cut.answer, self._due)
         elif cut and len(self._channels) > 1:
@@ -256,8 +258,8 @@ class Pump:
             driver = SequenceDriver(
                 len(self._channels), self._options, self._nodes.runs_second_pass
             )
-            self._channels.append(Channel(driver, self._nodes.link(waits), self._pass_on))
-            await self._channels[-1].open()
+            self._channels.append(Channel(driver, self._nodes.link(waits)))
+            await self._channels[-1].open(self._pass_on)
 
     async def _pass_on(self, item: Item) -> None:
         if isinstance(item, FirstPassFinal):
