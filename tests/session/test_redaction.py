@@ -128,6 +128,7 @@ SENTENCE = "Thank you, my system is slow today, so please bear with me while I t
         ("When does it expire? | On September 27th.", "When does it expire? | On [PCI]."),
         ("The expiry? | It runs until May 2027.", "The expiry? | It runs until [PCI]."),
         ("The expiry? | May. | 27.", "The expiry? | [PCI]. | [PCI]."),
+        ("And you're pinned. | 48", "And you're pinned. | [PCI]"),
         ("And your pen? | 48", "And your pen? | [PCI]"),
         ("The card number? | $4 or $5 or $3 please", "The card number? | [PCI] please"),
         ("The CVV? | It's for.", "The CVV? | It's [PCI]."),

@@ -46,7 +46,8 @@ CUES = {
         _PCI,
         4,
         r"(?:(?:(?:four|4|six|6) digit )?p\.? ?i\.? ?n"
-        r"|(?:your|my|digit) p(?:en|ing|inn)|pen (?:number|is)|passcode|o ?t ?p"
+        r"|(?:your|you['’]re|my|digit) p[ei]n(?:[gns]|ned)?"
+        r"|pen (?:number|is)|passcode|o ?t ?p"
         r"|personal identification|one time password)\b|密[码碼]",
     ),
     "card": Cue(

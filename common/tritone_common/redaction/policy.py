@@ -8,6 +8,8 @@ import msgspec
 from tritone_common.options import Options, Redaction
 from tritone_common.redaction.redactor import LANGUAGES, check_language
 
+GATEWAY_KEY = "TRITONE_GATEWAY_KEY"  # the variable that gives a node and its gateways their key
+
 
 def check_model(languages: Collection[str]) -> None:
     """Takes a model's languages, which are none if it does not say."""

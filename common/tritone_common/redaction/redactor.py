@@ -39,7 +39,7 @@ class Redactor:
         self._hotwords: set[str] = set()
         self.favour(options)
         self.channels = 1
-        self._heard = defaultdict[int, float](lambda: -math.inf)  # no word before it is to come
+        self._heard = defaultdict[int, float](float)  # no word before it is to come
         self._unread = defaultdict[int, deque[Utterance]](deque)
         self._ungiven = defaultdict[int, deque[Utterance]](deque)
 
