@@ -73,6 +73,19 @@ def test_an_echo_that_begins_or_moves_in_mid_call_is_found():
         assert energy(part) <= 0.01 * energy(line)
 
 
+def test_a_click_lets_no_echo_through():
+    click = NOBODY.copy()
+    click[5 * RATE + 300 : 5 * RATE + 400] = np.random.default_rng(0).normal(0, 0.2, 100)
+    _, heard = suppressed(TALKER, Echo(40, 20).added(click, TALKER))
+    assert 0 < np.count_nonzero(np.abs(heard) > 0.002) <= BLOCK
+
+
+def test_the_faint_echo_of_a_lone_first_word_is_muted():
+    word = np.append(TALKER[: int(0.55 * RATE)], silence(1))
+    line = ECHOES[1].added(np.zeros_like(word), word)
+    assert energy(suppressed(word, line)[1]) < 0.01 * energy(line)
+
+
 def test_an_echo_that_has_ended_mutes_no_faint_voice():
     faint = 0.02 * INTERRUPTION
     _, heard = suppressed(np.tile(TALKER, 2), np.append(Echo(80, 8).added(NOBODY, TALKER), faint))

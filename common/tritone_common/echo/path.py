@@ -11,9 +11,10 @@ ABOVE_NOISE = 4  # of a frame that holds some sound
 _LEAST_LOSS = 2  # of a frame. A copy as loud as its source is a second channel, and no echo.
 _ALIKE = 0.35  # a cosine of harmonics that two voices seldom keep up
 _TOO_LOUD = -0.2  # the evidence of a frame that is too loud for an echo
-# Sums of evidence. One word of echo gives the first. It takes the second to believe in an echo
-# that was not there when its source last spoke.
-_ENOUGH, _ENOUGH_AGAINST_THE_PAST, _MOST = 3.3, 6.0, 7.0
+# The evidence that it takes, by the echo's loss in dB. People are seldom that faint, so one word
+# will do there. It takes more to believe in an echo that was not there when its source last spoke.
+_LOSSES, _ENOUGH = (8, 18), (3.3, 1.8)
+_ENOUGH_AGAINST_THE_PAST, _MOST = 6.0, 7.0
 _MISSING, _MOST_MISSING = 0.1, 0.25  # of the expected energy: in a frame, and of such frames
 _JITTER = 2  # frames
 _MATCHES, _OUTLIER = 64, 4
@@ -56,9 +57,13 @@ class EchoPath:
         alike = (cosines[_SOURCES, _EACH_FRAME] - _ALIKE) * sent / (lingering + 1e-12)
         evidence = np.where(lingering > _LEAST_LOSS * heard, alike, _TOO_LOUD)
         gained = evidence[:, heard > ABOVE_NOISE * spectra.noise[target]].sum(axis=1)
-        self._evidence = np.maximum(np.minimum(self._evidence, _MOST) + gained, 0)
+        # All are lowered alike. Clipped, the delays beside the true one would draw level with it.
+        excess = max(self._evidence.max() - _MOST, 0)
+        self._evidence = np.maximum(self._evidence - excess + gained, 0)
         delay = int(self._evidence.argmax())
-        return bool(self._evidence[delay] > _ENOUGH and gained[delay] > 0) and self._learn(delay)
+        return bool(self._evidence[delay] > min(_ENOUGH) and gained[delay] > 0) and self._learn(
+            delay
+        )
 
     def forget_if_gone(self) -> None:
         """An echo that has ended, or that never was one, must not mute quiet speech."""
@@ -85,8 +90,8 @@ class EchoPath:
         if not matches:
             return False
         sent, heard = _totals(matches if is_new else [*self._matches, *matches])
-        is_contradicted = is_new and self._was_missing(delay, float(heard.sum() / sent.sum()))
-        if is_contradicted and self._evidence[delay] < _ENOUGH_AGAINST_THE_PAST:
+        gain = float(heard.sum() / sent.sum())
+        if is_new and self._evidence[delay] < self._enough(delay, gain, len(matches)):
             return False
         if is_new:
             self._matches.clear()
@@ -103,12 +108,16 @@ class EchoPath:
         is_match &= spectra.energy[sent] > _LEAST_LOSS * spectra.energy[heard]
         return list(zip(spectra.power[sent][is_match], spectra.power[heard][is_match], strict=True))
 
-    def _was_missing(self, delay: int, gain: float) -> bool:
-        """Whether much of what the source has said lately brought no such echo."""
+    def _enough(self, delay: int, gain: float, matches: int) -> float:
         energy = self._spectra.energy
         expected = gain * energy[self._source, : energy.shape[1] - delay]
         is_missing = energy[self._target, delay:] < _MISSING * expected
-        return bool(expected[is_missing].sum() > _MOST_MISSING * expected.sum())
+        if expected[is_missing].sum() > _MOST_MISSING * expected.sum():
+            return _ENOUGH_AGAINST_THE_PAST
+        sounds = energy[self._target, -LOOK_BACK:] > ABOVE_NOISE * self._spectra.noise[self._target]
+        if matches < sounds.sum() / 2:  # a stretch of a longer sound may match by chance
+            return max(_ENOUGH)
+        return float(np.interp(-10 * np.log10(gain), _LOSSES, _ENOUGH))
 
 
 def _totals(matches: list[tuple[Floats, Floats]]) -> tuple[Floats, Floats]:

@@ -3,6 +3,7 @@
 import enum
 from collections import deque
 from dataclasses import dataclass
+from itertools import islice, pairwise
 
 import numpy as np
 
@@ -77,7 +78,7 @@ class _Channel:
         self._paths = {n: EchoPath(spectra, n, index) for n in range(channels) if n != index}
         self._held: deque[_Block] = deque()
         self._may_be_echo = self._is_muted = False
-        self._voices = deque([0.0], _AFTER_A_VOICE)  # of the last blocks that were released
+        self._voices = deque([0.0], _AFTER_A_VOICE + 1)  # of the last blocks released
 
     def hold(self, samples: Samples) -> None:
         """They are those of the spectra's last block."""
@@ -128,15 +129,16 @@ class _Channel:
 
     def _must_wait(self, block: _Block) -> bool:
         later = len(self._held) - 1
-        if block.sound is _Sound.ECHO:  # what seems a voice after it may turn out to be echo too
-            return not later or (
-                self._may_be_echo and later < _MOST_HELD and self._held[1].voice > 0
-            )
+        if block.sound is _Sound.ECHO:  # what seems a voice after it may be a click, or echo too
+            most = _MOST_HELD if self._may_be_echo else 2
+            return not later or (self._held[1].voice > 0 and later < most)
         return block.is_suspect and later < (_MOST_HELD if self._may_be_echo else _LEAST_HELD)
 
     def _pop(self) -> Samples:
         block = self._held.popleft()
-        nearby = max(*self._voices, self._held[0].voice if self._held else 0)
+        # It takes two blocks to make a voice. One is a click.
+        pairs = [*pairwise(self._voices), *pairwise(each.voice for each in islice(self._held, 2))]
+        nearby = max(map(min, pairs), default=0)
         self._voices.append(block.voice)
         self._is_muted = block.sound is _Sound.ECHO and nearby <= _FAINTEST_VOICE * block.energy
         return np.zeros_like(block.samples) if self._is_muted else block.samples
