@@ -2,7 +2,7 @@
 
 python -m perf.accuracy.speakers SPEECH [--only CHECK,...] [--half N] [--seed N] [SERVER FLAGS]
 
-The checks are labels, cost, peer, hour and cards.
+The checks are calls, sides, labels, cost, peer, hour and cards.
 """
 
 import argparse
@@ -33,6 +33,7 @@ from tritone_common.audio.files import read_audio
 from tritone_common.numerals import SMALL
 
 _SIZES = [2, 3, 4, 5, 6] * 2 + [2, 2]
+_CROSSED_CALLS = 12
 _MODES: dict[str, dict[str, Any]] = {"files": {"recording": True}, "live": {"partials": False}}
 _PEER_THRESHOLD = 0.65  # of four from 0.5 to 0.9, the best on a part of half 0
 _CARDS, _CARD_DIGITS = 24, 16
@@ -62,11 +63,19 @@ class Run:
             "one speaker": assembled([1] * 5, False) + assembled([1] * 5, True),
         }
 
-    async def labels(self) -> AsyncIterator[str]:
-        for name, talks in self.sets.items():
-            for mode, options in _MODES.items():
-                heard = await asyncio.gather(*(self._words(each, **options) for each in talks))
-                yield f"{name}, {mode}: {_score(talks, heard)}"
+    def calls(self) -> AsyncIterator[str]:
+        calls = conversations.calls(self.speech)
+        return self._labels({"mixed": [each.mixed for each in calls]})
+
+    def sides(self) -> AsyncIterator[str]:
+        """The calls' voices in other pairs, and each alone."""
+        calls = conversations.calls(self.speech)
+        alone = [call.side(channel) for call in calls for channel in (0, 1)]
+        crossed = conversations.crossed(calls, _CROSSED_CALLS, self.seed)
+        return self._labels({"crossed": crossed, "alone": alone})
+
+    def labels(self) -> AsyncIterator[str]:
+        return self._labels(self.sets)
 
     async def cost(self) -> AsyncIterator[str]:
         talks = self.sets["assembled"][:5]
@@ -127,6 +136,12 @@ class Run:
             yield f"{late}"
         yield f"at most {most} digits of a card shown; {kept} of {_CARDS} kept the amount and date"
 
+    async def _labels(self, sets: dict[str, list[Conversation]]) -> AsyncIterator[str]:
+        for name, talks in sets.items():
+            for mode, options in _MODES.items():
+                heard = await asyncio.gather(*(self._words(each, **options) for each in talks))
+                yield f"{name}, {mode}: {_score(talks, heard)}"
+
     async def _events(self, samples: Samples, **options: Any) -> list[Partial | Final]:
         async with AsyncClient(self.server.said["url"], timeout=900).stream(
             samples, **options
@@ -144,17 +159,18 @@ def _seconds(talks: Sequence[Conversation]) -> float:
 
 def _score(talks: Sequence[Conversation], heard: Sequence[Sequence[Turn]]) -> str:
     pairs = [(talk.turns, words) for talk, words in zip(talks, heard, strict=True)]
-    errors = sum((speaker_errors(*pair) for pair in pairs), SpeakerErrors())
+    each = [speaker_errors(*pair) for pair in pairs]
+    errors, worst = sum(each, SpeakerErrors()), max(one.word_percent for one in each)
     counts = (
         "/".join(str(len({turn.speaker for turn in side})) for side in pair[::-1]) for pair in pairs
     )
-    return f"{errors}; speakers found/present {' '.join(counts)}"
+    return f"{errors}; {worst:.1f}% in the worst; speakers found/present {' '.join(counts)}"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("speech", type=Path)
-    parser.add_argument("--only", default="labels,cost,peer,hour,cards")
+    parser.add_argument("--only", default="calls,sides,labels,cost,peer,hour,cards")
     parser.add_argument("--half", type=int, choices=[0, 1], default=1, help="0 was tuned on")
     parser.add_argument("--seed", type=int, default=0)
     arguments, flags = parser.parse_known_args()

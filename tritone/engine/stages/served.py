@@ -12,6 +12,7 @@ from tritone.engine.text.formatter import formats_numbers
 from tritone_common.languages import AUTO
 from tritone_common.models import ModelInfo, choose_model
 from tritone_common.options import LIVE, Options
+from tritone_common.redaction.policy import check_model, withheld
 from tritone_common.redaction.redactor import check_language
 
 Part = TypeVar("Part")
@@ -49,12 +50,17 @@ class ServedModel(Struct, frozen=True):
             name, traits.languages, options, source, traits.language, speaker_model, punctuates
         )
 
+    @property
+    def _options(self) -> frozenset[str]:
+        """No repository lists `min_speakers`, which takes nothing but the speaker model."""
+        return self.supported_options | ({"min_speakers"} if self.speaker_model else set())
+
     def info(self, final_model: "ServedModel | None" = None) -> ModelInfo:
         return ModelInfo(
             name=self.name,
             source=self.source or self.name,
             languages=tuple(sorted(self.languages)),
-            options=tuple(sorted(self.supported_options | {"itn"})),
+            options=tuple(sorted(self._options | {"itn"})),
             final_model=final_model.info() if final_model else None,
             speaker_model=self.speaker_model,
             punctuates=self.punctuates,
@@ -63,7 +69,8 @@ class ServedModel(Struct, frozen=True):
     def unsupported(self, options: Options) -> list[str]:
         """The options that were asked for and will have no effect."""
         besides = {"language": self.languages, "itn": formats_numbers(options.spoken_language)}
-        return options.unsupported(self.supported_options | set(filter(besides.get, besides)))
+        supported = self._options | set(filter(besides.get, besides))
+        return options.unsupported(supported - withheld(options))
 
 
 class Served(Struct, frozen=True, dict=True):
@@ -98,11 +105,13 @@ class Served(Struct, frozen=True, dict=True):
         )
         if options.redact:
             check_language(options.spoken_language)
+            check_model(chosen.languages)
         return options
 
     def without_unsupported(self, options: Options) -> Options:
         """A model might honour what its folder was written too early to offer, against its word."""
         lacking = {"prompt", "task"} - self.by_name[str(options.model)].supported_options
+        lacking |= withheld(options)
         return msgspec.structs.replace(options, **{name: getattr(LIVE, name) for name in lacking})
 
 
