@@ -44,6 +44,7 @@ class Settings:
     log_level: str = "info"
     language: str | None = None  # of requests that name none
     redact: tuple[Redaction, ...] = ()  # in every stream
+    gateway_key: str | None = field(default=None, repr=False)  # for nodes that mask
     rnnoise: Path | None = None  # a copy for the page, in place of npm's
     sherpa: SherpaPreferences = field(default_factory=SherpaPreferences)
 

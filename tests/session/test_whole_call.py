@@ -164,8 +164,8 @@ async def test_a_nodes_own_classes_hold_across_channels_for_a_caller_that_asked_
 @in_virtual_time
 async def test_the_gateways_key_outlasts_a_change_of_options_and_reaches_the_second_pass():
     node = talking("large")
-    opening = start(redact=PCI, gateway_key="k")
-    async with service_of(node) as service, service.open(opening, "test") as (stream, ready):
+    opening, serving = start(redact=PCI), service_of(node, gateway_key="k")
+    async with serving as service, service.open(opening, "test") as (stream, ready):
         await stream.configure(Options())
         await stream.write(spoken(YES).tobytes())
         stream.end()

@@ -11,6 +11,7 @@ import cloup
 
 from tritone.cli.flags import combine, language_option, option, redact_option, split_commas
 from tritone.cli.sherpa import sherpa_options, take_sherpa_preferences
+from tritone_common.redaction.policy import GATEWAY_KEY
 from tritone_common.running import on_hangup, run_loop, stop_on_signals
 from tritone_gateway import logs
 from tritone_gateway.settings import Settings, StartError
@@ -104,7 +105,7 @@ _operation = cloup.option_group(
         **_SECONDS,
     ),
 )
-_redact = redact_option("Mask these in every stream through the gateway, whatever it asks for.")
+_redact = redact_option("Mask these in every stream, whatever it asks for.")
 _rnnoise = option(
     "--rnnoise",
     type=_FILE,
@@ -127,6 +128,7 @@ def open_gateway(
 
     sherpa = take_sherpa_preferences(flags)
     given: dict[str, Any] = {"triton": tuple(triton), "sherpa": sherpa, "language": language}
+    given["gateway_key"] = os.environ.get(GATEWAY_KEY)
     own = {each.name: flags.pop(each.name) for each in fields(Settings) if each.name not in given}
     try:
         opened = Gateway(settings := Settings(**own, **given))

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import click
 import cloup
 
-from tritone.cli.flags import combine, language_option, option, without_flags
+from tritone.cli.flags import combine, language_option, option, redact_option, without_flags
 from tritone.engine.errors import SetupError
 from tritone.node.process.hardware import check_platform
 from tritone.node.settings import Models, Ports
@@ -193,10 +193,14 @@ def private_server(**choices: Any) -> Iterator[str]:
             server.terminate()
 
 
+_redact = redact_option("Mask these for every caller, whatever it asks for.")
+
+
 @cloup.command()
 @model_options
 @language_option
 @alias_option
+@_redact
 @option("--host", default=Ports.host, help="The address that Triton listens on, with no key.")
 @triton_options
 @option(
@@ -227,6 +231,7 @@ def node(host: str, drain_seconds: float, **flags: Any) -> None:
 @model_options
 @language_option
 @alias_option
+@_redact
 def repository(folder: Path, **flags: Any) -> None:
     """Write a model repository for a stock tritonserver."""
     if flags["fixed_shapes"]:  # every later release would have to read its graphs

@@ -1,5 +1,7 @@
 """`tritone serve`: a node and a gateway in one command."""
 
+import os
+import secrets
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -16,6 +18,7 @@ from tritone.cli.node import (
     triton_options,
 )
 from tritone.node.settings import Ports
+from tritone_common.redaction.policy import GATEWAY_KEY
 from tritone_common.running import run_loop, stop_on_signals
 from tritone_common.tasks import first_of
 
@@ -37,10 +40,12 @@ if TYPE_CHECKING:
 @triton_options
 def serve(triton_host: str, **flags: Any) -> None:
     """Run a node and a gateway on this machine."""
-    drain_seconds = flags["drain_seconds"]
+    drain_seconds, redact = flags["drain_seconds"], flags["redact"]
+    if redact:
+        os.environ.setdefault(GATEWAY_KEY, secrets.token_hex())
     ports = choose_ports(flags, triton_host)
     gateway = open_gateway(flags, [ports.local(ports.grpc_port)])
-    with prepared_node(flags, ports) as node:
+    with prepared_node(flags | {"redact": redact}, ports) as node:
         run_loop(_run(node, gateway, drain_seconds))
 
 

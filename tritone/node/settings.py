@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from tritone_common.options import Redaction
+
 
 @dataclass(frozen=True)
 class Models:
@@ -24,6 +26,7 @@ class Models:
     max_batch_size: int | None = None
     max_streams: int = 64
     aliases: tuple[str, ...] = ()
+    redact: tuple[Redaction, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,11 @@ import asyncio
 import contextlib
 import traceback
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Protocol
 
 from tritone_common.errors import TritoneError
+from tritone_common.redaction.runs import CallMemory
 from tritone_common.session.interface import Start
 from tritone_gateway import logs
 from tritone_gateway.dialects.interface import (
@@ -54,6 +56,7 @@ class Connection:
         self._tasks = asyncio.TaskGroup()
         self._waiting = contextlib.ExitStack()  # while it has no stream
         self._budget = CpuBudget()
+        self._memory = CallMemory()  # its streams are the utterances of one call
         self._stream: Stream | None = None
         self._ending: asyncio.Task[None] | None = None  # relays a stream that takes no more audio
         self._relay: asyncio.Task[None] | None = None
@@ -140,7 +143,8 @@ class Connection:
         elif isinstance(command, Start):
             assert not self._stream, "a dialect must give End before another Start"
             opened: asyncio.Future[Stream] = asyncio.get_running_loop().create_future()
-            self._relay = self._tasks.create_task(self._transcribe(command, opened))
+            start = replace(command, memory=self._memory)
+            self._relay = self._tasks.create_task(self._transcribe(start, opened))
             self._stream = await opened
         else:
             await self._send([command])

@@ -13,7 +13,7 @@ from tritone_common.errors import TritoneError
 from tritone_common.events import Ready
 from tritone_common.models import ModelInfo
 from tritone_common.options import Options
-from tritone_common.session.interface import Report, Start
+from tritone_common.session.interface import Report, Start, now
 from tritone_common.tally import Tally
 from tritone_gateway import logs, metrics
 from tritone_gateway.cluster.choice import ModelChoice
@@ -26,6 +26,7 @@ from tritone_gateway.session.stream import Stream
 from tritone_gateway.settings import Settings
 
 LAST_FINALS_S = 15.0  # how long a drain waits for them after its grace period
+_HAND_OVER_S = 10.0  # of those, for a redacted stream to leave a number
 
 _QUOTED = re.compile(r"""(?<!\w)(['"])(?:\\.|(?!\1)[^\\])*\1""")  # may be what a caller sent
 
@@ -131,9 +132,16 @@ class Service:
         self._draining = True
         logs.info("draining", streams=len(self._streams), seconds=self.settings.drain_seconds)
         await self._until_no_streams(self.settings.drain_seconds)
+        # A caller goes on in a new stream, which would show the rest of a number.
+        began = now()
+        while now() < began + _HAND_OVER_S and self._streams:
+            for stream in self._streams:
+                if stream.can_hand_over:
+                    stream.end(_shutting_down())
+            await self._until_no_streams(0.05)
         for stream in self._streams:
             stream.end(_shutting_down())
-        await self._until_no_streams(LAST_FINALS_S)
+        await self._until_no_streams(began + LAST_FINALS_S - now())
         for stream in self._streams:
             stream.fail(_shutting_down())
         await self._until_no_streams(1)
@@ -144,6 +152,7 @@ class Service:
             start.options,
             language=start.options.language or self.settings.language,
             redact=tuple(dict.fromkeys([*start.options.redact, *self.settings.redact])),
+            gateway_key=self.settings.gateway_key,
             model=start.model_if_served if start.model_if_served in names else start.options.model,
         )
 

@@ -1,5 +1,6 @@
 """What an ensemble serves. Its JSON is stored in repositories, as the parameter `offer`."""
 
+import os
 from collections.abc import Mapping
 from functools import cached_property
 from typing import TypeVar
@@ -11,8 +12,8 @@ from tritone.engine.families.interface import Traits
 from tritone.engine.text.formatter import formats_numbers
 from tritone_common.languages import AUTO
 from tritone_common.models import ModelInfo, choose_model
-from tritone_common.options import LIVE, Options
-from tritone_common.redaction.policy import check_model, withheld
+from tritone_common.options import LIVE, Options, Redaction
+from tritone_common.redaction.policy import GATEWAY_KEY, check_model, imposed, withheld
 from tritone_common.redaction.redactor import check_language
 
 Part = TypeVar("Part")
@@ -79,6 +80,7 @@ class Served(Struct, frozen=True, dict=True):
     max_streams: int
     language: str | None = None  # of requests that name none; since format 2
     extra_models: list[ServedModel] = []  # since format 3
+    redact: tuple[Redaction, ...] | msgspec.UnsetType = msgspec.UNSET  # for every caller
 
     @cached_property
     def by_name(self) -> dict[str, ServedModel]:
@@ -91,6 +93,7 @@ class Served(Struct, frozen=True, dict=True):
 
     def settle(self, options: Options) -> Options:
         """Fill in the model and the language, or raise `invalid_argument`."""
+        options = imposed(options, self.redact or (), os.environ.get(GATEWAY_KEY))
         options = msgspec.structs.replace(options, language=options.language or self.language)
         chosen = choose_model(self.models, options.model, options.spoken_language)
         language = options.language or self.by_name[chosen.name].language

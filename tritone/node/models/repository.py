@@ -175,6 +175,7 @@ def _write_ensemble(
         choices.max_streams,
         choices.language,
         [describe(name, each.traits, each.name) for name, each in contents.extras.items()],
+        choices.redact or msgspec.UNSET,
     )
     try:
         served.settle(Options())
