@@ -15,7 +15,7 @@ from websockets.http11 import Response
 
 from tritone_common.errors import TritoneError
 from tritone_common.events import Done, Event, Ready, from_wire
-from tritone_common.options import LIVE, RECORDING
+from tritone_common.options import RECORDING
 
 _FRAME_BYTES = 1 << 18
 _MAX_EVENT_BYTES = 16 << 20
@@ -76,7 +76,9 @@ class WebSocketLink:
         # The first release's gateway has to be told what the option stands for.
         await self.close()
         if self._start.pop("recording"):
-            defaults = RECORDING.as_parameters(LIVE) | {"idle_ms": RECORDING.idle_ms}
+            defaults = {
+                name: getattr(RECORDING, name) for name in ("partials", "endpoint_ms", "idle_ms")
+            }
             self._start = defaults | self._start
         return await self._open()
 

@@ -38,6 +38,8 @@ class Ready:
     id: str
     settings: Mapping[str, Any] = field(default_factory=dict)
     unsupported: tuple[str, ...] = ()
+    # If there are any, `unsupported` has "hotwords", although the others do apply.
+    unspellable_hotwords: tuple[str, ...] | None = None
 
 
 @dataclass(frozen=True)

@@ -23,9 +23,9 @@ from tritone_common.events import (
     to_wire,
 )
 from tritone_common.models import ModelInfo
-from tritone_common.options import Resume
+from tritone_common.options import Range, Resume
 
-VERSION = 3
+VERSION = 4
 
 STREAMING, OFFLINE = "streaming_asr", "offline_asr"
 FEATURES = "asr_features"  # the first stage of STREAMING, which `detect` requests call alone
@@ -42,6 +42,7 @@ class RequestFlags(Struct, frozen=True):
     discard: bool = False  # with END: drop whatever has not been answered
     detect: bool = False  # to FEATURES: only say when speech starts, and take no slot
     probe: bool = False  # with START and END: admit it even if the node is full
+    earlier: bool = False  # with START: the audio begins with what `resume.earlier` names
     skip: Annotated[int, Meta(ge=0, le=2**40)] = 0  # samples of digital silence before this audio
 
     @classmethod
@@ -103,6 +104,7 @@ class StepResult(Result, frozen=True, kw_only=True):
     # At the start only.
     settings: dict[str, Any] | msgspec.UnsetType = msgspec.UNSET
     unsupported: list[str] | msgspec.UnsetType = msgspec.UNSET
+    unspellable_hotwords: list[str] | msgspec.UnsetType = msgspec.UNSET  # by the last pass
     node: NodeInfo | msgspec.UnsetType = msgspec.UNSET
 
 
@@ -128,6 +130,8 @@ class NodeFinal(Final):
     samples: tuple[int, int] = (0, 0)  # the segment's first, and the one after its last
     language_guessed: bool | None = None  # the segment alone was too brief or unclear to tell
     windows: tuple[Window, ...] | None = None  # for speaker labels
+    earlier: tuple[Range, ...] | None = None  # the speech before it that a reading may draw on
+    joins_next: bool | None = None  # it is read in one window with the next
     timed_out: bool | None = None  # `endpoint_ms` ended it, though the turn model would have waited
     source: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
 
@@ -135,6 +139,7 @@ class NodeFinal(Final):
 @dataclass(frozen=True)
 class NodeEagerFinal(EagerFinal):
     samples: tuple[int, int] = (0, 0)
+    earlier: tuple[Range, ...] | None = None
     source: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
 
     def reading(self, final: Final) -> "NodeEagerFinal":
@@ -161,7 +166,15 @@ _KINDS: dict[str, type[NodeEvent | Notice]] = {
     "speech_started": SpeechStarted,
     "speech_stopped": SpeechStopped,
 }
-_NOT_FOR_CLIENTS = ("samples", "language_guessed", "heard_language", "windows", "timed_out")
+_NOT_FOR_CLIENTS = (
+    "samples",
+    "language_guessed",
+    "heard_language",
+    "windows",
+    "timed_out",
+    "earlier",
+    "joins_next",
+)
 
 
 def read_event(source: Mapping[str, Any]) -> NodeEvent | Notice:

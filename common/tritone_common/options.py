@@ -29,12 +29,15 @@ MAX_ENDPOINT_MS = 30_000
 MAX_IDLE_MS = 600_000
 MAX_SPEAKERS = 32
 MAX_PROMPT_CHARACTERS = 4_000
+MAX_EARLIER_RANGES = 12
+MAX_TURNS = 24  # in one window of a recording
 
 Redaction = Literal["pci", "ssn", "numbers"]
 
 _USUAL_BEAM_SIZE, _USUAL_BOOST = 5, 4
 _SWITCH = "true or false"
 _Count = Annotated[int, Meta(ge=0, le=2**53)]
+Range = tuple[_Count, _Count]  # of a stream's samples: the first, and the one after the last
 
 
 class Scope(enum.Flag):
@@ -62,6 +65,8 @@ class Resume(Struct, frozen=True):
     segment: _Count = 0
     language: Annotated[str, Meta(pattern="^[a-z]{2,3}$")] | None = None
     vad: Annotated[bytes, Meta(max_length=1 << 15)] | None = None  # the node's own checkpoint
+    # The last speech before `sample`, behind which a doubtful turn is read again.
+    earlier: Annotated[tuple[Range, ...], Meta(max_length=MAX_EARLIER_RANGES)] = ()
     # What the node's post-processing remembers, for a caller that leaves that to it.
     speakers: Annotated[bytes, Meta(max_length=1 << 20)] | None = None
     redaction: Annotated[bytes, Meta(max_length=1 << 10)] | None = None
@@ -159,6 +164,12 @@ class Options(Struct, frozen=True, kw_only=True):
     # These serve the second pass. One only finds the segments, and the next reads one whole.
     recognize: Annotated[bool, Option(_SWITCH, Scope.TRITON)] = True
     one_segment: Annotated[bool, Option(_SWITCH, Scope.TRITON)] = False
+    # With `one_segment`: the audio is these turns of the stream instead, without the pauses.
+    turns: Annotated[
+        tuple[Range, ...], Meta(max_length=MAX_TURNS), Option("pairs of samples", Scope.TRITON)
+    ] = ()
+    # Finals wait until their turns fill a window, which is read as one.
+    join_turns: Annotated[bool, Option(_SWITCH, Scope.TRITON)] = False
     # Off, the caller labels speakers and redacts, and events come with what that takes.
     postprocess: Annotated[bool, Option(_SWITCH, Scope.TRITON)] = True
     embed: Annotated[bool, Option(_SWITCH, Scope.TRITON)] = True  # off if a second pass will
@@ -218,7 +229,7 @@ class Options(Struct, frozen=True, kw_only=True):
 
 LIVE = Options()
 # Longer segments read better, and a slow disk must not cut one.
-RECORDING = Options(recording=True, partials=False, endpoint_ms=2_000, idle_ms=0)
+RECORDING = Options(recording=True, partials=False, endpoint_ms=2_000, idle_ms=0, join_turns=True)
 
 _DECLARED: dict[str, tuple[Any, Option]] = {
     name: (hint, hint.__metadata__[-1])

@@ -96,10 +96,15 @@ async def recognize(
     urgent: bool = False,
     timeout: float | None = None,
 ) -> list[NodeFinal]:
-    """Send at most 120 s to `offline_asr`. Urgent requests go before the others."""
+    """Send at most 120 s to `offline_asr`. Urgent requests go before the others.
+
+    The samples begin with the speech that `options.resume` names as `earlier`.
+    """
     parameters = options.as_parameters(RECORDING) | ({"priority": 1} if urgent else {})
     if options.one_segment:  # a draining node knows a second pass by it, even at sample 0
         parameters["resume"] = msgspec.to_builtins(options.resume)
+    if options.resume.earlier:
+        parameters["earlier"] = True
     result = await transport.infer(OFFLINE, samples, parameters, timeout)
     events = map(read_event, msgspec.json.decode(result, type=Result).events)
     return [event for event in events if isinstance(event, NodeFinal)]

@@ -80,9 +80,3 @@ def test_a_folder_that_holds_something_is_left_alone(tmp_path):
     finished = run_tritone("repository", tmp_path, "--model", MODELS / "zipformer")
     assert "already exists" in finished.stderr
     assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
-
-
-def test_the_graphs_of_fixed_shapes_are_not_stored(tmp_path):
-    finished = run_tritone("repository", tmp_path / "new", "--fixed-shapes", "--precision=fp32")
-    assert "use it with serve or node" in finished.stderr
-    assert not (tmp_path / "new").exists()

@@ -15,11 +15,11 @@ from tritone.engine.audio.stretches import Stretch
 from tritone.engine.decoding.scripts import scripts_in
 from tritone.engine.errors import SetupError
 from tritone.engine.families.fastconformer.gaps import trimmed
-from tritone.engine.families.fastconformer.noise import is_noise
 from tritone.engine.families.fastconformer.prepare.checkpoint import Checkpoint
 from tritone.engine.families.fastconformer.reading import Excerpt
 from tritone.engine.families.fastconformer.spec import FRAME_SECONDS, Spec
 from tritone.engine.families.interface import Step
+from tritone.engine.families.noise import is_noise
 from tritone.engine.types import Token
 from tritone_common.languages import LANGUAGE_NAMES
 
@@ -157,9 +157,9 @@ def test_settings_that_the_graphs_do_not_follow_are_refused(tmp_path):
     ],
 )
 def test_text_needs_clear_speech_or_a_sure_model(text, logprob, clarity, is_kept):
-    symbols = [f"▁{word}" for word in text.split()]
-    tokens = [Token(index, logprob=logprob) for index in range(len(symbols))]
-    assert is_noise(tokens, [Stretch(0, RATE, clarity)], symbols) != is_kept
+    pieces = [f" {word}".encode() for word in text.split()]
+    tokens = [Token(index, logprob=logprob) for index in range(len(pieces))]
+    assert is_noise(tokens, pieces, [Stretch(0, RATE, clarity)]) != is_kept
 
 
 @pytest.mark.parametrize(("frames", "before", "after"), [(30, 8, 8), (200, 40, 50)])

@@ -1,4 +1,4 @@
-"""Parakeet in fixed shapes, on the CPU, against the path that pads nothing."""
+"""Parakeet's graphs for a GPU, on the CPU, against the path that pads nothing."""
 
 import numpy as np
 import onnx
@@ -9,8 +9,8 @@ from tests.support.driver import MODELS, Driver, parse
 from tritone.engine.families import Family
 from tritone.engine.families.fastconformer.reading import Excerpt
 from tritone.engine.families.fastconformer.spec import ENCODER, GREEDY_STEP
-from tritone.engine.runtime import Runtime, memory
-from tritone.engine.runtime.fixed import Buffer
+from tritone.engine.runtime import Runtime
+from tritone.engine.runtime.fixed import Buffer, FixedNetwork
 from tritone.engine.types import Build
 from tritone.node.models.prepare import prepare_model
 
@@ -21,7 +21,7 @@ LENGTHS = [301, 3000, 1, 376, 377, 90, 755, 17, 202, 333]
 
 
 def fixed(name, precision="fp32"):
-    folder = prepare_model(str(MODELS / name), Build(precision, fixed_shapes=True)).folder
+    folder = prepare_model(str(MODELS / name), Build(precision, for_gpu=True)).folder
     return Driver(Family.of(folder), folder, Runtime(max_batch_size=4, fixed_shapes=True))
 
 
@@ -64,31 +64,35 @@ def test_shapes_are_few_and_bound_once_and_only_choices_leave_the_device(monkeyp
     monkeypatch.setattr(Buffer, "read", lambda self: fetched.add(self.shape[1:]) or fetch(self))
     encoder, step = driver.model.reader.encoder, driver.model.reader.greedy.step
     read(driver)
-    assert shapes(encoder, "features") == {(4, 376), (1, 752), (1, 1504), (1, 3008)}
+    assert shapes(encoder, "features") == {(rows, 3008) for rows in (1, 2, 3, 4)}
     plans = len(encoder.plans), len(step.plans)
-    read(driver, [2000, 100, 200, 300, 500])
-    assert (len(encoder.plans), len(step.plans)) == plans == (4, 8)
+    read(driver, [2900, 100, 200, 300, 500])
+    assert (len(encoder.plans), len(step.plans)) == plans == (4, 4)
     assert fetched == {(3,)}
     for graph in (ENCODER, GREEDY_STEP):  # a CUDA graph can hold neither
         nodes = onnx.load(driver.folder / graph, load_external_data=False).graph.node
         assert {node.op_type for node in nodes}.isdisjoint({"Loop", "If"})
 
 
-def test_attentions_scratch_memory_bounds_the_long_batches_only(monkeypatch):
-    monkeypatch.setattr(memory, "ATTENTION_BYTES", 1 << 20)
-    driver = fixed("parakeet-ctc")
-    read(driver, 4 * [1500, 100])
-    assert shapes(driver.model.reader.encoder, "features") == {(1, 1504), (4, 376)}
+def test_a_shape_that_does_not_fit_into_memory_is_never_used(monkeypatch):
+    def cramped(self, inputs, *rest, run=FixedNetwork.run):
+        if len(inputs.get("features", ())) > 2:
+            raise RuntimeError("Failed to allocate memory for requested buffer of size 1")
+        return run(self, inputs, *rest)
+
+    monkeypatch.setattr(FixedNetwork, "run", cramped)
+    lengths = [2000, 2100, 2200]
+    assert_same(read(fixed("parakeet-ctc"), lengths), read(load("parakeet-ctc"), lengths))
 
 
 @pytest.mark.parametrize("is_padded", [False, True])
 def test_a_batch_that_runs_out_of_memory_is_split(monkeypatch, caplog, is_padded):
-    driver, lengths = (fixed if is_padded else load)("parakeet-tdt"), [301, 376, 202, 333]
+    driver, lengths = (fixed if is_padded else load)("parakeet-tdt"), [1401, 1476, 1402, 1433]
     expected, reader = read(driver, lengths), driver.model.reader
     network = reader.encoder if is_padded else reader._encoder
 
     def cramped(*arguments, run=network.run):
-        if arguments[-1]["features"][..., 0].size > 376:
+        if arguments[-1]["features"][..., 0].size > 3008:
             raise RuntimeError("Failed to allocate memory for requested buffer of size 1")
         return run(*arguments)
 

@@ -41,9 +41,7 @@ def cpu_tokens(model):
 @pytest.mark.parametrize("precision", ["fp32", "fp16"])
 @pytest.mark.parametrize("model", MODELS, ids=lambda model: str(model).split("/")[-1])
 def test_a_batch_on_the_gpu_gives_the_cpus_tokens(model, precision, fixed_shapes):
-    folder = prepare_model(
-        str(model), Build(precision, for_gpu=True, fixed_shapes=fixed_shapes)
-    ).folder
+    folder = prepare_model(str(model), Build(precision, for_gpu=True)).folder
     runtime = replace(SMALL, gpu=GPUS[0] if GPUS else None, fixed_shapes=fixed_shapes)
     gpu, expected = Driver(Family.of(folder), folder, runtime), cpu_tokens(model)
     assert expected

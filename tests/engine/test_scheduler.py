@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests.support.audio import RATE
-from tritone.engine.audio.segmenter import Span
+from tritone.engine.audio.span import Span
 from tritone.engine.families.interface import Step
 from tritone.engine.stages.jobs import Job, ModelStream
 from tritone.engine.stages.partials import PartialBudget, PartialSchedule

@@ -10,10 +10,10 @@ import pytest
 from tests.support.audio import CLIP_SENTENCES, RATE, plain, read, silence
 from tests.support.engine import Pipeline, load
 from tests.support.servers import MODELS, TINY, wait_until
-from tritone.engine.audio.segmenter import Span
+from tritone.engine.audio.span import Span
 from tritone.engine.stages.detokenizer import TRANSCRIPT_BYTES
-from tritone.engine.stages.features import Chunk
 from tritone.engine.stages.messages import Envelope, Hypotheses
+from tritone.engine.stages.requests import Chunk
 from tritone.engine.stages.splitting import split_at_switches
 from tritone.engine.stages.streams import IDLE_SECONDS
 from tritone.engine.types import Hypothesis, Switch, Token
@@ -74,7 +74,8 @@ def test_a_resumed_stream_keeps_the_clock_and_the_numbers(pipeline):
     first = pipeline.result(start(1, CLIP[: 5 * RATE]))
     point = first["resume"]
     assert (point["segment"], point["language"]) == (1, "en")
-    [replayed] = finals(pipeline.result(Chunk(CLIP[point["sample"] :], {"resume": point}, 2)))
+    audio = np.concatenate([*(CLIP[slice(*r)] for r in point["earlier"]), CLIP[point["sample"] :]])
+    [replayed] = finals(pipeline.result(Chunk(audio, {"resume": point, "earlier": True}, 2)))
     [original] = finals(pipeline.result(more(1, CLIP[5 * RATE :], end=True)))
     assert (replayed["segment"], replayed["text"]) == (1, CLIP_SENTENCES[1])
     assert replayed == original

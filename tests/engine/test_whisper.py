@@ -51,7 +51,7 @@ def test_any_hint_leaves_a_final_as_it_is_and_a_good_one_saves_steps(monkeypatch
 
     def final(hint):
         passes.clear()
-        context = whisper.model.context(parse({"language": "en", **options}))
+        context = whisper.model.begin(parse({"language": "en", **options}))
         return whisper.model.read([Segment(context, frames, True, None, speech, hint)])[0]
 
     expected = final(())

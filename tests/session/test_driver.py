@@ -80,7 +80,29 @@ def test_with_a_final_model_a_final_comes_with_its_audio():
     driver.next_request()
     first_pass, _ = driver.accept(StepResult(events=[final(0)], resume=Resume(300, 1)))
     assert isinstance(first_pass, FirstPassFinal)
-    assert np.array_equal(first_pass.samples, AUDIO[100:300])
+    assert np.array_equal(first_pass.excerpt.samples, AUDIO[100:300])
+
+
+def test_the_earlier_speech_outlasts_the_resume_point_and_opens_a_restart():
+    driver = started()
+    driver.add(AUDIO, None, background=False)
+    driver.next_request()
+    driver.accept(StepResult(resume=Resume(500, earlier=((10, 40), (100, 120)))))
+    driver.accept(StepResult(resume=Resume(900, earlier=((110, 120), (600, 630)))))
+    driver.restart()
+    request = driver.next_request()
+    assert request.flags["earlier"]
+    assert request.samples.tolist() == [*range(110, 120), *range(600, 630)]
+
+
+def test_the_turns_of_a_window_share_their_second_pass():
+    driver = started(final_model="large")
+    driver.add(AUDIO, None, background=True)
+    driver.next_request()
+    turns = [final(0, earlier=[[20, 30]], joins_next=True), final(1, samples=[700, 800])]
+    one, other = driver.accept(StepResult(events=turns))
+    assert one.excerpt is other.excerpt
+    assert one.excerpt.samples.tolist() == [*range(20, 30), *range(100, 300), *range(700, 800)]
 
 
 def test_an_older_node_is_refused_with_the_way_forward():

@@ -86,8 +86,11 @@ class Bars:
 
 
 def warn_of_unsupported(ready: Ready) -> None:
-    if ready.unsupported:
-        advice = "; speakers need --speaker-model" * ("speakers" in ready.unsupported)
-        click.echo(
-            f"Warning: this server does not apply {', '.join(ready.unsupported)}{advice}", err=True
-        )
+    names = list(ready.unsupported)
+    if ready.unspellable_hotwords:
+        names.remove("hotwords")
+        phrases = one_line(", ".join(ready.unspellable_hotwords))
+        click.echo(f"Warning: this model cannot spell the hotwords {phrases}", err=True)
+    if names:
+        advice = "; speakers need --speaker-model" * ("speakers" in names)
+        click.echo(f"Warning: this server does not apply {', '.join(names)}{advice}", err=True)

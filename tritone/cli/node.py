@@ -69,7 +69,7 @@ _hardware = cloup.option_group(
     option(
         "--fixed-shapes",
         is_flag=True,
-        help="Pad to a few shapes and replay CUDA graphs. It has never been run on a GPU.",
+        help="Pad to a few shapes and replay CUDA graphs.",
     ),
     option("--threads", type=click.IntRange(1, 256), help="Of each instance; chosen by the cores."),
     option(
@@ -234,8 +234,6 @@ def node(host: str, drain_seconds: float, **flags: Any) -> None:
 @_redact
 def repository(folder: Path, **flags: Any) -> None:
     """Write a model repository for a stock tritonserver."""
-    if flags["fixed_shapes"]:  # every later release would have to read its graphs
-        raise click.UsageError("--fixed-shapes cannot be stored yet: use it with serve or node")
     with explained():
         check_platform()
         from tritone.node.models.repository import gather, write_repository

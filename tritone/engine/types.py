@@ -16,7 +16,6 @@ class Build:
     precision: Precision = "int8"
     full_window: bool = False  # for families that can shorten a fixed encoder window
     for_gpu: bool = False
-    fixed_shapes: bool = False  # for families that need other graphs on that path
 
 
 class Token(NamedTuple):

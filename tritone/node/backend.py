@@ -4,6 +4,7 @@ The `model.py` files of stored repositories import these classes by name.
 """
 
 import json
+import logging
 import os
 import sys
 import tempfile
@@ -27,9 +28,10 @@ from tritone.engine.runtime import Runtime
 from tritone.engine.speakers.embedder import Embedder
 from tritone.engine.stages.detokenizer import Detokenizer, Reply, Writer
 from tritone.engine.stages.embedding import SpeakerTrack
-from tritone.engine.stages.features import Chunk, Features, cut_rows
+from tritone.engine.stages.features import Features
 from tritone.engine.stages.messages import Hypotheses, Segments
 from tritone.engine.stages.recognizer import Loaded, Recognizer
+from tritone.engine.stages.requests import Chunk, cut_rows
 from tritone.engine.stages.scheduler import BulkThread
 from tritone.engine.stages.served import ByModel, Part, Served
 from tritone.engine.text.formatter import Formatter
@@ -65,6 +67,7 @@ class _Gauge:
 
 class _Adapter:
     def initialize(self, args: dict[str, str]) -> None:
+        logging.basicConfig(format=f"{layout.LOG_PREFIX}%(message)s")
         config = json.loads(args["model_config"])
         self.parameters = {key: each["string_value"] for key, each in config["parameters"].items()}
         layout.check_format(self.parameters.get("format"))
@@ -114,7 +117,11 @@ class FeaturesAdapter(_Adapter):
         if self.is_live and self.has_siblings:
             tally = SharedTally(_tally_file(args["model_name"]), args["model_instance_name"])
         silero = Silero(self.folder / layout.VAD)
-        self._stage = Features(traits, silero, served, end_of_turn=turn, tally=tally)
+        final = self.folder.parents[1] / layout.FINAL_MODEL
+        final_traits = Family.of(final).description.traits(final) if served.final_model else None
+        self._stage = Features(
+            traits, silero, served, end_of_turn=turn, tally=tally, final_traits=final_traits
+        )
         self._streams = _Gauge(layout.ADMITTED_METRIC, "Streams whose end has yet to come in")
         self.expire_when_idle()
 
@@ -184,7 +191,9 @@ class RecognizerAdapter(_Adapter):
     def _speakers(self, runtime: Runtime) -> ByModel[Callable[[], SpeakerTrack]] | None:
         if not (self.folder / layout.SPEAKERS).exists():
             return None
-        track = partial(SpeakerTrack, Embedder(self.folder / layout.SPEAKERS, runtime))
+        # Each window has a length of its own, for which a GPU would plan the whole network again.
+        on_cpu = Runtime(threads=runtime.threads)
+        track = partial(SpeakerTrack, Embedder(self.folder / layout.SPEAKERS, on_cpu))
         return self.for_each_model(
             lambda family, folder: partial(track, family.description.vocabulary(folder))
         )

@@ -2,7 +2,7 @@
 
 from tritone.engine.errors import SetupError
 
-FORMAT = 5
+FORMAT = 6
 
 # Inside a stage's version folder.
 MODEL = "model"
@@ -11,6 +11,10 @@ VAD = "silero_vad.onnx"
 PUNCTUATION = "punctuation"
 TURN = "smart_turn.onnx"
 SPEAKERS = "speakers"
+
+FINAL_MODEL = f"offline_features/1/{MODEL}"  # from the top of the repository
+
+LOG_PREFIX = "tritone: "  # of what the stages say, among Triton's own output
 
 # While this file lies in a features stage's version folder, the stage refuses new callers.
 DRAINING = "draining"

@@ -1,7 +1,7 @@
 """Decides each request of one channel's sequence, and reads the results. It has no I/O."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 
 import msgspec
 import numpy as np
@@ -21,28 +21,36 @@ from tritone_common.node_protocol import (
     StepResult,
     read_event,
 )
-from tritone_common.options import Options
+from tritone_common.options import Options, Range
 from tritone_common.session.interface import Progress, Request
 from tritone_common.session.replay_buffer import ReplayBuffer
 
 
 @dataclass(frozen=True)
+class Excerpt:
+    """What one request reads again: a turn or a window of them, behind the speech before it."""
+
+    earlier: tuple[Range, ...]
+    turns: tuple[Range, ...]
+    samples: Samples = field(compare=False)  # of both, end to end
+    options: Options
+
+
+@dataclass(frozen=True)
 class FirstPassFinal:
-    """A final that is to be read again, with its audio."""
+    """A final that is to be read again. The turns of a window share their excerpt."""
 
     final: NodeFinal
-    samples: Samples
-    options: Options
+    excerpt: Excerpt
     stands: bool  # its text is right, unless the language was guessed wrong
 
 
 @dataclass(frozen=True)
 class FirstPassEager:
-    """An eager final that is to be read again, with its audio."""
+    """An eager final that is to be read again."""
 
     eager: NodeEagerFinal
-    samples: Samples
-    options: Options
+    excerpt: Excerpt
 
 
 Said = NodeEvent | Notice | FirstPassFinal | FirstPassEager
@@ -101,7 +109,8 @@ class SequenceDriver:
     def next_request(self) -> Request | None:
         if not self._is_started:
             start = msgspec.structs.replace(self._options, resume=self.result.resume)
-            return Request(start=start, background=self._background)
+            earlier = self._buffer.excerpts(start.resume.earlier)
+            return Request(earlier, start=start, background=self._background)
         credit = self.result.credit
         if credit.poll_after is not None and (self._closes or not credit.samples):
             return Request(background=self._background, wait=credit.poll_after)
@@ -119,7 +128,7 @@ class SequenceDriver:
         earlier, self.result = self.result, result
         if result.resume.sample > earlier.resume.sample:
             events.append(self._progress())
-        self._buffer.forget(result.resume.sample)
+        self._buffer.forget(result.resume.sample, but=result.resume.earlier)
         return events
 
     def unfinished(self, duration: float) -> Final | None:
@@ -133,6 +142,7 @@ class SequenceDriver:
         return Progress(self._channel, settled)
 
     def _events(self, result: StepResult) -> Iterator[Said]:
+        window: list[NodeFinal] = []  # its turns all come in one result
         for event in map(read_event, result.events):
             event = replace(event, channel=self._channel) if self._channel else event
             if isinstance(event, OtherEvent | Notice):
@@ -143,19 +153,30 @@ class SequenceDriver:
                 self._last_partial = event.segment
                 yield event
             elif isinstance(event, NodeEagerFinal):
-                again = FirstPassEager(event, self._buffer.copy(*event.samples), self._options)
-                yield again if self._runs_second_pass and self.node.final_model else event
+                is_read_again = self._runs_second_pass and self.node.final_model
+                yield FirstPassEager(event, self._excerpt([event])) if is_read_again else event
             else:
                 self._last_final = event.segment
-                yield self._final(event)
+                if event.reason == "finalize" and self._closes:
+                    event = replace(event, reason=self._closes)
+                window.append(event)
+                if not event.joins_next:
+                    yield from self._finals(window)
+                    window = []
 
-    def _final(self, final: NodeFinal) -> NodeFinal | FirstPassFinal:
-        if final.reason == "finalize" and self._closes:
-            final = replace(final, reason=self._closes)
-        stands = not (self._runs_second_pass and self.node.final_model)
-        if stands and (not final.language_guessed or self.node.final_model):
-            return final
-        return FirstPassFinal(final, self._buffer.copy(*final.samples), self._options, stands)
+    def _finals(self, window: Sequence[NodeFinal]) -> Iterator[NodeFinal | FirstPassFinal]:
+        if self._runs_second_pass and self.node.final_model:
+            excerpt = self._excerpt(window)
+            yield from (FirstPassFinal(final, excerpt, stands=False) for final in window)
+        elif any(each.language_guessed for each in window) and not self.node.final_model:
+            excerpt = self._excerpt(window)
+            yield from (FirstPassFinal(final, excerpt, stands=True) for final in window)
+        else:
+            yield from window
+
+    def _excerpt(self, window: Sequence[NodeFinal | NodeEagerFinal]) -> Excerpt:
+        earlier, turns = window[0].earlier or (), tuple(each.samples for each in window)
+        return Excerpt(earlier, turns, self._buffer.excerpts([*earlier, *turns]), self._options)
 
 
 def check_version(node: NodeInfo) -> None:

@@ -51,6 +51,7 @@ Report = Event | OtherEvent | Progress
 class Request:
     """One request of a sequence."""
 
+    # With `start`, the speech that its resume point names as `earlier`.
     samples: Samples = field(default_factory=lambda: NO_SAMPLES)
     start: Options | None = None  # it starts the sequence, or starts it afresh
     finalize: bool = False
@@ -65,6 +66,7 @@ class Request:
             "finalize": self.finalize,
             "background": self.background,
             "polls": True,
+            "earlier": bool(self.start and len(self.samples)),
             "skip": self.skip,
         }
 

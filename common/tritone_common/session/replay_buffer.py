@@ -1,8 +1,11 @@
 """One channel's audio from its resume point on, for failover and the second pass."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from tritone_common.audio import Samples
+from tritone_common.audio.format import NO_SAMPLES, Samples
+from tritone_common.options import Range
 
 _SAMPLE_BYTES = 4
 
@@ -16,6 +19,7 @@ class ReplayBuffer:
         self._played = 0
         self._cuts: list[tuple[int, str]] = []  # position and reason, in order
         self._cuts_played = 0
+        self._earlier: dict[Range, Samples] = {}  # speech from before the resume point
 
     def __len__(self) -> int:
         return len(self._audio) // _SAMPLE_BYTES
@@ -51,8 +55,20 @@ class ReplayBuffer:
         begin, end = (max(0, position - self._first) * _SAMPLE_BYTES for position in (first, stop))
         return np.frombuffer(self._audio[begin:end], np.float32)
 
-    def forget(self, before: int) -> None:
+    def excerpts(self, ranges: Sequence[Range]) -> Samples:
+        """End to end. Each lies after the resume point, or within what `forget` was to keep."""
+        return np.concatenate([NO_SAMPLES, *(self._excerpt(*each) for each in ranges)])
+
+    def _excerpt(self, first: int, stop: int) -> Samples:
+        for (begins, ends), samples in self._earlier.items():
+            if begins <= first and stop <= ends:
+                return samples[first - begins : stop - begins]
+        return self.copy(first, stop)
+
+    def forget(self, before: int, but: Sequence[Range] = ()) -> None:
         """Drop what has been played up to the new resume point."""
+        if list(but) != list(self._earlier):
+            self._earlier = {each: self._excerpt(*each) for each in but}
         before = min(max(before, self._first), self._played)
         del self._audio[: (before - self._first) * _SAMPLE_BYTES]
         self._first = before

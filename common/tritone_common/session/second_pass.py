@@ -23,23 +23,25 @@ from tritone_common.events import (
 )
 from tritone_common.node_protocol import NodeFinal
 from tritone_common.options import Resume
-from tritone_common.session.driver import FirstPassEager, FirstPassFinal
+from tritone_common.session.driver import Excerpt, FirstPassEager, FirstPassFinal
 from tritone_common.session.interface import Nodes, Report
 from tritone_common.session.pump import CaughtUp, Item
 
-MOST_SEGMENTS = 16  # under way at once; each holds its audio
+MOST_SEGMENTS = 16  # or windows of them, under way at once; each holds its audio
 _MOST_ITEMS = 256
+
+_Reading = asyncio.Task[Sequence[NodeFinal]]
 
 
 @dataclass(eq=False)
 class _Entry:
     item: Item | None  # None marks the end of the stream
     due: float | None
-    reading: asyncio.Task[Sequence[NodeFinal]] | None = None
+    reading: _Reading | None = None
 
     async def finals(self) -> Sequence[NodeFinal]:
         if self.reading and isinstance(self.item, FirstPassFinal):
-            return await self.reading
+            return _within(self.item.final, await self.reading)
         final = self.item.final if isinstance(self.item, FirstPassFinal) else self.item
         return [final] if isinstance(final, NodeFinal) else []
 
@@ -62,9 +64,8 @@ class SecondPass:
         self._added: Counter[int] = Counter()  # segments that a second reading has cut in two
         self._newest_partial: dict[int, Partial] = {}
         self._languages: dict[int, str | None] = {}  # what each channel last spoke for certain
-        self._eager_readings: dict[
-            int, tuple[tuple[int, int], asyncio.Task[Sequence[NodeFinal]]]
-        ] = {}
+        # By channel and expected language.
+        self._latest: dict[tuple[int, str | None], tuple[Excerpt, _Reading]] = {}
         self._first_certain: NodeFinal | None = None
 
     async def put(self, item: Item, due: float | None) -> None:
@@ -81,9 +82,9 @@ class SecondPass:
             await self._changed.wait_for(lambda: not self._is_full)
         entry = _Entry(item, due)
         if isinstance(item, FirstPassEager):
-            entry.reading = self._begin_reading(item, item.eager.samples, due)
+            entry.reading = self._reading(item.eager.channel, item.excerpt, None, due)
         elif isinstance(item, FirstPassFinal) and not item.stands:
-            entry.reading = self._begin_reading(item, item.final.samples, due)
+            entry.reading = self._reading(item.final.channel, item.excerpt, None, due)
         if (channel := _channel_of_final(item)) is not None:
             self._owed[channel] += 1
         await self._append(entry)
@@ -108,28 +109,34 @@ class SecondPass:
                     self._queue.popleft()
                     self._changed.notify_all()
         finally:
-            for task in filter(None, (each.reading for each in self._queue)):
+            latest = (task for _, task in self._latest.values())
+            for task in filter(None, (*latest, *(each.reading for each in self._queue))):
                 if not task.cancel() and not task.cancelled():
                     task.exception()  # or asyncio would log it as never retrieved
 
-    def _begin_reading(
-        self, item: FirstPassFinal | FirstPassEager, samples: tuple[int, int], due: float | None
-    ) -> asyncio.Task[Sequence[NodeFinal]]:
-        """A final of the same audio as its eager final takes that one's reading."""
-        channel = (item.eager if isinstance(item, FirstPassEager) else item.final).channel
-        earlier, task = self._eager_readings.pop(channel, (None, None))
-        if not task or earlier != samples:
-            task = asyncio.create_task(self._read(item, samples[0], None, live=due is not None))
-        if isinstance(item, FirstPassEager):
-            self._eager_readings[channel] = samples, task
+    def _reading(
+        self, channel: int, excerpt: Excerpt, expected: str | None, due: float | None
+    ) -> _Reading:
+        """The turns of a window share one, and so do an eager final and a final of its audio."""
+        last, task = self._latest.get((channel, expected), (None, None))
+        if not task or last != excerpt:
+            # The resume point puts the words on the stream's clock.
+            resume = Resume(excerpt.turns[0][0], 0, expected, earlier=excerpt.earlier)
+            turns = excerpt.turns if len(excerpt.turns) > 1 else ()
+            options = msgspec.structs.replace(
+                excerpt.options, one_segment=True, resume=resume, turns=turns
+            )
+            task = asyncio.create_task(
+                self._nodes.recognize(excerpt.samples, options, due is not None)
+            )
+            self._latest[channel, expected] = excerpt, task
         return task
 
     @property
     def _is_full(self) -> bool:
-        segments = sum(
-            isinstance(each.item, FirstPassFinal | FirstPassEager) for each in self._queue
-        )
-        return segments >= MOST_SEGMENTS or len(self._queue) >= _MOST_ITEMS
+        items = (each.item for each in self._queue)
+        excerpts = {id(i.excerpt) for i in items if isinstance(i, FirstPassFinal | FirstPassEager)}
+        return len(excerpts) >= MOST_SEGMENTS or len(self._queue) >= _MOST_ITEMS
 
     async def _append(self, entry: _Entry) -> None:
         async with self._changed:
@@ -159,9 +166,8 @@ class SecondPass:
         expected = await self._expected_language(first_pass, readings)
         if expected and readings and readings[0].text and readings[0].language != expected:
             with contextlib.suppress(TritoneError):  # the reading at hand is better than none
-                readings = await self._read(
-                    first_pass, place.samples[0], expected, live=entry.due is not None
-                )
+                again = self._reading(place.channel, first_pass.excerpt, expected, entry.due)
+                readings = _within(place, await again)
         nothing = NodeFinal(place.channel, place.segment, "", place.start, place.end)
         *earlier, last = [each for each in readings if each.text] or readings[-1:] or [nothing]
         for reading in earlier:
@@ -173,7 +179,7 @@ class SecondPass:
         self, first_pass: FirstPassFinal, readings: Sequence[NodeFinal]
     ) -> str | None:
         """What the node should have been told to expect, if it did not know."""
-        final, is_recording = first_pass.final, first_pass.options.recording
+        final, is_recording = first_pass.final, first_pass.excerpt.options.recording
         if final.channel in self._languages:
             return None if first_pass.stands else self._languages[final.channel]
         if not any(each.language_guessed for each in readings):
@@ -193,22 +199,14 @@ class SecondPass:
             return witness.language
         return None
 
-    async def _read(
-        self,
-        first_pass: FirstPassFinal | FirstPassEager,
-        first: int,
-        expected: str | None,
-        live: bool,
-    ) -> Sequence[NodeFinal]:
-        # The resume point puts the words on the stream's clock.
-        resume = Resume(first, 0, expected)
-        options = msgspec.structs.replace(first_pass.options, one_segment=True, resume=resume)
-        return await self._nodes.recognize(first_pass.samples, options, live)
-
 
 def _channel_of_final(item: Item) -> int | None:
     final = item.final if isinstance(item, FirstPassFinal) else item
     return final.channel if isinstance(final, Final) else None
+
+
+def _within(turn: NodeFinal, readings: Sequence[NodeFinal]) -> list[NodeFinal]:
+    return [each for each in readings if turn.samples[0] <= each.samples[0] < turn.samples[1]]
 
 
 def _is_certain(final: NodeFinal) -> bool:
@@ -220,4 +218,7 @@ def _earlier(one: NodeFinal | None, other: NodeFinal) -> NodeFinal:
 
 
 def _in_place(reading: NodeFinal, place: NodeFinal, reason: str) -> NodeFinal:
-    return replace(reading, channel=place.channel, segment=place.segment, reason=reason)
+    timed_out = place.timed_out if reason == place.reason else None
+    return replace(
+        reading, channel=place.channel, segment=place.segment, reason=reason, timed_out=timed_out
+    )

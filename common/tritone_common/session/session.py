@@ -85,7 +85,9 @@ class Session:
         if start.options.speech_events and start.options.vad and not start.options.recording:
             self._onsets = Onsets(start, self._nodes.transport, self._emit)
         self._work = asyncio.create_task(self._run())
-        return Ready(self.id, settings, tuple(unsupported))
+        if unspellable := tuple(result.unspellable_hotwords or ()):
+            unsupported = list(dict.fromkeys([*unsupported, "hotwords"]))
+        return Ready(self.id, settings, tuple(unsupported), unspellable or None)
 
     @property
     def takes_at_once(self) -> bool:

@@ -17,6 +17,7 @@ from tritone_common.speakers.voices import SECONDS, Indexes, Voices, sums, voice
 
 _RECENT_WINDOWS = 48
 _LONGEST_MEMORY_SECONDS = 600  # of one speaker
+_LEAST_TO_PART = 0.8  # seconds of new speech, for a third speaker who passed for another so far
 
 _Cost = Annotated[float, msgspec.Meta(ge=0, le=1)]
 
@@ -86,9 +87,13 @@ class Labeller:
         count = max(self._labels, default=-1) + 1
         # With every number given out, a newcomer takes one that no cluster has claimed.
         free = (n for n in [*range(count, self._most), *range(count)] if n not in names.values())
-        for cluster in clusters[len(self._labels) :]:
+        new = clusters[len(self._labels) :]
+        spoken = np.bincount(new, seconds[len(self._labels) :])
+        for cluster in new:
             if cluster not in names:
-                names[cluster] = next(free)
+                earlier = [label for (own, label), _ in shared.most_common() if own == cluster]
+                is_premature = earlier and count >= 2 and spoken[cluster] < _LEAST_TO_PART
+                names[cluster] = earlier[0] if is_premature else next(free)
             yield names[cluster]
 
     def _remember(self, voices: Voices, labels: Indexes, costs: list[float]) -> None:

@@ -14,12 +14,12 @@ import numpy as np
 
 from tritone.engine.audio import NO_SAMPLES, Floats, Samples, to_samples
 from tritone.engine.audio.end_of_turn import TURN_PAUSE, TURN_SAMPLES, EndOfTurn
-from tritone.engine.audio.stretches import SPEECH_BEGINS, SPEECH_GOES_ON, Stretch, find_stretches
-from tritone.engine.audio.vad import WINDOW
+from tritone.engine.audio.joiner import Joiner
+from tritone.engine.audio.span import Reason, Span
+from tritone.engine.audio.stretches import SPEECH_GOES_ON, find_stretches
+from tritone.engine.audio.vad import SPEECH_BEGINS, WINDOW
 from tritone_common.errors import invalid_argument
 from tritone_common.options import Resume
-
-Reason = Literal["endpoint", "length", "finalize", "end"]
 
 LEAD_IN = to_samples(0.4)  # kept before the speech
 LEAD_OUT = to_samples(0.5)  # and after it
@@ -58,23 +58,6 @@ class Pauses:
     end_of_turn: EndOfTurn | None = None
 
 
-@dataclass(frozen=True)
-class Span:
-    """A segment so far, in samples from the start of the stream."""
-
-    number: int
-    first: int
-    stop: int
-    speech_first: int
-    speech_stop: int
-    reason: Reason | None  # why it closed; None while it is open
-    speech: tuple[Stretch, ...] = ()  # in samples from `first`
-    # Set once in a pause, when it has all the audio that it will get if that closes it.
-    awaits: Literal["finalize", "endpoint"] | None = None
-    is_eager: bool = False
-    timed_out: bool = False  # see NodeFinal
-
-
 @dataclass
 class _Open:
     first: int
@@ -93,9 +76,10 @@ class Segmenter:
         longest: int,
         resume: Resume,
         pauses: Pauses = Pauses(),
+        joiner: Joiner | None = None,
     ) -> None:
         """`endpoint` and `longest` are in samples. Without an endpoint, all audio is handed on."""
-        self._detector = detector
+        self._detector, self._joiner = detector, joiner
         self._cuts_at_pauses = endpoint is not None
         self._endpoint = max(endpoint or 0, WINDOW)
         self._longest, self._pauses = longest, pauses
@@ -127,10 +111,19 @@ class Segmenter:
         return self._free - self._open.first if self._open else None
 
     @property
+    def _held(self) -> Span | None:
+        return self._joiner.first_held if self._joiner else None
+
+    @property
     def silence_step(self) -> int:
         """A window, if all that it remembers is digital silence, and else 0. See `skip`."""
         is_between_turns = self._cuts_at_pauses and not self._open and self._speech_stop is None
-        if not is_between_turns or self._foreknown or self._judged - self._free < LEAD_IN:
+        if (
+            not is_between_turns
+            or self._held
+            or self._foreknown
+            or self._judged - self._free < LEAD_IN
+        ):
             return 0
         remembered = any(self._probabilities) or self._detector.state.any() or self._audio.any()
         return 0 if remembered else WINDOW
@@ -191,6 +184,8 @@ class Segmenter:
                 self._start_afresh()
         if close:
             self._end_turn()
+        if self._joiner:
+            pieces = self._joiner.take(pieces, None if close else self._free)
         self._forget(goes_on=close != "end")
         return pieces
 
@@ -303,12 +298,14 @@ class Segmenter:
     def _forget(self, goes_on: bool) -> None:
         if not self._open:
             self._free = max(self._free, self._judged - self._onset * WINDOW - LEAD_IN)
-        first = self._open.first if self._open else self._free
+        first, number = self._open.first if self._open else self._free, self._number
+        if self._held:
+            first, number = self._held.first, self._held.number
         del self._probabilities[: self._windows_before(first)]
         # An earlier checkpoint for the same place is as good, and shorter.
-        if (first, self._number) != (self.resume.sample, self.resume.segment):
+        if (first, number) != (self.resume.sample, self.resume.segment):
             vad = self._checkpoint(first) if goes_on else None
-            self.resume = Resume(first, self._number, vad=vad)
+            self.resume = Resume(first, number, vad=vad)
         keep = min(self._free, self._judged)
         if self._pauses.end_of_turn:
             keep = min(keep, max(first, self._judged - TURN_SAMPLES))

@@ -5,10 +5,10 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tritone.engine.audio.vad import WINDOW
+from tritone.engine.audio.vad import SPEECH_BEGINS, WINDOW
 
-SPEECH_BEGINS = 0.5
 SPEECH_GOES_ON = 0.35
+FAINTEST_CLARITY = 2.0  # below it are clicks and breaths
 
 _SHORTEST_PAUSE = 5  # windows
 _CLEAREST_WINDOWS = 8

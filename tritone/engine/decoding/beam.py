@@ -30,7 +30,9 @@ class BeamHypothesis(NamedTuple):
     repeats: int = 0  # the tokens on this frame; for CTC, 1 while its last token lasts
 
     def extended(self, token: Token, hotwords: ContextGraph | None) -> "BeamHypothesis":
-        gain, match = hotwords.step(self.match, token.id) if hotwords else (0.0, NO_MATCH)
+        gain, match = (
+            hotwords.step(self.match, token.id, token.logprob or 0) if hotwords else (0.0, NO_MATCH)
+        )
         score = self.score + (token.logprob or 0) + gain
         ids, tokens = (*self.ids, token.id), (*self.tokens, token)
         return self._replace(ids=ids, tokens=tokens, score=score, match=match)
@@ -45,9 +47,10 @@ class Beam:
     language: str | None = None  # a tag
     hypotheses: list[BeamHypothesis] = field(default_factory=lambda: [BeamHypothesis()])
     frames: int = 0
+    blank_penalty: float = 0.0  # in log-probability; only a recurrent search heeds it
 
     def fresh(self) -> "Beam":
-        return Beam(self.width, self.hotwords, self.language)
+        return Beam(self.width, self.hotwords, self.language, blank_penalty=self.blank_penalty)
 
     def candidates(self, logprobs: Floats) -> list[int]:
         """The tokens worth trying. A hotword's may be far from the likeliest."""

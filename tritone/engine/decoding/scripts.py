@@ -1,4 +1,4 @@
-"""Holds a model that has no language input to the alphabet of the language that was asked for."""
+"""Keeps a search from tokens that cannot be right: those of another alphabet, and `<unk>`."""
 
 import unicodedata
 from collections.abc import Sequence
@@ -6,9 +6,15 @@ from functools import lru_cache
 
 import langcodes
 import numpy as np
+import numpy.typing as npt
 
 from tritone.engine.audio import Floats
 
+Flags = npt.NDArray[np.bool_]
+
+UNKNOWN = "<unk>"
+
+_MOST_COST = 7.0  # in log-probability, of the letters that are written instead
 _ALPHABETS = {"LATIN": "Latn", "CYRILLIC": "Cyrl", "GREEK": "Grek"}
 
 
@@ -30,30 +36,54 @@ def script_of(language: str) -> str | None:
         return langcodes.get(language.partition("-")[0]).maximize().script
 
 
-class ScriptFilter:
-    def __init__(self, symbols: Sequence[str], blank: int) -> None:
-        used = list(map(scripts_in, symbols))
-        self._blank = blank
-        self._penalties: dict[str | None, Floats] = {}
-        for script in set(_ALPHABETS.values()).intersection(set().union(*used)):
-            if any(is_foreign := [bool(own - {script, ""}) for own in used]):
-                self._penalties[script] = np.where(is_foreign, -np.inf, 0).astype(np.float32)
+def looks_foreign(text: str, language: str | None) -> bool:
+    """Whether it has characters that the language does without."""
+    if not language:
+        return False
+    spoken = language.partition("-")[0]
+    if spoken == "en" and any(each.isalpha() and not each.isascii() for each in text):
+        return True
+    is_spanish = "¿" in text or "¡" in text
+    return (is_spanish and spoken != "es") or bool(scripts_in(text) - {script_of(language), ""})
 
-    def penalties(self, language: str | None) -> Floats | None:
-        """Minus infinity for each token that is foreign to the language, if any is, and else 0."""
-        return self._penalties.get(language and script_of(language))
+
+class ScriptFilter:
+    """For a model that has no language input, and so drifts from one alphabet to another."""
+
+    def __init__(self, symbols: Sequence[str]) -> None:
+        used = list(map(scripts_in, symbols))
+        self._is_unknown = np.array([each == UNKNOWN for each in symbols], bool)
+        self._has_letters = np.array(list(map(bool, used)), bool)
+        self._is_latin = np.array([own == {"Latn"} for own in used], bool)
+        self._foreign: dict[str | None, Flags] = {None: np.zeros(len(symbols), bool)}
+        for script in set(_ALPHABETS.values()).intersection(set().union(*used)):
+            self._foreign[script] = np.array([bool(own - {script, ""}) for own in used], bool)
+
+    def objects_to(self, ids: Sequence[int], language: str | None) -> bool:
+        """Whether `apply` might have changed a greedy search that chose these."""
+        return bool((self._foreign_to(language) | self._is_unknown)[list(ids)].any())
 
     def apply(self, logprobs: Floats, languages: Sequence[str | None]) -> Floats:
         """Change the rows in place, each for its own language.
 
-        A foreign token that would have won gives way to the best one that is allowed, and not to
-        blank, or a word would be dropped where it should be respelled.
+        A winner that is objected to gives way to the best letters that are allowed. Blank would
+        drop a word, and digits would invent a number. If no such letters are likely, the speech
+        is really in another language, and the winner stands.
         """
-        scripts = [language and script_of(language) for language in languages]
-        for script in self._penalties.keys() & scripts:
-            rows = np.flatnonzero([own == script for own in scripts])
-            penalties = self._penalties[script]
-            overruled = rows[penalties[logprobs[rows].argmax(axis=1)] < 0]
-            logprobs[overruled, self._blank] = -np.inf
-            logprobs[rows] += penalties
+        if not len(self._is_unknown):
+            return logprobs
+        for row, winner, language in zip(logprobs, logprobs.argmax(axis=1), languages, strict=True):
+            foreign = self._foreign_to(language)
+            if not (foreign[winner] or self._is_unknown[winner]):
+                np.putmask(row, foreign, -np.inf)
+                continue
+            letters = np.where(self._has_letters & ~foreign, row, -np.inf)
+            best = letters.argmax()
+            # Among Latin letters <unk> is a symbol, which has a name. Elsewhere it is a letter.
+            may_respell = foreign[winner] or self._is_latin[best]
+            if may_respell and row[winner] - letters[best] < _MOST_COST:
+                row[:] = letters
         return logprobs
+
+    def _foreign_to(self, language: str | None) -> Flags:
+        return self._foreign.get(language and script_of(language), self._foreign[None])

@@ -6,25 +6,32 @@ or that Whisper attends to most.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
 import numpy as np
 import numpy.typing as npt
 
 from tritone.engine.audio import FRAME_SHIFT, Frames, to_samples
-from tritone.engine.audio.stretches import Stretch
+from tritone.engine.audio.stretches import FAINTEST_CLARITY, Stretch
+from tritone.engine.types import Token
 
 Anchors = npt.NDArray[np.int64]  # in samples, of the tokens that are spoken, in the text's order
 
 _LONGEST_WORD = to_samples(1.3)  # slow readers leave 1.25 s between anchors
 _LONGEST_TOKEN = to_samples(1.0)
+_LONGEST_BREATH = to_samples(0.6)
 _REACH = to_samples(0.1)  # an anchor may lie this far outside its stretch
-_FAINTEST_CLARITY = 2.0  # below it are clicks and breaths
-_SENTENCE_PAUSE = to_samples(0.4)
+_SENTENCE_PAUSE, _TURN_PAUSE = to_samples(0.4), to_samples(0.55)
 _REPEATS = re.compile(r"(.{1,24}?)\1{2,}", re.DOTALL)
 _REPEATS_IN_ONE_BREATH = 3  # as in "five five five"; these are left alone
 _QUIET_FRAMES = 10
+
+
+def midpoints(spoken: Iterable[Token]) -> Anchors:
+    """For tokens that have times, and no better anchor."""
+    seconds = (((each.start or 0) + (each.end or each.start or 0)) / 2 for each in spoken)
+    return np.array(list(map(to_samples, seconds)), np.int64)
 
 
 def unread(speech: Sequence[Stretch], anchors: Anchors) -> list[bool]:
@@ -36,7 +43,10 @@ def unread(speech: Sequence[Stretch], anchors: Anchors) -> list[bool]:
             return True
         return bool(np.diff([stretch.first, *inside, stretch.stop]).max() > _LONGEST_WORD)
 
-    return [each.clarity >= _FAINTEST_CLARITY and is_unread(each) for each in speech]
+    return [
+        (each.clarity >= FAINTEST_CLARITY or each.length >= _LONGEST_BREATH) and is_unread(each)
+        for each in speech
+    ]
 
 
 def repeated(speech: Sequence[Stretch], pieces: Sequence[bytes], anchors: Anchors) -> list[bool]:
@@ -67,6 +77,19 @@ def around(speech: Sequence[Stretch], missed: Sequence[bool], finely: bool) -> l
         if missed[index - 1] != missed[index]
         or (missed[index] and later.first - earlier.stop >= pause)
     ]
+
+
+def beside(speech: Sequence[Stretch], missed: Sequence[bool]) -> set[int]:
+    """The indices before which to cut, so that a sentence on either side of each gap stands alone.
+
+    They lie in long pauses, so the words beyond them are surely not the gap's.
+    """
+    pauses = enumerate(pairwise(speech), 1)
+    breaks = [n for n, (earlier, later) in pauses if later.first - earlier.stop >= _TURN_PAUSE]
+    cuts: set[int] = set()
+    for index in (n for n, is_missed in enumerate(missed) if is_missed):
+        cuts.update([n for n in breaks if n < index][-1:], [n for n in breaks if n > index + 1][:1])
+    return cuts
 
 
 def in_pause_before(speech: Sequence[Stretch], index: int) -> int:

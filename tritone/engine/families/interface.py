@@ -1,15 +1,15 @@
 """What a model family gives the three stages. Nothing outside its module looks further in.
 
 The features stage cuts a stream into segments and turns each into frames. A family sees nothing
-but segments: each starts afresh, and its times count from its own first sample.
+but segments: each comes with the speech before it, and its times count from its own first sample.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
-from tritone.engine.audio import Frames
+from tritone.engine.audio import NO_SAMPLES, Frames, Samples
 from tritone.engine.audio.filterbank import Filterbank
 from tritone.engine.audio.stretches import Stretch
 from tritone.engine.runtime import Runtime
@@ -36,8 +36,10 @@ class Traits:
     longest_segment_seconds: float = 120.0
     languages: frozenset[str] = frozenset()  # empty where the model cannot be told one
     supported_options: frozenset[str] = frozenset()  # among the optional ones
+    lacks: Callable[[str], bool] = lambda character: False  # so that no hotword can have it
     punctuates: bool = False
     reads_ahead: bool = False  # it can use spare time on an open segment, even with no partials
+    joins_turns: bool = False  # it reads a recording's turns together, and times every word
     language: str | None = None  # for requests that name none, where detection cannot be trusted
     caveat: str | None = None  # completes "NAME with ...", for the user who starts the server
 
@@ -54,6 +56,8 @@ class Step(Generic[State]):
     closing_frames: Frames | None = None
     speech: Sequence[Stretch] = ()  # all of the segment's so far, in samples from its start
     spare: bool = False  # no text is wanted, but there is time to read ahead
+    earlier: Samples = field(default_factory=lambda: NO_SAMPLES)  # the last speech before it
+    joins_next: bool = False  # with `last`: the next step is a turn to be read together with it
 
 
 class Model(Protocol[State]):

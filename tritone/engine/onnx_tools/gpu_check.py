@@ -7,7 +7,11 @@ from tritone.engine.runtime import Network, Runtime
 
 
 def try_gpu(gpu: int) -> None:
-    """Multiply two matrices there, or raise."""
-    graph, ones = Graph(), np.ones((2, 2), np.float32)
-    product = graph.op("MatMul", graph.input("x", np.float32, [2, 2]), ones)
-    Network(Runtime(gpu), graph.model({"y": product}).SerializeToString()).run({"x": ones})
+    """Use cuBLAS, cuDNN and one of ONNX Runtime's own kernels there, or raise.
+
+    cuDNN may be missing, and the kernels are not built for every card.
+    """
+    graph, ones = Graph(), np.ones((1, 1, 2, 2), np.float32)
+    product = graph.op("MatMul", graph.input("x", np.float32, ones.shape), ones[0, 0])
+    y = graph.op("Sigmoid", graph.op("Conv", product, ones))
+    Network(Runtime(gpu), graph.model({"y": y}).SerializeToString()).run({"x": ones})

@@ -1,7 +1,7 @@
-"""Runs networks in a few fixed shapes, on memory that never moves. A GPU replays CUDA graphs.
+"""Runs networks in a few fixed shapes, on memory that never moves.
 
-This is the path of `Runtime.fixed_shapes`. The CPU takes the same steps without the graphs, so
-tests can compare its tokens. It has never run on a GPU.
+With `Runtime.fixed_shapes` a GPU replays CUDA graphs. The CPU takes the same steps without the
+graphs, so tests can compare its tokens.
 """
 
 import itertools
@@ -90,7 +90,7 @@ class FixedNetwork:
     def __init__(self, runtime: Runtime, graph: Path | bytes, weights: Path | None = None) -> None:
         self._runtime = runtime
         try:
-            self._session = runtime.session(graph, weights, captures=True)
+            self._session = runtime.session(graph, weights, captures=runtime.fixed_shapes)
         except Exception as error:
             if _REFUSAL not in str(error):
                 raise

@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 import msgspec
 
 from tritone.engine.audio import SAMPLE_RATE
-from tritone.engine.audio.segmenter import Span
+from tritone.engine.audio.span import Span
 from tritone.engine.families.interface import Vocabulary
 from tritone.engine.stages.messages import Hypotheses
 from tritone.engine.stages.served import ByModel, part_for
 from tritone.engine.stages.streams import Streams, explain
 from tritone.engine.stages.words import spoken_words
 from tritone.engine.text.formatter import Formatter
+from tritone.engine.text.spoken_hotwords import SymbolWriter
 from tritone.engine.text.words import Word, join_words
 from tritone.engine.types import Hypothesis, Token
 from tritone_common import events
@@ -48,6 +49,7 @@ class Writer(NamedTuple):
 class _Stream:
     options: Options
     postprocessor: Postprocessor | None
+    symbols: SymbolWriter
     settled: str = ""
     partial: str = ""
     turn_events: TurnEvents = field(default_factory=TurnEvents)
@@ -93,9 +95,12 @@ class Detokenizer:
         envelope = message.envelope
         if options := envelope.opening():
             self._streams.remove(envelope.stream)
-            self._streams.add(envelope.stream, _Stream(options, Postprocessor.on_a_node(options)))
+            # A caller's spelling must not hide a word from the masks.
+            symbols = SymbolWriter(() if options.redact else options.hotwords)
+            stream = _Stream(options, Postprocessor.on_a_node(options), symbols)
+            self._streams.add(envelope.stream, stream)
         stream = self._streams.get(envelope.stream)
-        told = [self._event(*segment, stream.options) for segment in message.segments]
+        told = [self._event(*segment, stream) for segment in message.segments]
         result = message.result
         if postprocessor := stream.postprocessor:
             told = list(_postprocessed(told, postprocessor, envelope.end))
@@ -117,11 +122,12 @@ class Detokenizer:
         whole = Result() if envelope.stream is None else result
         return Reply(transcript, msgspec.json.encode(msgspec.structs.replace(whole, events=said)))
 
-    def _event(self, span: Span, hypothesis: Hypothesis, options: Options) -> _Event:
+    def _event(self, span: Span, hypothesis: Hypothesis, stream: _Stream) -> _Event:
+        options = stream.options
         vocabulary, formatter = part_for(options, self._writers)
         pieces = vocabulary.pieces([token.id for token in hypothesis.tokens])
         words = formatter.format(
-            spoken_words(span, hypothesis.tokens, pieces),
+            stream.symbols.write(spoken_words(span, hypothesis.tokens, pieces)),
             "en" if options.task == "translate" else options.language or hypothesis.language,
             options.itn,
             final=span.reason is not None or span.is_eager,
@@ -140,7 +146,9 @@ class Detokenizer:
         timed = tuple(_word(word, span) for word in words)
         language, samples = hypothesis.language or options.spoken_language, (span.first, span.stop)
         if not span.reason:
-            return NodeEagerFinal(0, span.number, text, start, end, language, timed, samples)
+            return NodeEagerFinal(
+                0, span.number, text, start, end, language, timed, samples, span.earlier or None
+            )
         return NodeFinal(
             channel=0,
             segment=span.number,
@@ -155,6 +163,8 @@ class Detokenizer:
             samples=samples,
             language_guessed=(hypothesis.language_guessed and bool(words)) or None,
             windows=tuple(hypothesis.windows) or None,
+            earlier=span.earlier or None,
+            joins_next=span.joins_next or None,
             timed_out=span.timed_out or None,
         )
 

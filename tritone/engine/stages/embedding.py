@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from tritone.engine.audio import SAMPLE_RATE
-from tritone.engine.audio.segmenter import Span
+from tritone.engine.audio.span import Span
 from tritone.engine.families.interface import Vocabulary
 from tritone.engine.speakers.embedder import Embedder
 from tritone.engine.stages.messages import Piece

@@ -2,66 +2,41 @@
 
 import time
 from collections import OrderedDict
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from copy import copy
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import msgspec
-import numpy as np
 
-from tritone.engine.audio import NO_SAMPLES, SAMPLE_RATE, Samples, to_samples
+from tritone.engine.audio import SAMPLE_RATE, Samples, to_samples
+from tritone.engine.audio.earlier_speech import EarlierSpeech, cut
 from tritone.engine.audio.end_of_turn import EndOfTurn
 from tritone.engine.audio.filterbank import FrameStream
-from tritone.engine.audio.segmenter import LEAD_IN, Pauses, Reason, Segmenter, Span
-from tritone.engine.audio.vad import WINDOW, Silero, Vad
+from tritone.engine.audio.joiner import Joiner
+from tritone.engine.audio.segmenter import LEAD_IN, Pauses, Segmenter
+from tritone.engine.audio.span import Reason
+from tritone.engine.audio.vad import Silero, Vad
 from tritone.engine.families.interface import Traits
-from tritone.engine.stages.messages import Envelope, Piece, Segments
+from tritone.engine.stages.feature_stream import FeatureStream, Spans
+from tritone.engine.stages.messages import Envelope, Segments
+from tritone.engine.stages.requests import Chunk, check_audio
 from tritone.engine.stages.served import ByModel, Served, part_for
 from tritone.engine.stages.spelling import RECENT_LISTS
-from tritone.engine.stages.streams import IDLE_SECONDS, Key, Streams, explain
+from tritone.engine.stages.streams import IDLE_SECONDS, Streams, explain
 from tritone.engine.stages.turn_thread import TurnThread
+from tritone.engine.text.spoken_hotwords import unspellable
 from tritone_common.errors import TritoneError
-from tritone_common.events import Resumed, SpeechStarted, SpeechStopped, to_wire
+from tritone_common.events import to_wire
 from tritone_common.hotwords import Hotword, digest
-from tritone_common.node_protocol import VERSION, NodeInfo, Notice, RequestFlags, StepResult
-from tritone_common.options import LIVE, RECORDING, Options, Scope
+from tritone_common.node_protocol import VERSION, NodeInfo, RequestFlags, StepResult
+from tritone_common.options import LIVE, RECORDING, Options, Resume, Scope
 from tritone_common.tally import Tally
 
-MAX_REQUEST_SECONDS = 120
 LONGEST_SEGMENT_SECONDS = 30  # with voice activity on, so that any family can be the second pass
 
 _LONGEST_LIVE_SECONDS = 110  # without voice activity; it must fit a request of the second pass
-_LOUDEST_SAMPLE = 64.0  # float audio may overshoot 1, but 16-bit values are a mistake
-_PARTIAL_STEP = to_samples(0.4)
-_SILENCE_STEP = to_samples(0.5)
 _STREAMS, _DETECTORS = "streams", "detectors"
-
-_Spans = list[tuple[Span, Samples]]
-
-
-@dataclass(frozen=True)
-class Chunk:
-    """One request's audio, or one row of it."""
-
-    samples: Samples
-    parameters: Mapping[str, object] = field(default_factory=dict)
-    stream: Key = None  # None for a whole recording
-    start: bool = True
-    end: bool = True
-    error: TritoneError | None = None  # what is wrong with the request as a whole
-
-
-@dataclass
-class _Stream:
-    options: Options
-    traits: Traits
-    segmenter: Segmenter
-    frames: FrameStream
-    finalizes: bool = False  # it has, so it will probably end its next turn that way too
-    turns: TurnThread[_Spans] | None = None
-    meanwhile: Segments | None = None  # the answer while that is at work
 
 
 class Features:
@@ -75,12 +50,14 @@ class Features:
         clock: Callable[[], float] = time.monotonic,
         end_of_turn: EndOfTurn | None = None,
         tally: Tally | None = None,
+        final_traits: Traits | None = None,
     ) -> None:
         """Instances of the stage share a `tally`, and so one limit."""
         self._end_of_turn, self._tally = end_of_turn, tally or Tally()
-        self._detectors = Streams[_Stream](clock=clock)  # they take no slot in the recognizer
+        self._detectors = Streams[FeatureStream](clock=clock)  # they take no slot in the recognizer
         self._traits, self._silero, self._served, self._clock = traits, silero, served, clock
-        self._streams = Streams[_Stream](clock=clock)
+        self._streams = Streams[FeatureStream](clock=clock)
+        self._final_traits = final_traits
         self._elsewhere = 0  # the other instances' streams
         self._hotwords: OrderedDict[str, tuple[Hotword, ...]] = OrderedDict()
         self._models = [
@@ -114,7 +91,7 @@ class Features:
             if chunk.end:
                 streams.remove(chunk.stream)
 
-    def _segment(self, chunk: Chunk, streams: Streams[_Stream]) -> Segments:
+    def _segment(self, chunk: Chunk, streams: Streams[FeatureStream]) -> Segments:
         parameters = dict(chunk.parameters)
         flags = RequestFlags.take(parameters)
         if chunk.start:
@@ -123,23 +100,22 @@ class Features:
                 raise chunk.error
             if chunk.stream is not None and not (flags.probe and chunk.end):
                 self._check_room(streams)
-            streams.add(chunk.stream, self._open(chunk, parameters))
+            opened, chunk = self._open(chunk, parameters, flags)
+            streams.add(chunk.stream, opened)
         stream = streams.get(chunk.stream)
-        _check_audio(chunk)
+        check_audio(chunk)
         close: Reason | None = "end" if chunk.end else "finalize" if flags.finalize else None
         flags = msgspec.structs.replace(flags, discard=flags.discard and chunk.end)
         spans = self._push(stream, chunk, flags, close)
         if isinstance(spans, Segments):
             return spans
-        pieces = (
-            [] if streams is self._detectors else [self._piece(stream, *each) for each in spans]
-        )
+        pieces = [] if streams is self._detectors else [stream.piece(*each) for each in spans]
         stream.finalizes |= flags.finalize
-        to_final = self._samples_to_final(stream) if stream.options.vad else None
+        to_final = stream.samples_to_final() if stream.options.vad else None
         result = StepResult(
-            events=list(map(to_wire, _notices(stream))),
-            resume=stream.segmenter.resume,
-            next_samples=self._next_samples(stream, flags.detect, to_final),
+            events=list(map(to_wire, stream.notices())),
+            resume=stream.resume,
+            next_samples=stream.next_samples(flags.detect, to_final),
             unhurried_samples=to_final or 0,
             silence_step=stream.segmenter.silence_step,
             streams=self._elsewhere + len(self._streams) - chunk.end,
@@ -150,8 +126,8 @@ class Features:
         return Segments(envelope, pieces, flags, stream.segmenter.received, self._clock(), result)
 
     def _push(
-        self, stream: _Stream, chunk: Chunk, flags: RequestFlags, close: Reason | None
-    ) -> _Spans | Segments:
+        self, stream: FeatureStream, chunk: Chunk, flags: RequestFlags, close: Reason | None
+    ) -> Spans | Segments:
         """What the audio brought, or the answer to give while the turn model is still at it."""
         segmenter, turns = stream.segmenter, stream.turns
         envelope = Envelope(chunk.stream, chunk.start, chunk.end)
@@ -161,12 +137,14 @@ class Features:
         is_poll = not (len(chunk.samples) or close or flags.skip)
         if is_poll and turns and turns.credit and stream.meanwhile:
             return msgspec.structs.replace(stream.meanwhile, flags=flags, sent_at=self._clock())
-        earlier = (turns and turns.take()) or []
+        if chunk.start and stream.options.turns:
+            return self._given_turns(stream, chunk.samples)
+        taken = (turns and turns.take()) or []
         if flags.skip:
             segmenter.skip(flags.skip)
-        if is_poll or chunk.start or chunk.end or earlier or not (turns and flags.polls):
-            return earlier + segmenter.push(chunk.samples, close)
-        resume, received = segmenter.resume, segmenter.received
+        if is_poll or chunk.start or chunk.end or taken or not (turns and flags.polls):
+            return taken + segmenter.push(chunk.samples, close)
+        resume, received = stream.resume, segmenter.received
         # The request's tensor is Triton's, and is gone with the answer.
         turns.begin(partial(segmenter.push, chunk.samples.copy(), close), flags.background)
         if not (credit := turns.credit):
@@ -177,7 +155,17 @@ class Features:
         stream.meanwhile = Segments(envelope, [], flags, received, self._clock(), result)
         return stream.meanwhile
 
-    def _start_fields(self, stream: _Stream) -> dict[str, Any]:
+    def _given_turns(self, stream: FeatureStream, samples: Samples) -> Spans:
+        """Those that a first pass has found and joined."""
+        ranges, spans = stream.options.turns, []
+        for number, ((first, _), own) in enumerate(zip(ranges, cut(samples, ranges), strict=True)):
+            longest = 2 * to_samples(stream.traits.longest_segment_seconds)
+            spans += Segmenter(Vad(self._silero), None, longest, Resume(first, number)).push(
+                own, "end"
+            )
+        return Joiner().take(spans, None) if _joins_turns(stream.options, stream.traits) else spans
+
+    def _start_fields(self, stream: FeatureStream) -> dict[str, Any]:
         options = stream.options
         model = self._served.by_name[str(options.model)]
         final = self._served.final_model if model is self._served.model else None
@@ -196,18 +184,31 @@ class Features:
             msgspec.structs.replace(options, hotwords=()) if options.hotwords_digest else options
         )
         settings = echoed.as_dict(Scope.EVERYWHERE)
-        return {"settings": settings, "unsupported": model.unsupported(options), "node": node}
+        fields = {"settings": settings, "unsupported": model.unsupported(options), "node": node}
+        lacks = (self._final_traits if final and self._final_traits else stream.traits).lacks
+        if phrases := unspellable(options.hotwords, lacks, options.spoken_language):
+            fields["unspellable_hotwords"] = phrases
+        return fields
 
-    def _check_room(self, streams: Streams[_Stream]) -> None:
+    def _check_room(self, streams: Streams[FeatureStream]) -> None:
         name, most = _STREAMS if streams is self._streams else _DETECTORS, self._served.max_streams
         if not self._tally.set(name, len(streams) + 1, most):
             raise TritoneError("overloaded", f"the node is at its limit of {most} streams")
 
-    def _open(self, chunk: Chunk, parameters: dict[str, object]) -> _Stream:
+    def _open(
+        self, chunk: Chunk, parameters: dict[str, object], flags: RequestFlags
+    ) -> tuple[FeatureStream, Chunk]:
+        """Also returns the chunk without the earlier speech that may stand before its audio."""
         is_recording = chunk.stream is None
         given = (RECORDING if is_recording else LIVE).changed(parameters, Scope.TRITON)
         options = self._served.settle(self._with_hotwords(given))
         traits = part_for(options, self._traits)
+        check_audio(chunk)
+        earlier = EarlierSpeech.given(
+            options.resume.earlier if flags.earlier else (), chunk.samples
+        )
+        chunk = replace(chunk, samples=chunk.samples[len(earlier.samples) :])
+        is_read_whole = traits.chunks is None or self._served.final_model
         cuts_at_pauses = options.vad and not options.one_segment
         longest = to_samples(traits.longest_segment_seconds)
         if cuts_at_pauses:
@@ -218,7 +219,7 @@ class Features:
             longest *= 2  # it fits, so no pause need be looked for as it nears the limit
         turns = None
         if self._end_of_turn and options.turn_detection == "model":
-            turns = TurnThread[_Spans](self._end_of_turn)
+            turns = TurnThread[Spans](self._end_of_turn)
         segmenter = Segmenter(
             Vad(self._silero),
             endpoint=to_samples(options.endpoint_ms / 1000) if cuts_at_pauses else None,
@@ -229,8 +230,11 @@ class Features:
                 eager=options.eager_ms and to_samples(options.eager_ms / 1000),
                 end_of_turn=turns,
             ),
+            joiner=Joiner() if cuts_at_pauses and _joins_turns(options, traits) else None,
         )
-        return _Stream(options, traits, segmenter, FrameStream(traits.filterbank), turns=turns)
+        kept = earlier if options.vad and is_read_whole else None
+        frames = FrameStream(traits.filterbank)
+        return FeatureStream(options, traits, segmenter, frames, kept, turns=turns), chunk
 
     def _with_hotwords(self, options: Options) -> Options:
         """A second pass sends a long list once, and from then on only its digest."""
@@ -245,74 +249,8 @@ class Features:
             self._hotwords.popitem(last=False)
         return msgspec.structs.replace(options, hotwords=self._hotwords[key])
 
-    def _piece(self, stream: _Stream, span: Span, audio: Samples) -> Piece:
-        options, closing_frames = stream.options, None
-        frames = (
-            stream.frames.push(audio, bool(span.reason)).tobytes() if options.recognize else b""
-        )
-        is_likely = span.awaits == "endpoint" or (span.awaits == "finalize" and stream.finalizes)
-        if (is_likely and self._speculates(stream)) or (span.is_eager and not stream.traits.chunks):
-            closing_frames = copy(stream.frames).push(NO_SAMPLES, last=True).tobytes()
-        return Piece(span, frames, closing_frames, audio.tobytes() if options.embed else b"")
 
-    def _speculates(self, stream: _Stream) -> bool:
-        """Whether a final is read ahead, while its endpoint is still being waited for."""
-        return stream.options.partials and stream.traits.chunks is None
-
-    def _next_samples(self, stream: _Stream, detects: bool, to_final: int | None) -> int:
-        """How much audio the caller may gather before anything new could be said."""
-        heard = stream.segmenter.open_samples
-        if detects:
-            return max(stream.segmenter.samples_to_onset or stream.segmenter.samples_to_endpoint, 1)
-        if heard is None or not stream.options.partials:
-            step = _SILENCE_STEP
-        elif stream.traits.chunks:
-            first, later = stream.traits.chunks
-            step = first - heard if heard < first else later - (heard - first) % later
-        else:
-            step = _PARTIAL_STEP
-        if to_final is not None:
-            step = min(step, to_final)
-        return max(step, WINDOW // 2)
-
-    def _samples_to_final(self, stream: _Stream) -> int:
-        """The least further audio after which a pause could bring a final, even ahead of time."""
-        least = stream.segmenter.samples_to_endpoint
-        if self._speculates(stream):
-            return min(least, stream.segmenter.samples_to_lead_out(stream.finalizes) or least)
-        return least
-
-
-def _notices(stream: _Stream) -> Iterator[Notice]:
-    for kind, sample in stream.segmenter.take_changes():
-        if kind == "resumed":
-            yield Resumed(0, stream.segmenter.resume.segment)
-        elif stream.options.speech_events:
-            event = SpeechStarted if kind == "started" else SpeechStopped
-            yield event(0, round(sample / SAMPLE_RATE, 3))
-
-
-def _check_audio(chunk: Chunk) -> None:
-    if chunk.error:
-        raise chunk.error
-    peak = np.abs(chunk.samples).max(initial=0)
-    if not np.isfinite(peak):
-        raise TritoneError("invalid_argument", "the audio holds NaN or infinite samples")
-    if peak > _LOUDEST_SAMPLE:
-        raise TritoneError(
-            "invalid_argument", f"samples must lie in [-1, 1], but one is {peak:.0f}"
-        )
-
-
-def cut_rows(wav: Samples, lengths: Sequence[int]) -> list[Samples]:
-    """The valid samples of each row of a request."""
-    if not all(0 <= length <= wav.shape[1] for length in lengths):
-        raise TritoneError(
-            "invalid_argument", f"WAV_LENS must be from 0 to {wav.shape[1]}, as WAV is"
-        )
-    if sum(lengths) > MAX_REQUEST_SECONDS * SAMPLE_RATE:
-        raise TritoneError(
-            "too_large",
-            f"a request holds at most {MAX_REQUEST_SECONDS} s: send longer audio as a sequence",
-        )
-    return [row[:length] for row, length in zip(wav, lengths, strict=True)]
+def _joins_turns(options: Options, traits: Traits) -> bool:
+    """A first pass that reads nothing joins them for the second. A translation has no times."""
+    is_awaited = options.partials or options.eager_ms or options.task == "translate"
+    return options.join_turns and not is_awaited and (traits.joins_turns or not options.recognize)

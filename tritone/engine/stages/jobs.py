@@ -10,7 +10,7 @@ import numpy as np
 from more_itertools import map_reduce
 
 from tritone.engine.audio import Frames
-from tritone.engine.audio.segmenter import Span
+from tritone.engine.audio.span import Span
 from tritone.engine.families.interface import Model, Step
 from tritone.engine.runtime.memory import StateLostError
 from tritone.engine.stages.spelling import Spelling
@@ -84,6 +84,11 @@ class Job:
     @property
     def closed_spans(self) -> list[Span]:
         return [span for span in self.spans if span.reason]
+
+    @property
+    def readings(self) -> int:
+        """Of closed segments. A window of joined turns is one."""
+        return sum(not span.joins_next for span in self.closed_spans)
 
 
 def run_together(jobs: Sequence[Job]) -> None:

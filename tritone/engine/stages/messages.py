@@ -6,7 +6,7 @@ the start or the end of its stream, from the stages behind it.
 
 from msgspec import Struct
 
-from tritone.engine.audio.segmenter import Span
+from tritone.engine.audio.span import Span
 from tritone.engine.types import Hypothesis
 from tritone_common.errors import TritoneError, error_in
 from tritone_common.node_protocol import RequestFlags, StepResult
@@ -34,6 +34,7 @@ class Piece(Struct, frozen=True):
     frames: bytes  # the segment's new frames, float32 [frames, bins]
     closing_frames: bytes | None = None  # once it has its lead-out: the frames that would close it
     audio: bytes = b""  # the new samples in float32, if the speaker model is to hear them
+    earlier: bytes = b""  # with a segment's first piece: the samples that `span.earlier` names
 
 
 class Segments(Struct, frozen=True):

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from tritone.engine.audio import SAMPLE_RATE, Frames
+from tritone.engine.audio import NO_SAMPLES, SAMPLE_RATE, Frames, Samples, to_samples
 from tritone.engine.audio.filterbank import FrameStream
-from tritone.engine.audio.segmenter import Span
+from tritone.engine.audio.span import Span
 from tritone.engine.families.interface import Model, Step, Traits
 from tritone.engine.runtime import Runtime
 from tritone.engine.stages.embedding import SpeakerTrack
@@ -26,6 +26,8 @@ from tritone_common.errors import TritoneError
 from tritone_common.hotwords import is_long
 from tritone_common.options import Options, Resume
 
+_FIRST_WORD = to_samples(0.45)  # of speech; a partial of less would make a word of a syllable
+
 
 class Loaded(NamedTuple):
     model: Model[Any]
@@ -40,6 +42,7 @@ class _Stream:
     resume: Resume
     speakers: SpeakerTrack | None
     open_piece: Piece | None = None  # the latest of the segment that is still open
+    earlier: Samples = field(default_factory=lambda: NO_SAMPLES)  # of the latest segment
     shown: list[int] = field(default_factory=list)  # the tokens of the last partial
 
     def frames(self, data: bytes) -> Frames:
@@ -127,11 +130,12 @@ class Recognizer:
             (piece := stream.open_piece)
             and (wants_partial or spare)
             and not message.flags.background
+            and (lane.partial.speculative or _has_a_word(piece.span, stream.options))
         ):
             closing = piece.closing_frames if lane.partial.speculative else None
             frames = None if closing is None else stream.frames(closing)
-            step = Step(
-                None, stream.frames(b""), False, wants_partial, frames, piece.span.speech, spare
+            step = replace(
+                _bare_step(stream, piece), partial=wants_partial, closing_frames=frames, spare=spare
             )
             partial = Job(lane.stream, [step], [replace(piece.span, is_eager=False)], resume)
             if is_aside:
@@ -141,16 +145,19 @@ class Recognizer:
 
     def _step(self, stream: _Stream, piece: Piece, is_live: bool) -> Step[None]:
         frames, last = stream.frames(piece.frames), piece.span.reason is not None
+        if not stream.open_piece:
+            stream.earlier = np.frombuffer(piece.earlier, np.float32)
         stream.open_piece = None if last else piece
+        step = replace(_bare_step(stream, piece), frames=frames, last=last)
         schedule = stream.lane.partial
         schedule.new_frames = 0 if last else schedule.new_frames + len(frames)
         schedule.speculative = piece.closing_frames is not None
         if piece.span.is_eager and is_live:  # it was promised, so it waits for no partial's turn
             schedule.new_frames, schedule.speculative = 0, False
             closing = None if piece.closing_frames is None else stream.frames(piece.closing_frames)
-            return Step(None, frames, False, True, closing, piece.span.speech)
+            return replace(step, partial=True, closing_frames=closing)
         partial = stream.options.partials and stream.lane.stream.is_streaming and not last
-        return Step(None, frames, last, partial, speech=piece.span.speech)
+        return replace(step, partial=partial)
 
     def _count_speakers(self) -> int:
         return sum(bool(each.open_piece and each.options.partials) for each in self._streams)
@@ -183,6 +190,22 @@ class Recognizer:
     def _release(self, stream: _Stream) -> None:
         self.scheduler.cancel(stream.lane)
         stream.lane.stream.close()
+
+
+def _bare_step(stream: _Stream, piece: Piece) -> Step[None]:
+    span, no_frames = piece.span, stream.frames(b"")
+    return Step(
+        None,
+        no_frames,
+        False,
+        speech=span.speech,
+        earlier=stream.earlier,
+        joins_next=span.joins_next,
+    )
+
+
+def _has_a_word(span: Span, options: Options) -> bool:
+    return not options.vad or sum(each.length for each in span.speech) >= _FIRST_WORD
 
 
 def _collect(stream: _Stream) -> list[tuple[Span, Hypothesis]]:

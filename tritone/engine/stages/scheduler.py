@@ -159,7 +159,7 @@ class Scheduler:
             jobs = []
             while self._bulk and self._in_hand < self._batch_size:
                 jobs.append(self._bulk.popleft())
-                self._in_hand += len(jobs[-1].closed_spans)
+                self._in_hand += jobs[-1].readings
         self._waiting_since = began = self._clock()
         run_together(jobs)
         self._waiting_since = self._clock()
@@ -213,4 +213,4 @@ class BulkThread:
 
 
 def _closings(jobs: Sequence[Job]) -> int:
-    return sum(len(job.closed_spans) for job in jobs)
+    return sum(job.readings for job in jobs)

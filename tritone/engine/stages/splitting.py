@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import pairwise
 
 from tritone.engine.audio import SAMPLE_RATE, to_samples
-from tritone.engine.audio.segmenter import Span
+from tritone.engine.audio.span import Span
 from tritone.engine.audio.stretches import between
 from tritone.engine.types import Hypothesis, Switch
 
@@ -26,6 +26,8 @@ def split_at_switches(span: Span, whole: Hypothesis) -> Iterator[tuple[Span, Hyp
             speech_stop=begins + speech[-1].stop if speech else span.first + stop,
             reason=span.reason if following is end else "length",
             speech=speech,
+            earlier=span.earlier,
+            joins_next=span.joins_next,
         )
         tokens = [token.shifted(-this.time) for token in whole.tokens[this.token : following.token]]
         since, until = part.first / SAMPLE_RATE, part.stop / SAMPLE_RATE

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tritone.engine.audio import SAMPLE_RATE
-from tritone.engine.audio.segmenter import Span
+from tritone.engine.audio.span import Span
 from tritone.engine.audio.stretches import pauses
 from tritone.engine.text.words import Word, group_words, off_pauses, with_lengths
 from tritone.engine.types import Token

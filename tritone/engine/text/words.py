@@ -36,6 +36,17 @@ def group_words(tokens: Sequence[Token], pieces: Sequence[bytes]) -> list[Word]:
     return [_word(text, members) for text, members in groups if text.strip()]
 
 
+def word_starts(pieces: Sequence[bytes]) -> list[int]:
+    """The index of each word's first token."""
+    places = [Token(index) for index in range(len(pieces))]
+    starts, word = list[int](), ""
+    for text, members in _whole_characters(places, pieces):
+        if not starts or _starts_word(word, text):
+            starts, word = [*starts, members[0].id], ""
+        word += text
+    return starts
+
+
 def off_pauses(word: Word, pauses: Sequence[tuple[float, float]]) -> Word:
     """A word that seems to last through a long pause was said on the side that holds more of it."""
     start, end = word.start, word.end

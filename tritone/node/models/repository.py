@@ -74,7 +74,8 @@ def gather(choices: Models, runs_here: bool) -> Contents:
         raise SetupError("--precision int8 is for the CPU: on a GPU use fp16 or fp32")
     if choices.fixed_shapes and precision == "int8":
         raise SetupError("--fixed-shapes is for a GPU: to try it on the CPU, add --precision fp32")
-    build = Build(cast(Precision, precision), choices.full_window, bool(gpus), choices.fixed_shapes)
+    for_gpu = bool(gpus) or choices.fixed_shapes
+    build = Build(cast(Precision, precision), choices.full_window, for_gpu)
     sources = _extra_sources(choices)
     speakers = prepare_speakers(choices.speaker_model) if choices.speaker_model else None
     turn = prepare_turn_model(choices.turn_model) if choices.turn_model else None

@@ -87,6 +87,10 @@ def _obstacle(gpus: list[int]) -> str | None:
     if max(gpus) >= count.value:
         return f"the GPUs here are numbered 0 to {count.value - 1}"
     command = [sys.executable, "-c", _TRY_GPU, *map(str, gpus)]
-    if subprocess.run(command, capture_output=True, check=False).returncode:
-        return "ONNX Runtime cannot use the GPU; it needs tritone[cuda] and a CUDA 13 driver"
+    tried = subprocess.run(command, capture_output=True, text=True, check=False)
+    if tried.returncode:
+        cause = tried.stderr.strip().rpartition("\n")[2][-300:]
+        return (
+            f"ONNX Runtime cannot use the GPU; it needs tritone[cuda] and a CUDA 13 driver: {cause}"
+        )
     return None

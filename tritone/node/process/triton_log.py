@@ -6,6 +6,8 @@ import sys
 import threading
 from collections import deque
 
+from tritone.node.layout import LOG_PREFIX
+
 # On a machine without a GPU, Triton logs these as errors and carries on.
 _HARMLESS = re.compile("CUDA|CudaDriver|pinned|DCGM|GPU metrics")
 _ERROR = re.compile(r"^E\d{4} .*?\] |^error: |error while loading shared libraries: ")
@@ -15,12 +17,16 @@ class TritonLog:
     def __init__(self, triton: "subprocess.Popen[bytes]") -> None:
         self._triton = triton
         self._held: deque[str] = deque(maxlen=200)
+        self._warnings: dict[str, None] = {}  # every instance gives the same ones
         self._shown = False
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()
 
     def show_from_now(self) -> None:
+        """And what the stages themselves warned of while they loaded."""
         self._shown = True
+        for line in list(self._warnings):
+            print(line, file=sys.stderr, flush=True)
 
     def first_error(self) -> str:
         """Call it once Triton has exited."""
@@ -39,5 +45,7 @@ class TritonLog:
                 line = raw.decode(errors="replace").rstrip()
                 if not self._shown:
                     self._held.append(line)
+                    if line.startswith(LOG_PREFIX):
+                        self._warnings[line] = None
                 elif not line.startswith("Signal (15)"):
                     print(line, file=sys.stderr, flush=True)

@@ -37,6 +37,9 @@ class Call:
             for option in ready.unsupported
             for parameter in query.parameters_for(option)
         }
+        if ready.unspellable_hotwords:
+            why = f"this model cannot spell {', '.join(ready.unspellable_hotwords)}"
+            ignored |= dict.fromkeys(query.parameters_for("hotwords"), why)
         model = next((e for one in self.models for e in one.passes if e.name == name), None)
         if model and query.punctuate not in (None, model.punctuates):
             ignored["punctuate"] = f"this model {'always' if model.punctuates else 'never'} does"

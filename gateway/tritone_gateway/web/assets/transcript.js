@@ -140,8 +140,11 @@ export class Transcript {
     this.onRetryChange?.();
   }
 
-  #showSettings({ settings, unsupported }) {
-    if (unsupported.length) this.note(`This model ignores: ${unsupported.join(", ")}.`);
+  #showSettings({ settings, unsupported, unspellable_hotwords: unspellable }) {
+    const ignored = unsupported.map((name) =>
+      name === "hotwords" && unspellable ? `the hotwords ${unspellable.join(", ")}` : name,
+    );
+    if (ignored.length) this.note(`This model ignores: ${ignored.join(", ")}.`);
     if (this.#server.offer?.models.length > 1) this.#applied.push(settings.model);
     if (settings.task === "translate" && !unsupported.includes("task")) {
       this.#applied.push("Translated");

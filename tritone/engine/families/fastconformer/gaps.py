@@ -6,29 +6,30 @@ Parakeet falls silent for whole sentences where the voice, the language or the l
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-import numpy as np
-
 from tritone.engine.audio import FRAME_RATE, FRAME_SHIFT, to_samples
 from tritone.engine.audio.stretches import Stretch, between
 from tritone.engine.families import coverage
-from tritone.engine.families.fastconformer.noise import is_noise
 from tritone.engine.families.fastconformer.reading import Excerpt, Reader
-from tritone.engine.text.symbols import WORD_START
+from tritone.engine.families.noise import is_noise
+from tritone.engine.text.symbols import WORD_START, Symbols
 from tritone.engine.types import Token
 
 # Frames kept before and after the speech. With little silence before a sentence, the model takes it
 # for a clipped one and adds an "and" or a "but" to its end. With much, it misses a single word.
 _MARGINS, _WORD_MARGINS = (40, 50), (8, 8)
-_LONGEST_WORD = to_samples(1.0)
+_TURN_MARGINS = (16, 16)  # a sixth less work, for a turn that can be read again if it is doubtful
+_LONGEST_WORD, _LONGEST_TURN = to_samples(1.0), to_samples(4.0)
 _MOST_REREADINGS = 3  # of the same audio, in ever smaller parts
 _SHORTEST_HALVED = to_samples(2.5)
 
 
-def trimmed(excerpt: Excerpt, speech: Sequence[Stretch]) -> Excerpt:
+def trimmed(excerpt: Excerpt, speech: Sequence[Stretch], has_context: bool = False) -> Excerpt:
     """Without most of the silence at its ends."""
     if not (own := between(speech, excerpt.first * FRAME_SHIFT, excerpt.stop * FRAME_SHIFT)):
         return excerpt
-    before, after = _MARGINS if own[-1].stop - own[0].first > _LONGEST_WORD else _WORD_MARGINS
+    length = own[-1].stop - own[0].first
+    usual = _TURN_MARGINS if has_context and length <= _LONGEST_TURN else _MARGINS
+    before, after = usual if length > _LONGEST_WORD else _WORD_MARGINS
     first = excerpt.first + max(own[0].first // FRAME_SHIFT - before, 0)
     stop = min(excerpt.first + own[-1].stop // FRAME_SHIFT + after, excerpt.stop)
     return excerpt._replace(first=first, stop=stop)
@@ -36,7 +37,7 @@ def trimmed(excerpt: Excerpt, speech: Sequence[Stretch]) -> Excerpt:
 
 class GapFiller:
     def __init__(self, reader: Reader, symbols: Sequence[str]) -> None:
-        self._reader, self._symbols = reader, symbols
+        self._reader, self._vocabulary = reader, Symbols(symbols)
         self._is_spoken = [any(map(str.isalnum, each)) and "<" not in each for each in symbols]
         self._begins_word = [each.startswith(WORD_START) for each in symbols]
 
@@ -49,7 +50,7 @@ class GapFiller:
             if depth < _MOST_REREADINGS:
                 found = self.complete(gap, speech, found, depth + 1)
             heard = between(speech, gap.first * FRAME_SHIFT, gap.stop * FRAME_SHIFT)
-            if is_noise(found, heard, self._symbols):
+            if is_noise(found, self._vocabulary.pieces([each.id for each in found]), heard):
                 continue
             first, stop = (self._index_at(tokens, frame) for frame in (gap.first, gap.stop))
             if len(self._anchors(found)) > len(self._anchors(tokens[first:stop])):
@@ -74,10 +75,7 @@ class GapFiller:
                 yield whole._replace(first=first, stop=stop)
 
     def _anchors(self, tokens: Sequence[Token]) -> coverage.Anchors:
-        spoken = (each for each in tokens if self._is_spoken[each.id])
-        return np.array(
-            [to_samples(((each.start or 0) + (each.end or 0)) / 2) for each in spoken], np.int64
-        )
+        return coverage.midpoints(each for each in tokens if self._is_spoken[each.id])
 
     def _index_at(self, tokens: Sequence[Token], frame: int) -> int:
         """Of the first word that begins there or later."""

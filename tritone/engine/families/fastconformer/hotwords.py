@@ -8,6 +8,8 @@ from tokenizers import CompiledTokenizer, Tokenizer
 
 from tritone.engine.decoding.context_graph import Phrase, Speller, written_forms
 from tritone.engine.families.fastconformer.spec import TOKENIZER
+from tritone.engine.families.fastconformer.vocabulary import MARKS, UNKNOWN_LETTERS
+from tritone.engine.text.spoken_hotwords import spoken_form
 from tritone_common.hotwords import Hotword
 
 BONUS = 2.0  # added to the log-probability of each of a hotword's tokens
@@ -17,7 +19,9 @@ class HotwordSpeller(Speller):
     def __init__(self, folder: Path, symbols: Sequence[str]) -> None:
         super().__init__()
         self._path = folder / TOKENIZER
-        self._unknown = {token for token, symbol in enumerate(symbols) if symbol == "<unk>"}
+        self._alphabet = set("".join(each for each in symbols if not each.startswith("<")))
+        self._alphabet |= {" ", *UNKNOWN_LETTERS.values()}
+        self._marks = {ord(mark): " " for mark in set(MARKS) - self._alphabet}
         self._has_capitals = any(symbol.isupper() for symbol in symbols if "<" not in symbol)
 
     @cached_property
@@ -25,8 +29,9 @@ class HotwordSpeller(Speller):
         return Tokenizer.from_file(str(self._path)).compile()
 
     def phrases(self, hotword: Hotword) -> Iterator[Phrase]:
-        phrase = hotword.phrase
-        for form in written_forms(phrase) if self._has_capitals else {phrase.lower()}:
-            tokens = self._tokenizer.encode(form, add_special_tokens=False).ids
-            if self._unknown.isdisjoint(tokens):
-                yield tokens, BONUS * hotword.boost
+        phrase = hotword.phrase.replace("’", "'").translate(self._marks)
+        for said in {" ".join(phrase.split()), spoken_form(phrase)} - {""}:
+            for form in written_forms(said) if self._has_capitals else {said.lower()}:
+                if self._alphabet.issuperset(form):
+                    tokens = self._tokenizer.encode(form, add_special_tokens=False).ids
+                    yield tokens, BONUS * hotword.boost

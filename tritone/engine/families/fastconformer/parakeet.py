@@ -5,26 +5,34 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from tritone.engine.audio import to_samples
+from tritone.engine.audio.filterbank import nemo_filterbank
 from tritone.engine.decoding.beam import Beam
-from tritone.engine.decoding.scripts import script_of, scripts_in
+from tritone.engine.decoding.context_graph import ContextGraph
+from tritone.engine.decoding.scripts import looks_foreign, script_of, scripts_in
+from tritone.engine.families.fastconformer import extra_words
 from tritone.engine.families.fastconformer.gaps import GapFiller, trimmed
-from tritone.engine.families.fastconformer.noise import is_noise
 from tritone.engine.families.fastconformer.reading import Excerpt, Reader
 from tritone.engine.families.fastconformer.spec import Spec
+from tritone.engine.families.fastconformer.vocabulary import Vocabulary
 from tritone.engine.families.fastconformer.windows import splice, windows
+from tritone.engine.families.noise import is_noise
 from tritone.engine.families.whole_segments import Segment, WholeSegments
 from tritone.engine.text import written_language
-from tritone.engine.text.symbols import Symbols
+from tritone.engine.text.words import group_words, word_starts
 from tritone.engine.types import Hypothesis, Token
 from tritone_common.options import RECORDING, Options
+from tritone_common.text import bare
 
 _BRIEF = to_samples(1.5)  # with less speech, the model drifts into other languages
+_SYLLABLE = to_samples(0.3)
+_DRIFT_PENALTY = 0.6  # off the confidence of a reading that looks foreign
+_BLANK_PENALTY = 2.0  # behind other speech, the model often falls silent where the turn begins
 
 Key = tuple[int, bool, bytes]  # all that an excerpt's tokens depend on, within one stream
 
 
 @dataclass
-class StreamContext:
+class StreamState:
     """What Parakeet keeps for a whole stream."""
 
     beam: Beam
@@ -34,57 +42,81 @@ class StreamContext:
     last_read: dict[Key, list[Token]] = field(default_factory=dict)
 
 
-class Parakeet(WholeSegments[StreamContext]):
+class Parakeet(WholeSegments[StreamState]):
     def __init__(self, reader: Reader, spec: Spec) -> None:
-        self.reader = reader
+        super().__init__(nemo_filterbank(spec.bins), Vocabulary(spec.symbols))
+        self.reader, self._spec = reader, spec
         self._gaps = GapFiller(self.reader, spec.symbols)
-        self._spec, self._vocabulary = spec, Symbols(spec.symbols)
 
-    def context(self, options: Options) -> StreamContext:
+    def begin(self, options: Options) -> StreamState:
         # Whoever waits as long as a recording's endpoint wants the best text, not the quickest.
         is_hurried = options.turn_detection == "model" or options.eager_ms is not None
-        is_live = (
-            options.endpoint_ms < RECORDING.endpoint_ms or is_hurried
-        ) and not options.one_segment
+        is_live = (options.endpoint_ms < RECORDING.endpoint_ms or is_hurried) and not (
+            options.one_segment or options.join_turns
+        )
         language = options.spoken_language or options.resume.language
-        return StreamContext(self.reader.search.open(options), language, is_live, options.vad)
+        return StreamState(self.reader.search.open(options), language, is_live, options.vad)
 
-    def read(self, segments: Sequence[Segment[StreamContext]]) -> list[Hypothesis]:
+    def hotwords(self, stream: StreamState) -> ContextGraph | None:
+        return stream.beam.hotwords
+
+    def read(self, segments: Sequence[Segment[StreamState]]) -> list[Hypothesis]:
         plans = list(map(_plan, segments))
-        readings = self._read_once([each.context for each in segments], plans)
+        readings = self._read_once([each.stream for each in segments], plans)
         return list(map(self._hypothesis, segments, plans, readings))
 
-    def read_ahead(self, segments: Sequence[Segment[StreamContext]]) -> None:
-        self._read_once(
-            [each.context for each in segments], [_plan(each)[:-1] for each in segments]
-        )
+    def read_again(
+        self, segments: Sequence[Segment[StreamState]], firsts: Sequence[Hypothesis]
+    ) -> list[Hypothesis]:
+        wholes = [
+            Excerpt(
+                each.frames,
+                0,
+                len(each.frames),
+                replace(each.stream.beam, blank_penalty=_BLANK_PENALTY),
+            )
+            for each in segments
+        ]
+        readings = self.reader.read(wholes)
+        return [Hypothesis(extra_words.without_stutter(own, self.pieces(own))) for own in readings]
+
+    def confidence(self, segment: Segment[StreamState], heard: Hypothesis) -> float:
+        has_drifted = self._has_drifted(segment, heard.tokens)
+        return super().confidence(segment, heard) - _DRIFT_PENALTY * has_drifted
+
+    def _has_drifted(self, segment: Segment[StreamState], tokens: Sequence[Token]) -> bool:
+        text = b"".join(self.pieces(tokens)).decode(errors="ignore")
+        return looks_foreign(text, segment.stream.beam.language)
+
+    def read_ahead(self, segments: Sequence[Segment[StreamState]]) -> None:
+        self._read_once([each.stream for each in segments], [_plan(each)[:-1] for each in segments])
 
     def _read_once(
-        self, contexts: Sequence[StreamContext], plans: Sequence[Sequence[Excerpt]]
+        self, streams: Sequence[StreamState], plans: Sequence[Sequence[Excerpt]]
     ) -> list[list[list[Token]]]:
         """Each excerpt's tokens. One that its stream's last reading had is not read again."""
         keyed = [{_key(excerpt): excerpt for excerpt in plan} for plan in plans]
         known = {
-            (id(context), key): tokens
-            for context in contexts
-            for key, tokens in context.last_read.items()
+            (id(stream), key): tokens
+            for stream in streams
+            for key, tokens in stream.last_read.items()
         }
         unread = {
-            (id(context), key): excerpt
-            for context, own in zip(contexts, keyed, strict=True)
+            (id(stream), key): excerpt
+            for stream, own in zip(streams, keyed, strict=True)
             for key, excerpt in own.items()
-            if key not in context.last_read
+            if key not in stream.last_read
         }
         known.update(zip(unread, self.reader.read(list(unread.values())), strict=True))
         readings = []
-        for context, own in zip(contexts, keyed, strict=True):
-            context.last_read = {key: known[id(context), key] for key in own}
-            readings.append(list(context.last_read.values()))
+        for stream, own in zip(streams, keyed, strict=True):
+            stream.last_read = {key: known[id(stream), key] for key in own}
+            readings.append(list(stream.last_read.values()))
         return readings
 
     def _hypothesis(
         self,
-        segment: Segment[StreamContext],
+        segment: Segment[StreamState],
         plan: Sequence[Excerpt],
         readings: Sequence[list[Token]],
     ) -> Hypothesis:
@@ -92,41 +124,64 @@ class Parakeet(WholeSegments[StreamContext]):
         for window, later in zip(plan[1:], readings[1:], strict=True):
             tokens = splice(tokens, later, window, self._spec.symbols)
         if segment.final:
-            whole = Excerpt(segment.frames, 0, len(segment.frames), segment.context.beam)
+            whole = Excerpt(segment.frames, 0, len(segment.frames), segment.stream.beam)
             tokens = self._gaps.complete(whole, segment.speech, tokens)
-        if segment.context.trusts_vad and is_noise(tokens, segment.speech, self._spec.symbols):
+        tokens = extra_words.without_stutter(tokens, self.pieces(tokens))
+        if segment.final and extra_words.ends_in_doubt(tokens, self.pieces(tokens)):
+            tokens = self._with_checked_ending(segment, tokens)
+        if segment.stream.trusts_vad and is_noise(tokens, self.pieces(tokens), segment.speech):
             tokens = []
-        if not segment.final:
-            return Hypothesis(tokens, segment.context.language)
-        return self._with_language(segment, tokens)
+        return Hypothesis(tokens, segment.stream.language)
 
-    def _with_language(self, segment: Segment[StreamContext], tokens: list[Token]) -> Hypothesis:
-        context, known = segment.context, self._spec.languages
-        if context.beam.language or len(known) < 2:
-            return Hypothesis(tokens, context.language or next(iter(known), None))
-        pieces = self._vocabulary.pieces([token.id for token in tokens])
-        if runs := written_language.by_sentence(tokens, pieces, known, context.language):
-            context.language = runs[-1].language
+    def _with_checked_ending(
+        self, segment: Segment[StreamState], tokens: list[Token]
+    ) -> list[Token]:
+        """The last word goes if another reading ends with the word before it."""
+        [other] = self.reader.read([extra_words.ending_behind_silence(_spoken(segment))])
+        ours, theirs = (
+            [bare(word.text).casefold() for word in group_words(own, self.pieces(own))]
+            for own in (tokens, other)
+        )
+        if theirs[-1:] != ours[-2:-1] or theirs[-2:] == ours[-2:]:
+            return tokens
+        *kept, mark = tokens[: word_starts(self.pieces(tokens))[-1]]
+        if self.pieces([mark]) != [b","]:
+            return [*kept, mark]
+        # The comma only led up to that word, so the other reading's mark takes its place.
+        has_mark = not bare(self.pieces(other)[-1].decode(errors="ignore"))
+        return [*kept, *[mark._replace(id=other[-1].id)] * has_mark]
+
+    def settle(self, segment: Segment[StreamState], heard: Hypothesis) -> Hypothesis:
+        """Tell its language. A mere hiss that is still read as a foreign word was no word."""
+        stream, known, tokens = segment.stream, self._spec.languages, heard.tokens
+        spoken = sum(each.length for each in segment.speech)
+        if stream.trusts_vad and spoken < _SYLLABLE and self._has_drifted(segment, tokens):
+            tokens = ()
+        if stream.beam.language or len(known) < 2:
+            return Hypothesis(tokens, stream.language or next(iter(known), None))
+        pieces = self.pieces(tokens)
+        if runs := written_language.by_sentence(tokens, pieces, known, stream.language):
+            stream.language = runs[-1].language
             return Hypothesis(tokens, runs[0].language, switches=runs[1:])
-        if not context.language:
+        if not stream.language:
             return Hypothesis(tokens, language_guessed=True)
-        if not scripts_in(b"".join(pieces).decode(errors="ignore")) - {script_of(context.language)}:
-            return Hypothesis(tokens, context.language)
-        if sum(each.length for each in segment.speech) >= _BRIEF:
+        if not scripts_in(b"".join(pieces).decode(errors="ignore")) - {script_of(stream.language)}:
+            return Hypothesis(tokens, stream.language)
+        if spoken >= _BRIEF:
             return Hypothesis(tokens)
-        told = _spoken(segment)._replace(beam=replace(context.beam, language=context.language))
-        return Hypothesis(self.reader.read([told])[0], context.language)
+        told = _spoken(segment)._replace(beam=replace(stream.beam, language=stream.language))
+        return Hypothesis(self.reader.read([told])[0], stream.language)
 
 
-def _spoken(segment: Segment[StreamContext]) -> Excerpt:
-    context, frames = segment.context, segment.frames
-    whole = Excerpt(frames, 0, len(frames), context.beam, segment.final)
-    return trimmed(whole, segment.speech) if context.trusts_vad else whole
+def _spoken(segment: Segment[StreamState]) -> Excerpt:
+    stream, frames = segment.stream, segment.frames
+    whole = Excerpt(frames, 0, len(frames), stream.beam, segment.final)
+    return trimmed(whole, segment.speech, segment.has_context) if stream.trusts_vad else whole
 
 
-def _plan(segment: Segment[StreamContext]) -> list[Excerpt]:
+def _plan(segment: Segment[StreamState]) -> list[Excerpt]:
     whole = _spoken(segment)
-    if segment.final and not segment.context.is_live:
+    if segment.final and not segment.stream.is_live:
         return [whole]
     *settled, last = windows(whole)
     return [*(each._replace(final=True) for each in settled), last]

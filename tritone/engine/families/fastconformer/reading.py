@@ -17,7 +17,8 @@ from tritone.engine.runtime import Runtime
 from tritone.engine.runtime.memory import in_halves
 from tritone.engine.types import Token
 
-# The audio that shares one pass. On a CPU more gains nothing, and takes memory.
+# The audio that shares one pass. On a CPU more gains nothing, and takes memory. A GPU gets this
+# graph only from a repository before format 6.
 _CPU_SECONDS, _GPU_SECONDS = 60, 600
 
 

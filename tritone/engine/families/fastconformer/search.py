@@ -25,7 +25,7 @@ Turn = Callable[[Integers, Integers], Choice]  # takes these streams a step on, 
 
 def load_search(folder: Path, spec: Spec, runtime: Runtime) -> Search:
     speller = HotwordSpeller(folder, spec.symbols)
-    scripts = ScriptFilter(() if spec.prompts else spec.symbols, spec.blank)
+    scripts = ScriptFilter(() if spec.prompts else spec.symbols)
     if not spec.state_width:
         return CtcSearch(speller, FRAME_SECONDS, spec.blank, scripts)
     return RecurrentSearch(folder, spec, runtime, speller, scripts)
@@ -54,10 +54,9 @@ class RecurrentSearch(Search):
         origins = np.append(0, stops[:-1]) - [beam.frames for beam in beams]
         cursors = origins + [each.frame for each in before]
         states = self._states(before)
-        languages = np.array([beam.language for beam in beams], object)
 
         def turn(rows: Integers, places: Integers) -> Choice:
-            logprobs, durations = self._join(frames[places], states[rows], languages[rows])
+            logprobs, durations = self._join(frames[places], states[rows], [beams[n] for n in rows])
             ids = logprobs.argmax(axis=1)
             if (spoken := ids != self._blank).any():
                 states[rows[spoken]] = self._decode(ids[spoken], states[rows[spoken]])
@@ -103,7 +102,7 @@ class RecurrentSearch(Search):
             ]
             frames = np.stack([unfinished[beam][each.frame - beam.frames] for beam, each in behind])
             states = self._states([each for _, each in behind])
-            scores = self._join(frames, states, [beam.language for beam, _ in behind])
+            scores = self._join(frames, states, [beam for beam, _ in behind])
             following = {
                 beam: [each for each in beam.hypotheses if each.frame > _earliest(beam)]
                 for beam in unfinished
@@ -150,11 +149,12 @@ class RecurrentSearch(Search):
         self,
         frames: Floats,
         states: Floats,
-        languages: Sequence[str | None] | npt.NDArray[np.object_],
+        beams: Sequence[Beam],
     ) -> tuple[Floats, Integers]:
         """Each token's log-probability, and the frames that the step lasts."""
         logprobs, durations = self._joiner.run(None, {"encoded": frames, "state": states})
-        return self.scripts.apply(logprobs, list(languages)), durations
+        logprobs[:, self._blank] -= [beam.blank_penalty for beam in beams]
+        return self.scripts.apply(logprobs, [beam.language for beam in beams]), durations
 
 
 def _earliest(beam: Beam) -> int:

@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Struct
 
 ENCODER, DECODER, JOINER = "encoder.onnx", "decoder.onnx", "joiner.onnx"
-GREEDY_STEP = "greedy_step.onnx"  # only for fixed shapes
+GREEDY_STEP = "greedy_step.onnx"  # only beside a padded encoder
 TOKENIZER = "tokenizer.json"
 _SPEC, _PADDED = "fastconformer.json", "padded.json"
 
@@ -41,9 +41,9 @@ class Spec(Struct, frozen=True, kw_only=True):
 
 
 class Padded(Struct, frozen=True):
-    """Written beside an encoder that takes padded batches."""
+    """Written beside an encoder that takes rows of MOST_FRAMES. Since format 6."""
 
-    heads: int
+    gap: int  # the frames between two segments of a row, which no convolution reaches across
 
     def write(self, folder: Path) -> None:
         (folder / _PADDED).write_bytes(msgspec.json.encode(self))

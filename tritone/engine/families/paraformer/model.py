@@ -17,7 +17,7 @@ from tritone.engine.families.funasr.front_end import (
     read_metadata,
     stacked,
 )
-from tritone.engine.families.paraformer.traits import END, GRAPH
+from tritone.engine.families.paraformer.traits import END, GRAPH, traits, vocabulary
 from tritone.engine.families.whole_segments import Segment, WholeSegments
 from tritone.engine.runtime import Runtime
 from tritone.engine.runtime.memory import in_halves
@@ -40,6 +40,7 @@ _NO_TOKENS = re.compile(
 
 class Paraformer(WholeSegments[None]):
     def __init__(self, folder: Path, runtime: Runtime) -> None:
+        super().__init__(traits(folder).filterbank, vocabulary(folder))
         self._runtime = runtime
         self._session = runtime.session(folder / GRAPH)
         self._inputs = [tensor.name for tensor in self._session.get_inputs()]
@@ -48,7 +49,7 @@ class Paraformer(WholeSegments[None]):
         self._quietly = ort.RunOptions()
         self._quietly.log_severity_level = _FATAL_ONLY
 
-    def context(self, options: Options) -> None:
+    def begin(self, options: Options) -> None:
         return None
 
     def read(self, segments: Sequence[Segment[None]]) -> list[Hypothesis]:

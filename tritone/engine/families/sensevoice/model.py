@@ -14,7 +14,7 @@ from tritone.engine.families.funasr.front_end import (
     read_metadata,
     stacked,
 )
-from tritone.engine.families.sensevoice.traits import GRAPH, languages_of
+from tritone.engine.families.sensevoice.traits import GRAPH, languages_of, traits, vocabulary
 from tritone.engine.families.whole_segments import Segment, WholeSegments
 from tritone.engine.runtime import Array, Runtime
 from tritone.engine.runtime.memory import in_halves
@@ -29,6 +29,7 @@ _TAGS = 4  # language, emotion, event and normalisation
 
 class SenseVoice(WholeSegments[Queries]):
     def __init__(self, folder: Path, runtime: Runtime) -> None:
+        super().__init__(traits(folder).filterbank, vocabulary(folder))
         self._runtime = runtime
         self._session = runtime.session(folder / GRAPH)
         self._inputs = [tensor.name for tensor in self._session.get_inputs()]
@@ -38,7 +39,7 @@ class SenseVoice(WholeSegments[Queries]):
         self._symbols = read_symbols(folder / SYMBOLS)
         self._blank = int(self._metadata.get("blank_id", 0))
 
-    def context(self, options: Options) -> Queries:
+    def begin(self, options: Options) -> Queries:
         language = options.spoken_language if options.spoken_language in self._languages else "auto"
         numbers = "with_itn" if options.itn else "without_itn"
         return int(self._metadata[f"lang_{language}"]), int(self._metadata[numbers])
@@ -47,7 +48,7 @@ class SenseVoice(WholeSegments[Queries]):
         rows = [self._front_end.segment_rows(segment.frames) for segment in segments]
         found: dict[int, Hypothesis] = {}
         for batch in batches(rows, self._runtime):
-            asked = [(rows[index], segments[index].context) for index in batch]
+            asked = [(rows[index], segments[index].stream) for index in batch]
             found.update(zip(batch, in_halves(self._read_batch, asked), strict=True))
         return [found[index] for index in range(len(segments))]
 

@@ -8,7 +8,9 @@ import numpy as np
 
 from tritone.engine.audio import Floats, Frames
 from tritone.engine.decoding.beam import Beam, Search
+from tritone.engine.decoding.context_graph import ContextGraph
 from tritone.engine.families.transducer import layout
+from tritone.engine.families.transducer.traits import traits, vocabulary
 from tritone.engine.families.whole_segments import Segment, WholeSegments
 from tritone.engine.runtime import Runtime
 from tritone.engine.runtime.memory import in_halves, rows_within_scratch
@@ -24,18 +26,22 @@ class OfflineTransducer(WholeSegments[Beam]):
     def __init__(
         self, folder: Path, search: Search, normalized: Callable[[Frames], Frames], runtime: Runtime
     ) -> None:
+        super().__init__(traits(folder).filterbank, vocabulary(folder))
         self._encoder = runtime.session(folder / layout.ENCODER)
         self._search, self._normalized = search, normalized
         # Padding leaks into a Zipformer's last frames, and one segment already fills a CPU's
         # matrix products. So only a GPU reads segments together.
         self._batch_size = runtime.max_batch_size if runtime.pads_batches else 1
 
-    def context(self, options: Options) -> Beam:
+    def begin(self, options: Options) -> Beam:
         return self._search.open(options)
+
+    def hotwords(self, stream: Beam) -> ContextGraph | None:
+        return stream.hotwords
 
     def read(self, segments: Sequence[Segment[Beam]]) -> list[Hypothesis]:
         order = sorted(range(len(segments)), key=lambda index: -len(segments[index].frames))
-        beams = [segment.context.fresh() for segment in segments]
+        beams = [segment.stream.fresh() for segment in segments]
         encoded: list[Floats] = []
         while waiting := [segments[index].frames for index in order[len(encoded) :]]:
             fitting = rows_within_scratch(_HEADS, len(waiting[0]) // 2 + 1, element_bytes=4)

@@ -10,6 +10,7 @@ from pathlib import Path
 from sentencepiece import SentencePieceProcessor
 
 from tritone.engine.decoding.context_graph import Phrase, Speller
+from tritone.engine.text.spoken_hotwords import spoken_form
 from tritone.engine.text.symbols import BYTE_ALPHABET, WORD_START, Symbols
 from tritone_common.hotwords import Hotword
 from tritone_common.text import CJK_WITH_MARKS
@@ -24,6 +25,8 @@ _SPACED_CHARACTER = re.compile(f"{WORD_START}[{CJK_WITH_MARKS}]")
 
 
 class HotwordSpeller(Speller):
+    is_capped = False  # as in sherpa-onnx, whose tokens these models must give
+
     def __init__(self, symbols: Sequence[str], pieces: Path) -> None:
         super().__init__()
         self._ids = {symbol: index for index, symbol in enumerate(symbols)}
@@ -38,7 +41,7 @@ class HotwordSpeller(Speller):
         self._spell_unit = lru_cache(_REMEMBERED_UNITS)(self._tokens)
 
     def phrases(self, hotword: Hotword) -> list[Phrase]:
-        return [(self.spell(hotword.phrase), _BONUS * hotword.boost)]
+        return [(self.spell(spoken_form(hotword.phrase)), _BONUS * hotword.boost)]
 
     def spell(self, phrase: str) -> list[int]:
         """No tokens if the model cannot write the phrase."""

@@ -1,5 +1,6 @@
 """What the stages know of a prepared transducer without its networks."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -27,13 +28,22 @@ def traits(folder: Path) -> Traits:
             filterbank,
             longest_segment_seconds=model.longest_seconds,
             supported_options=_SUPPORTED_OPTIONS,
+            lacks=_lacking(model.symbols),
         )
     first = model.window * FRAME_SHIFT + FRAME_LENGTH - filterbank.lead
     return Traits(
         filterbank,
         chunks=Chunks(first, model.shift * FRAME_SHIFT),
         supported_options=_SUPPORTED_OPTIONS,
+        lacks=_lacking(model.symbols),
     )
+
+
+def _lacking(symbols: Sequence[str]) -> Callable[[str], bool]:
+    """Marks are left out of a hotword, so only letters and digits can be lacking."""
+    has_bytes = Symbols(symbols).byte_level or "<0xE4>" in symbols
+    alphabet = set("".join(each for each in symbols if not each.startswith("<")).lower())
+    return lambda each: each.isalnum() and not has_bytes and each.lower() not in alphabet
 
 
 def vocabulary(folder: Path) -> Symbols:

@@ -8,6 +8,7 @@ from tokenizers import CompiledTokenizer, Tokenizer
 
 from tritone.engine.decoding.context_graph import Phrase, Speller, written_forms
 from tritone.engine.families.whisper.spec import TOKENIZER
+from tritone.engine.text.spoken_hotwords import spoken_form
 from tritone_common.hotwords import Hotword
 from tritone_common.text import is_unspaced
 
@@ -32,5 +33,5 @@ class HotwordSpeller(Speller):
 
 
 def _forms(phrase: str) -> set[str]:
-    cased = written_forms(phrase)
+    cased = written_forms(phrase) | written_forms(spoken_form(phrase))
     return {f" {form}" for form in cased} | (cased if is_unspaced(phrase[0]) else set())

@@ -13,6 +13,8 @@ from tritone.engine.audio.stretches import Stretch
 _CONFIDENT_SECONDS = 1.5
 _CONFIDENT_PROBABILITY = 0.5
 CLEAR_PROBABILITY = 0.9
+_CLEAR_LEAD = 0.2
+_HEAD_START = 0.3  # of English in a toss-up: other scripts' small tokens are easier to predict
 # The log-odds by which a language must beat the one that was expected, by the seconds of speech.
 # Single English words on a telephone line reach 3.7 for other languages.
 _ODDS_TO_SWITCH = [(_CONFIDENT_SECONDS, 2.0), (0.8, 3.0), (0.0, 5.0)]
@@ -35,6 +37,23 @@ def decide(scores: Floats, languages: Sequence[str], samples: int, expected: str
             return Verdict(expected, sure=True)
     is_clear = probability(scores) >= _CONFIDENT_PROBABILITY
     return Verdict(languages[best], is_clear and seconds >= _CONFIDENT_SECONDS)
+
+
+def rival(scores: Floats, chosen: str, expected: str | None) -> str | None:
+    """The language whose reading is to be compared with that of one that is chosen in doubt.
+
+    An accent draws the detection to the speaker's homeland, and most such speech is English.
+    """
+    usual = expected or "en"
+    return usual if usual != chosen and probability(scores) < CLEAR_PROBABILITY else None
+
+
+def compared(scores: Floats, chosen: Verdict, rival: str, lead: float, samples: int) -> Verdict:
+    """`lead` is by how much the rival's reading is the likelier, in mean log-probability."""
+    if rival == "en" and probability(scores) < _CONFIDENT_PROBABILITY:
+        lead += _HEAD_START
+    is_clear = abs(lead) >= _CLEAR_LEAD and samples >= CONFIDENT_SAMPLES
+    return Verdict(rival if lead > 0 else chosen.language, is_clear)
 
 
 def by_stretch(

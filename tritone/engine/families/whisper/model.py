@@ -8,12 +8,16 @@ from typing import NamedTuple
 
 from tritone.engine.audio import FRAME_RATE, FRAME_SHIFT, to_samples
 from tritone.engine.audio.stretches import between
+from tritone.engine.decoding.context_graph import ContextGraph
 from tritone.engine.families import coverage
+from tritone.engine.families.context import Doubts
 from tritone.engine.families.whisper import language
 from tritone.engine.families.whisper.hotwords import HotwordSpeller
-from tritone.engine.families.whisper.reading import Reader, Reading, StreamContext
+from tritone.engine.families.whisper.reading import Reader, Reading, StreamState
+from tritone.engine.families.whisper.traits import traits, vocabulary
 from tritone.engine.families.whole_segments import Segment, WholeSegments
 from tritone.engine.runtime import Runtime
+from tritone.engine.text.words import is_punctuation
 from tritone.engine.types import Hypothesis, Switch, Token
 from tritone_common.options import Options
 
@@ -21,26 +25,30 @@ _HOTWORD_BEAM_SIZE = 4
 _MOST_REREADINGS = 5  # of the same audio, in ever smaller parts
 _SHORTEST_HALVED = to_samples(2.5)
 _SHORTEST_REPEATS = to_samples(1.0)
-# A briefer stretch may be a word that the text does have, attended to in the wrong place.
+_NEIGHBOURS = 4  # tokens on either side
 _SURELY_SKIPPED = to_samples(1.0)
 
 
 class _Part(NamedTuple):
     first: int  # its frames in the whole
     stop: int
-    segment: Segment[StreamContext]
+    segment: Segment[StreamState]
 
 
-class Whisper(WholeSegments[StreamContext]):
+class Whisper(WholeSegments[StreamState]):
+    # A lead-in makes it worse, unless it heard nothing.
+    doubts = Doubts(unsure=-0.8, lost=-5, runs_on=True)
+
     def __init__(self, folder: Path, runtime: Runtime) -> None:
+        super().__init__(traits(folder).filterbank, vocabulary(folder))
         self.reader = Reader(folder, runtime)
         self._speller = HotwordSpeller(folder)
 
-    def context(self, options: Options) -> StreamContext:
+    def begin(self, options: Options) -> StreamState:
         known = self.reader.spec.languages
         given = options.spoken_language if known else "en"
         earlier = options.resume.language if options.resume.language in known else None
-        return StreamContext(
+        return StreamState(
             language=given or earlier,
             detects=not given,
             beam_size=options.beam_size or (_HOTWORD_BEAM_SIZE if options.hotwords else 1),
@@ -57,29 +65,39 @@ class Whisper(WholeSegments[StreamContext]):
         tokens = [each for each in self._speller.tokens(f" {text}") if each < spec.end]
         return tokens[1 - spec.max_tokens // 2 :]
 
-    def read(self, segments: Sequence[Segment[StreamContext]]) -> list[Hypothesis]:
+    def hotwords(self, stream: StreamState) -> ContextGraph | None:
+        return stream.hotwords
+
+    def read(self, segments: Sequence[Segment[StreamState]]) -> list[Hypothesis]:
         hypotheses = self._read(segments, depth=0)
         # A recording's first words, if too few to tell their language, take it from the next.
         ahead: dict[int, str | None] = {}
         for index in reversed(range(len(segments))):
             segment, heard = segments[index], hypotheses[index]
-            if segment.context.is_recording and heard.tokens:
+            if segment.stream.is_recording and heard.tokens:
                 if not heard.language_guessed:
-                    ahead[id(segment.context)] = heard.language
-                elif (later := ahead.get(id(segment.context), heard.language)) != heard.language:
-                    told = replace(segment, context=replace(segment.context, language=later))
+                    ahead[id(segment.stream)] = heard.language
+                elif (later := ahead.get(id(segment.stream), heard.language)) != heard.language:
+                    told = replace(segment, stream=replace(segment.stream, language=later))
                     [hypotheses[index]] = self._read([told], depth=0)
         return hypotheses
 
-    def _read(self, segments: Sequence[Segment[StreamContext]], depth: int) -> list[Hypothesis]:
+    def read_again(
+        self, segments: Sequence[Segment[StreamState]], firsts: Sequence[Hypothesis]
+    ) -> list[Hypothesis]:
+        told = [
+            replace(each, stream=replace(each.stream, language=first.language, detects=False))
+            for each, first in zip(segments, firsts, strict=True)
+        ]
+        return [reading.hypothesis for reading in self.reader.read(told)]
+
+    def _read(self, segments: Sequence[Segment[StreamState]], depth: int) -> list[Hypothesis]:
         return [
             self._complete(segment, reading, depth + 1) if segment.final else reading.hypothesis
             for segment, reading in zip(segments, self.reader.read(segments), strict=True)
         ]
 
-    def _complete(
-        self, segment: Segment[StreamContext], reading: Reading, depth: int
-    ) -> Hypothesis:
+    def _complete(self, segment: Segment[StreamState], reading: Reading, depth: int) -> Hypothesis:
         whole, speech = reading.hypothesis, segment.speech
         if reading.languages:
             starts = language.changes(speech, reading.languages)
@@ -88,10 +106,10 @@ class Whisper(WholeSegments[StreamContext]):
             parts = _cut(segment, cuts, spoken)
             for part in parts:  # heard alone, it tells its language better than the probe did
                 if sum(each.length for each in part.segment.speech) >= language.CONFIDENT_SAMPLES:
-                    part.segment.context.language = None
+                    part.segment.stream.language = None
             return _join(parts, self._read([part.segment for part in parts], depth - 1), whole)
 
-        if segment.context.translates:  # a translation does not follow the audio word by word
+        if segment.stream.translates:  # a translation does not follow the audio word by word
             return whole
         missed = coverage.unread(speech, reading.trusted)
         repeated = coverage.repeated(speech, reading.spoken, reading.anchors)
@@ -99,6 +117,7 @@ class Whisper(WholeSegments[StreamContext]):
         if not any(missed) or depth > _MOST_REREADINGS:
             return whole
         starts = coverage.around(speech, missed, depth > 1 or all(missed) or any(repeated))
+        starts = sorted({*starts, *coverage.beside(speech, missed)})
         cuts = [coverage.in_pause_before(speech, index) for index in starts]
         is_gap = [missed[index] for index in (0, *starts)]
         if not cuts:
@@ -110,18 +129,31 @@ class Whisper(WholeSegments[StreamContext]):
         if not any(each.tokens for each in found.values()):
             return whole
 
-        # The text of the other parts stands, unless some of it may belong to a gap.
+        # The text of the other parts stands, but for a gap's neighbours if some may be the gap's.
         gaps = [stretch for stretch, is_missed in zip(speech, missed, strict=True) if is_missed]
         is_clean = not any(len(coverage.within(gap, reading.anchors)) for gap in gaps) and all(
-            sum(each.length for each in parts[index].segment.speech) >= _SURELY_SKIPPED
-            for index in found
-            if found[index].tokens
+            self._was_skipped(parts[index], heard, whole) for index, heard in found.items()
         )
         if is_clean:
             found = _share_out(whole, parts, is_gap) | found
         else:
-            found |= self._read_some(parts, [not each for each in is_gap], depth)
+            is_near = [
+                not own and any(is_gap[max(n - 1, 0) : n + 2]) for n, own in enumerate(is_gap)
+            ]
+            found |= self._read_some(parts, is_near, depth)
+            found = _share_out(whole, parts, [False] * len(parts)) | found
         return _join(parts, [found[index] for index in range(len(parts))], whole)
+
+    def _was_skipped(self, gap: _Part, found: Hypothesis, whole: Hypothesis) -> bool:
+        """A brief stretch may be a word that the text does have, attended to in the wrong place."""
+        if sum(each.length for each in gap.segment.speech) >= _SURELY_SKIPPED:
+            return True
+        before = sum((each.start or 0) * FRAME_RATE < gap.first for each in whole.tokens)
+        near = whole.tokens[max(before - _NEIGHBOURS, 0) : before + _NEIGHBOURS]
+        theirs, ours = (
+            {each.strip().lower() for each in self.pieces(own)} for own in (near, found.tokens)
+        )
+        return all(is_punctuation(each.decode(errors="replace")) for each in ours & theirs)
 
     def _read_some(
         self, parts: Sequence[_Part], wanted: Sequence[bool], depth: int
@@ -132,7 +164,7 @@ class Whisper(WholeSegments[StreamContext]):
 
 
 def _cut(
-    segment: Segment[StreamContext], cuts: Sequence[int], languages: Sequence[str | None]
+    segment: Segment[StreamState], cuts: Sequence[int], languages: Sequence[str | None]
 ) -> list[_Part]:
     """Each part expects one of `languages`, and leaves the stream's own as it is."""
     bounds = pairwise([0, *cuts, len(segment.frames)])
@@ -142,7 +174,7 @@ def _cut(
             stop,
             replace(
                 segment,
-                context=replace(segment.context, language=expected),
+                stream=replace(segment.stream, language=expected),
                 frames=segment.frames[first:stop],
                 speech=between(segment.speech, first * FRAME_SHIFT, stop * FRAME_SHIFT),
             ),

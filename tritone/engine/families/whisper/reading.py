@@ -1,11 +1,13 @@
 """Reads segments once: encodes them, settles their language and searches for the text."""
 
 import itertools
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from statistics import fmean
 
 import numpy as np
 
@@ -42,10 +44,11 @@ _FINISHED_SHARE_WORTH_A_COPY = 0.25
 _PROBE_MARGIN = 3  # positions on either side of a stretch
 _WIDE_TAIL = 240  # pooled positions
 _BEYOND_DOUBT = 0.98
+_TRIAL_TOKENS = 12
 
 
 @dataclass
-class StreamContext:
+class StreamState:
     """What Whisper keeps for a whole stream."""
 
     language: str | None
@@ -85,21 +88,21 @@ class Reader:
         self._languages = list(spec.languages)
         self._pieces = read_pieces(folder)
 
-    def read(self, segments: Sequence[Segment[StreamContext]]) -> list[Reading]:
+    def read(self, segments: Sequence[Segment[StreamState]]) -> list[Reading]:
         readings: dict[int, Reading] = {}
         for indices in self._batches(segments):
             batch = in_halves(self._try_batch, [segments[index] for index in indices])
             readings.update(zip(indices, batch, strict=True))
         return [readings[index] for index in range(len(segments))]
 
-    def _batches(self, segments: Sequence[Segment[StreamContext]]) -> Iterator[list[int]]:
+    def _batches(self, segments: Sequence[Segment[StreamState]]) -> Iterator[list[int]]:
         """Group segments that are searched alike, and by length, keeping each stream's in order."""
         turns: defaultdict[int, Iterator[int]] = defaultdict(itertools.count)
-        places = [(next(turns[id(each.context)]), -len(each.frames)) for each in segments]
+        places = [(next(turns[id(each.stream)]), -len(each.frames)) for each in segments]
 
         def kind(index: int) -> tuple[bool, int, int]:
-            context = segments[index].context  # a long prompt would widen its companions' rows
-            return not segments[index].final, context.beam_size, len(context.prompt)
+            stream = segments[index].stream  # a long prompt would widen its companions' rows
+            return not segments[index].final, stream.beam_size, len(stream.prompt)
 
         ordered = sorted(range(len(segments)), key=lambda index: (kind(index), places[index]))
         for _, alike in itertools.groupby(ordered, key=kind):
@@ -111,7 +114,7 @@ class Reader:
                 batch.append(index)
             yield batch
 
-    def _most_rows(self, segments: Sequence[Segment[StreamContext]]) -> int:
+    def _most_rows(self, segments: Sequence[Segment[StreamState]]) -> int:
         positions = max(self.encoder.window(each.frames) for each in segments)
         if self._runtime.pads_batches and (tail := self.encoder.tail):
             pooled = max(tail.pooled, _WIDE_TAIL * self.spec.is_large)
@@ -120,17 +123,17 @@ class Reader:
             return fixed.most_rows(self._capacity, positions, _most_columns(segments))
         return self._capacity.rows(positions)
 
-    def _try_batch(self, segments: Sequence[Segment[StreamContext]]) -> list[Reading]:
+    def _try_batch(self, segments: Sequence[Segment[StreamState]]) -> list[Reading]:
         """If it raises, the streams keep their languages, so that it can be done again."""
-        languages = [each.context.language for each in segments]
+        languages = [each.stream.language for each in segments]
         try:
             return self._runtime.call(lambda: self._read_batch(segments))
         except Exception:
             for segment, earlier in zip(segments, languages, strict=True):
-                segment.context.language = earlier
+                segment.stream.language = earlier
             raise
 
-    def _read_batch(self, segments: Sequence[Segment[StreamContext]]) -> list[Reading]:
+    def _read_batch(self, segments: Sequence[Segment[StreamState]]) -> list[Reading]:
         encoded = self._encode(segments)
         batch = self.decoder.batch(encoded, _most_columns(segments))
 
@@ -140,9 +143,13 @@ class Reader:
         openings = map(partial(self._opening, prompted=False), segments, guesses)
         predictions, language_logprobs = batch.feed(list(openings))
         probes = self._probe_stretches(batch, segments, encoded)
-        settled = list(map(self._settle_language, segments, language_logprobs, probes))
+        trials: list[Encoded] = []
+        settle = partial(self._settle_language, trials)
+        settled = list(map(settle, segments, encoded, language_logprobs, probes))
+        if trials and self._runtime.fixed_shapes:  # they have overwritten its caches
+            batch = self.decoder.batch(encoded, _most_columns(segments))
         languages = [verdict.language for verdict, _ in settled]
-        if languages != guesses or any(segment.context.prompt for segment in segments):
+        if trials or languages != guesses or any(segment.stream.prompt for segment in segments):
             batch.forget_text()
             predictions, _ = batch.feed(list(map(self._opening, segments, languages)))
 
@@ -150,46 +157,45 @@ class Reader:
         for segment, (_, mixed), predicted in zip(segments, settled, predictions, strict=True):
             searches.append(self._search(segment, skip=bool(mixed)))
             searches[-1].begin(predicted, _draft(segment))
-        _finish(batch, searches, width=segments[0].context.beam_size)
+        _finish(batch, searches, width=segments[0].stream.beam_size)
         return list(map(self._reading, segments, searches, encoded, settled, language_logprobs))
 
-    def _encode(self, segments: Sequence[Segment[StreamContext]]) -> list[Encoded]:
+    def _encode(self, segments: Sequence[Segment[StreamState]]) -> list[Encoded]:
         """A short tail draws a large model's language towards English, and it then translates.
 
         With the full window such a model is all but certain, so any doubt calls for a longer tail.
         """
         encoded = self.encoder.encode([segment.frames for segment in segments])
         tail = self.encoder.tail
-        if not (tail and self.spec.is_large and any(each.context.detects for each in segments)):
+        if not (tail and self.spec.is_large and any(each.stream.detects for each in segments)):
             return encoded
         wide = replace(self.encoder, tail=replace(tail, pooled=max(tail.pooled, _WIDE_TAIL)))
         start = [InputToken(self.spec.start, range(1))]
         _, language_logprobs = self.decoder.batch(encoded, 1).feed([start] * len(segments))
         for index, (segment, scores) in enumerate(zip(segments, language_logprobs, strict=True)):
-            if segment.context.detects and language.probability(scores[1:-1]) < _BEYOND_DOUBT:
+            if segment.stream.detects and language.probability(scores[1:-1]) < _BEYOND_DOUBT:
                 [encoded[index]] = wide.encode([segment.frames])
         return encoded
 
-    def _search(self, segment: Segment[StreamContext], skip: bool) -> Search:
-        context, budget = segment.context, _budget(segment)
+    def _search(self, segment: Segment[StreamState], skip: bool) -> Search:
+        stream, budget = segment.stream, _budget(segment)
         hint = [token.id for token in segment.hint] if self.decoder.takes_guesses else []
-        return Search(self.spec, context.beam_size, context.hotwords, 0 if skip else budget, hint)
+        return Search(self.spec, stream.beam_size, stream.hotwords, 0 if skip else budget, hint)
 
     def _opening(
-        self, segment: Segment[StreamContext], spoken: str, prompted: bool = True
+        self, segment: Segment[StreamState], spoken: str, prompted: bool = True
     ) -> list[InputToken]:
-        context = segment.context
-        prompt = self.spec.prompt(spoken, context.translates, context.prompt if prompted else ())
-        tokens = [*prompt, *_draft(segment)]
-        return [InputToken(token, range(column + 1)) for column, token in enumerate(tokens)]
+        stream = segment.stream
+        prompt = self.spec.prompt(spoken, stream.translates, stream.prompt if prompted else ())
+        return _in_order([*prompt, *_draft(segment)])
 
     def _probe_stretches(
-        self, batch: Batch, segments: Sequence[Segment[StreamContext]], encoded: Sequence[Encoded]
+        self, batch: Batch, segments: Sequence[Segment[StreamState]], encoded: Sequence[Encoded]
     ) -> list[dict[Stretch, Floats]]:
         """Each stretch's own language scores, for which the decoder is shown no other speech."""
         wanted = [
             [each for each in segment.speech if each.length >= language.SHORTEST_PROBED]
-            if segment.final and segment.context.detects and len(segment.speech) > 1
+            if segment.final and segment.stream.detects and len(segment.speech) > 1
             else []
             for segment in segments
         ]
@@ -204,40 +210,65 @@ class Reader:
 
     def _settle_language(
         self,
-        segment: Segment[StreamContext],
+        trials: list[Encoded],
+        segment: Segment[StreamState],
+        encoded: Encoded,
         language_logprobs: Floats,
         probes: dict[Stretch, Floats],
     ) -> tuple[Verdict, list[str | None]]:
-        """The segment's language, and that of each stretch if it has more than one."""
-        context = segment.context
-        if context.language and not context.detects:
-            return Verdict(context.language, sure=True), []
+        """The segment's language, and that of each stretch if it has more than one.
+
+        A segment whose readings had to be compared is added to `trials`.
+        """
+        stream = segment.stream
+        if stream.language and not stream.detects:
+            return Verdict(stream.language, sure=True), []
         spoken = sum(each.length for each in segment.speech)
-        if not context.trusts_vad:
+        if not stream.trusts_vad:
             spoken = len(segment.frames) * SAMPLE_RATE // FRAME_RATE
-        whole = language.decide(language_logprobs[1:-1], self._languages, spoken, context.language)
+        whole = language.decide(language_logprobs[1:-1], self._languages, spoken, stream.language)
         scores = {stretch: probe[1:-1] for stretch, probe in probes.items()}
-        own = language.by_stretch(scores, self._languages, [whole.language, context.language])
+        own = language.by_stretch(scores, self._languages, [whole.language, stream.language])
         heard = {verdict.language for verdict in own.values()}
         is_clear = language.probability(language_logprobs[1:-1]) >= language.CLEAR_PROBABILITY
         if len(heard) == 1 and whole.language not in heard and not is_clear:
             whole = next(iter(own.values()))
+        rival = language.rival(language_logprobs[1:-1], whole.language, stream.language)
+        if segment.final and rival and len(heard) < 2:
+            trials.append(encoded)
+            ours, theirs = (self._trial(encoded, each) for each in (whole.language, rival))
+            # For a noise, some language has a sentence by heart. Only its first token is unsure.
+            first = _tokens(theirs)[:1]
+            is_noise = self._is_invented(segment, first, theirs.first_logprob, language_logprobs)
+            if rival == "en" or not is_noise:
+                lead = _mean_logprob(theirs) - _mean_logprob(ours)
+                whole = language.compared(language_logprobs[1:-1], whole, rival, lead, spoken)
         if segment.final:
             sure = [each for each in (own.values() if len(heard) > 1 else [whole]) if each.sure]
-            context.language = sure[-1].language if sure else context.language
+            stream.language = sure[-1].language if sure else stream.language
         languages = [own[each].language if each in own else None for each in segment.speech]
         return whole, languages if len(heard) > 1 else []
 
+    def _trial(self, encoded: Encoded, spoken: str) -> Search:
+        """Read the first words in that language."""
+        prompt = self.spec.prompt(spoken)
+        batch = self.decoder.batch([encoded], len(prompt) + _TRIAL_TOKENS)
+        [predictions], _ = batch.feed([_in_order(prompt)])
+        search = Search(self.spec, 1, None, _TRIAL_TOKENS)
+        search.begin(predictions, ())
+        _finish(batch, [search], width=1)
+        return search
+
     def _reading(
         self,
-        segment: Segment[StreamContext],
+        segment: Segment[StreamState],
         search: Search,
         encoded: Encoded,
         settled: tuple[Verdict, list[str | None]],
         language_logprobs: Floats,
     ) -> Reading:
         path, (verdict, mixed) = search.best, settled
-        tokens = [Token(id, logprob=p) for id, p in zip(path.tokens, path.logprobs, strict=True)]
+        tokens = _tokens(search)
         if not tokens or self._is_invented(
             segment, tokens, search.first_logprob, language_logprobs
         ):
@@ -261,18 +292,31 @@ class Reader:
 
     def _is_invented(
         self,
-        segment: Segment[StreamContext],
+        segment: Segment[StreamState],
         tokens: Sequence[Token],
         first: float,
         language_logprobs: Floats,
     ) -> bool:
-        if not segment.context.trusts_vad:
+        if not segment.stream.trusts_vad:
             return noise.is_doubted(tokens, language_logprobs[0])
         tells_languages = self._languages and not self.spec.language
         probability = noise.USUAL_LANGUAGE_PROBABILITY
         if tells_languages:
             probability = language.probability(language_logprobs[1:-1])
         return noise.is_noise(tokens, segment.speech, first, probability, self.spec.width)
+
+
+def _tokens(search: Search) -> list[Token]:
+    path = search.best
+    return [Token(id, logprob=p) for id, p in zip(path.tokens, path.logprobs, strict=True)]
+
+
+def _mean_logprob(search: Search) -> float:
+    return fmean(search.best.logprobs or [-math.inf])
+
+
+def _in_order(tokens: Sequence[int]) -> list[InputToken]:
+    return [InputToken(token, range(column + 1)) for column, token in enumerate(tokens)]
 
 
 def _all_but(stretch: Stretch | None, encoded: Encoded) -> list[slice]:
@@ -285,27 +329,27 @@ def _all_but(stretch: Stretch | None, encoded: Encoded) -> list[slice]:
     return [slice(begins, first), slice(stop, ends)]
 
 
-def _budget(segment: Segment[StreamContext]) -> int:
+def _budget(segment: Segment[StreamState]) -> int:
     return _SPARE_TOKENS + _TOKENS_PER_SECOND * len(segment.frames) // FRAME_RATE
 
 
-def _most_columns(segments: Sequence[Segment[StreamContext]]) -> int:
+def _most_columns(segments: Sequence[Segment[StreamState]]) -> int:
     """The rows advance together, from the end of the longest opening."""
-    context = segments[0].context
-    prompt = _SPECIAL_TOKENS + len(context.prompt)
+    stream = segments[0].stream
+    prompt = _SPECIAL_TOKENS + len(stream.prompt)
     draft = max(len(_draft(each)) for each in segments)
-    return prompt + draft + context.beam_size * max(map(_budget, segments))
+    return prompt + draft + stream.beam_size * max(map(_budget, segments))
 
 
-def _guess_language(segment: Segment[StreamContext]) -> str:
+def _guess_language(segment: Segment[StreamState]) -> str:
     return (
         (segment.previous_partial and segment.previous_partial.language)
-        or segment.context.language
+        or segment.stream.language
         or "en"
     )
 
 
-def _draft(segment: Segment[StreamContext]) -> list[int]:
+def _draft(segment: Segment[StreamState]) -> list[int]:
     return (
         [token.id for token in segment.previous_partial.tokens] if segment.previous_partial else []
     )

@@ -139,19 +139,19 @@ class Search:
         """The likeliest continuations, the best first, then those that spell a hotword."""
         prediction = self._predictions[path.columns[-1]]
         banned = self._banned.get(path.tokens, ())
-        prefixes = (*path.match, self._hotwords.root) if self._hotwords else ()
+        hotwords = self._hotwords
         wanted = self._width
         for token, logprob in zip(
             prediction.candidates.tolist(), prediction.logprobs.tolist(), strict=True
         ):
             if token in banned:
                 continue
-            if wanted > 0 or token == also or any(token in each.branches for each in prefixes):
-                gain, match = self._hotwords.step(path.match, token) if self._hotwords else (0, ())
+            if wanted > 0 or token == also or (hotwords and hotwords.continues(path.match, token)):
+                gain, match = hotwords.step(path.match, token, logprob) if hotwords else (0, ())
                 tokens, logprobs = (*path.tokens, token), (*path.logprobs, logprob)
                 yield Path(tokens, logprobs, path.columns, path.score + logprob + gain, match)
             wanted -= 1
-            if wanted <= 0 and not prefixes and also is None:
+            if wanted <= 0 and not hotwords and also is None:
                 return
 
     def _leave_loop(self, path: Path, start: int) -> Path:

@@ -12,6 +12,7 @@ from tritone.engine.families.whisper.spec import (
     read_pieces,
 )
 
+_SUPPRESSED = frozenset('"#()*+/:;<=>@[\\]^_`{|}~「」『』')  # as they mark sounds and speakers
 _SLOW = "the full 30 s window, as the short one failed its check"
 
 
@@ -24,7 +25,9 @@ def traits(folder: Path) -> Traits:
         supported_options=frozenset(
             {"hotwords", "beam_size", "prompt", *["task"] * spec.translates}
         ),
+        lacks=_SUPPRESSED.__contains__,
         punctuates=True,
+        joins_turns=True,
         language=spec.language,
         caveat=_SLOW if spec.tail_failed else None,
     )

@@ -27,7 +27,7 @@ def prepare(
     files: Sequence[Path], target: Path, build: Build, report: Callable[[str], None]
 ) -> None:
     checkpoint = Checkpoint(files)
-    is_padded = build.fixed_shapes and not checkpoint.spec.chunk
+    is_padded = build.for_gpu and not checkpoint.spec.chunk
     whole = PaddedEncoder if is_padded else WholeEncoder
     encoder = StreamingEncoder if checkpoint.spec.chunk else whole
     save(encoder(checkpoint, build.precision).build(report), target / ENCODER)
@@ -40,6 +40,7 @@ def prepare(
         if is_padded:
             save(transducer.greedy_step(checkpoint, precision), target / GREEDY_STEP)
     if is_padded:
-        Padded(checkpoint.encoder.num_attention_heads).write(target)
+        kernel = checkpoint["encoder.layers.0.conv.depthwise_conv.weight"]
+        Padded(gap=kernel.shape[-1] // 2).write(target)
     shutil.copyfile(checkpoint.files[TOKENIZER], target / TOKENIZER)
     checkpoint.spec.write(target)

@@ -10,7 +10,7 @@ import onnx
 
 from tritone.engine.families.fastconformer.prepare.checkpoint import Checkpoint
 from tritone.engine.families.fastconformer.prepare.conformer import Conformer
-from tritone.engine.families.fastconformer.spec import MOST_FRAMES
+from tritone.engine.families.fastconformer.spec import MOST_FRAMES, SUBSAMPLING
 from tritone.engine.onnx_tools.quantize import SILU_LEAST
 from tritone.engine.onnx_tools.state_pools import pool_states
 from tritone.engine.types import Precision
@@ -32,14 +32,6 @@ class _ParakeetEncoder(Conformer, ABC):
             x = self.convolve(cleared(x), f"layers.{index}", pads=[1] * 4, group=channels)
             x = self.op("Relu", self.convolve(x, f"layers.{index + 1}"))
         return self.flatten_channels(x)
-
-    def attend_to_all(
-        self, query: str, key: str, value: str, name: str, mask: str | None = None
-    ) -> str:
-        table, frames = self.positions(name, MOST_FRAMES, MOST_FRAMES), self.size(query, 1)
-        near = (self.op(kind, [MOST_FRAMES], frames) for kind in ("Sub", "Add"))
-        positions = self.op("Slice", self.weight(table), *near, [1])
-        return self.attend(query, key, value, positions, name, mask)
 
     def centred_depthwise(self, x: str, name: str) -> str:
         kernel, bias = self.parameters(f"{name}.depthwise_conv")
@@ -72,7 +64,12 @@ class WholeEncoder(_ParakeetEncoder):
         return self.model({"encoded": self.head(self.blocks(subsampled, report))})
 
     def self_attention(self, query: str, key: str, value: str, name: str) -> str:
-        attend = partial(self.attend_to_all, name=name)
+        def attend(query: str, key: str, value: str) -> str:
+            table, frames = self.positions(name, MOST_FRAMES, MOST_FRAMES), self.size(query, 1)
+            near = (self.op(kind, [MOST_FRAMES], frames) for kind in ("Sub", "Add"))
+            positions = self.op("Slice", self.weight(table), *near, [1])
+            return self.attend(query, key, value, positions, name)
+
         return self._each_segment(self._bounds, attend, query, key, value)
 
     def depthwise(self, x: str, name: str) -> str:
@@ -91,33 +88,40 @@ class WholeEncoder(_ParakeetEncoder):
 
 
 class PaddedEncoder(_ParakeetEncoder):
-    """Reads a batch of segments padded with zeros. It has no loop, so a GPU can capture it.
+    """Reads rows of one length, each holding several segments. It has no loop, so a GPU can run it.
 
-    `exists` is 1 for a segment's own features and 0 for its padding, which no frame may see.
+    `segments` numbers the segment of each feature frame from 1, and is 0 for the padding between
+    them. A frame attends only to its own segment. Attention goes by distance, so a segment reads
+    the same wherever in a row it lies.
     """
 
     def build(self, report: Callable[[str], None]) -> onnx.ModelProto:
-        features = self.input("features", np.float32, ["N", "F", self.weights.spec.bins])
-        self._exists = self.op("Cast", self.input("exists", np.float32, ["N", "F"]), to=self.floats)
+        row = MOST_FRAMES * SUBSAMPLING
+        features = self.input("features", np.float32, ["N", row, self.weights.spec.bins])
+        self._segments = self.op(
+            "Cast", self.input("segments", np.float32, ["N", row]), to=self.floats
+        )
         subsampled = self.subsample(
             self.op("Cast", features, to=self.floats),
             lambda x: self.op("Mul", x, self.op("Unsqueeze", self._halve(), [1, 3])),
         )
-        is_padding = self.op("Sub", self.weight(1), self._halve())
-        self._mask = self.op("Unsqueeze", self.op("Mul", is_padding, self.weight(_MASKED)), [1, 2])
+        self._exists = self.op("Unsqueeze", self._halve(), [2])
+        queries, keys = (self.op("Unsqueeze", self._segments, axes) for axes in ([1, 3], [1, 2]))
+        apart = self.op("Min", self.op("Abs", self.op("Sub", queries, keys)), self.weight(1))
+        self._mask = self.op("Mul", apart, self.weight(_MASKED))
         return self.model({"encoded": self.head(self.blocks(subsampled, report))})
 
     def self_attention(self, query: str, key: str, value: str, name: str) -> str:
-        return self.attend_to_all(query, key, value, name, self._mask)
+        positions = self.weight(self.positions(name, MOST_FRAMES, MOST_FRAMES))
+        return self.attend(query, key, value, positions, name, self._mask)
 
     def depthwise(self, x: str, name: str) -> str:
-        cleared = self.op("Mul", x, self.op("Unsqueeze", self._exists, [2]))
-        return self.centred_depthwise(cleared, name)
+        return self.centred_depthwise(self.op("Mul", x, self._exists), name)
 
     def _halve(self) -> str:
-        """Keep `exists` in step with the subsampling."""
-        self._exists = self.op("Slice", self._exists, [0], [_END], [1], [2])
-        return self._exists
+        """Keep `segments` in step with the subsampling. Returns 1 where there is one, else 0."""
+        self._segments = self.op("Slice", self._segments, [0], [_END], [1], [2])
+        return self.op("Min", self._segments, self.weight(1))
 
 
 class StreamingEncoder(Conformer):

@@ -25,18 +25,17 @@ def joiner(weights: Checkpoint, precision: Precision) -> onnx.ModelProto:
 
 
 def greedy_step(weights: Checkpoint, precision: Precision) -> onnx.ModelProto:
-    """Joins each stream's frame, chooses its token as `ScriptFilter` would, and decodes that.
+    """Joins each stream's frame, chooses its likeliest token, and decodes that.
 
     `choice` holds each stream's token, log-probability and duration: all that the host needs.
     """
     graph, spec = Layers(weights, precision), weights.spec
     encoded = graph.input("encoded", np.float32, ["frames", weights.config["decoder_hidden_size"]])
     cursors, state = graph.input("cursor", np.int64, ["N"]), _state(graph)
-    penalties = graph.input("penalties", np.float32, ["N", len(spec.symbols)])
+    penalty = graph.input("blank_penalty", np.float32, ["N", 1])
     logprobs, duration = _join(graph, graph.op("Gather", encoded, cursors), state)
-    winner = graph.op("GatherElements", penalties, graph.op("ArgMax", logprobs, axis=1), axis=1)
-    is_blank = np.arange(len(spec.symbols)) == spec.blank
-    allowed = graph.op("Add", logprobs, graph.op("Where", is_blank, winner, penalties))
+    is_blank = (np.arange(len(spec.symbols)) == spec.blank).astype(np.float32)
+    allowed = graph.op("Sub", logprobs, graph.op("Mul", penalty, is_blank))
     token = graph.op("ArgMax", allowed, axis=1)
     decoded = _decode(graph, graph.op("Squeeze", token, [1]), state)
     columns = token, graph.op("ReduceMax", allowed, [1]), graph.op("Unsqueeze", duration, [1])
