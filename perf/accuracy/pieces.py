@@ -33,32 +33,13 @@ def digits_of(text: str) -> str:
     return " ".join(words)
 
 
-async def hear(url: str, pieces: Sequence[Samples], prompt: str = "") -> str:
-    async with AsyncClient(url).stream(language="en", partials=False, prompt=prompt) as stream:
+async def hear(url: str, pieces: Sequence[Samples]) -> str:
+    async with AsyncClient(url).stream(language="en", partials=False) as stream:
         for piece in pieces:
             await stream.send(piece)
             await stream.finalize()
         await stream.end()
         return " ".join([event.text async for event in stream if isinstance(event, Final)])
-
-
-async def with_context(url: str, groups: Sequence[Samples]) -> str:
-    """Each group has the text before it as its prompt."""
-    text = ""
-    for group in groups:
-        text += " " + await hear(url, [group], text)
-    return text
-
-
-async def with_audio(url: str, groups: Sequence[Samples]) -> str:
-    """Each group is read behind the one before it, and keeps the words of its own time."""
-    said = []
-    for before, group in zip([groups[0][:0], *groups], groups, strict=False):
-        heard = await AsyncClient(url).transcribe(np.append(before, group), language="en")
-        begins = (len(before) - len(_AFTER_A_GROUP) / 2) / SAMPLE_RATE
-        words = (word for final in heard.finals for word in final.words)
-        said += [word.word for word in words if (word.end or 0) > begins + 0.2]
-    return " ".join(said)
 
 
 async def report(url: str, speech: Path, count: int) -> None:
@@ -78,8 +59,6 @@ async def report(url: str, speech: Path, count: int) -> None:
         for way, reading in {
             "whole": hear(url, [np.concatenate(groups)]),
             "finalized after each group": hear(url, groups),
-            "with the earlier text as a prompt": with_context(url, groups),
-            "with the earlier group's audio": with_audio(url, groups),
         }.items():
             heard.setdefault(way, []).append(digits_of(await reading))
     for way, texts in heard.items():

@@ -19,7 +19,7 @@ from tritonclient.grpc.aio import InferenceServerClient
 
 from perf.support.callers import TINY_TRANSDUCER, call, finals
 from perf.support.processes import Server, tritone
-from tritone.engine.audio.segmenter import Span
+from tritone.engine.audio.span import Span
 from tritone.engine.stages.messages import Envelope, Hypotheses
 from tritone.engine.types import Hypothesis, Token
 from tritone_common.audio import SAMPLE_RATE

@@ -9,7 +9,7 @@ _WINDOW_SECONDS = 30
 _TOKENS_A_SECOND, _MOST_TOKENS = 10, 224  # twice what quick speech needs, and Whisper's own limit
 
 
-def main(folder: str, batch_size: int) -> None:
+def main(folder: str, batch_size: int, vad: bool) -> None:
     # CTranslate2 imports these where they are installed, and their memory is not its fault.
     sys.modules.update(dict.fromkeys(["torch", "transformers"]))  # type: ignore[arg-type]
     from faster_whisper import BatchedInferencePipeline, WhisperModel
@@ -19,6 +19,8 @@ def main(folder: str, batch_size: int) -> None:
     settings = {"language": "en", "beam_size": 1, "temperature": 0.0}
     if batch_size:
         model, settings["batch_size"] = BatchedInferencePipeline(model), batch_size
+    elif vad:  # as it is usually run on calls
+        settings["vad_filter"] = True
     else:
         settings["condition_on_previous_text"] = False
 
@@ -38,4 +40,4 @@ def main(folder: str, batch_size: int) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], int(sys.argv[2]))
+    main(sys.argv[1], int(sys.argv[2]), sys.argv[3] == "True")

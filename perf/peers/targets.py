@@ -26,10 +26,13 @@ def tritone(model: str, cores: int = 1) -> Iterator[Contender]:
 
 
 @contextmanager
-def faster_whisper(model: str, batch_size: int = 0) -> Iterator[Contender]:
-    """With a `batch_size` it is the batched pipeline, which cuts at pauses."""
+def faster_whisper(model: str, batch_size: int = 0, vad: bool = False) -> Iterator[Contender]:
+    """With a `batch_size` it is the batched pipeline, which cuts at pauses.
+
+    With `vad` it joins the speech, without its pauses, into windows of 30 s.
+    """
     script = [tools.peers_python(), "-m", "perf.peers.serve_faster_whisper"]
-    command = [*script, tools.converted_whisper(model), batch_size]
+    command = [*script, tools.converted_whisper(model), batch_size, vad]
     with processes.running(command, _LISTENING) as server:
         yield server, _Plain(int(server.said[1]))
 
