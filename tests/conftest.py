@@ -6,9 +6,6 @@ import pytest
 
 from tests.support.servers import Serve, free_ports
 
-# A shell's background job ignores Ctrl-C, and the commands under test would inherit that.
-signal.signal(signal.SIGINT, signal.default_int_handler)
-
 # Files, and single tests, that would take `make test` over five minutes on two cores.
 THOROUGH = """
     e2e/test_right_words.py e2e/test_funasr_models.py e2e/test_edges.py e2e/test_models.py
@@ -25,6 +22,15 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if any(name in item.nodeid for name in THOROUGH):
             item.add_marker(pytest.mark.thorough)
+
+
+def pytest_runtest_setup():
+    """Commands under test would inherit ignored signals.
+
+    A shell's background job ignores Ctrl-C, and a command that ran in this process ignores both.
+    """
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
 @pytest.fixture(scope="session")

@@ -36,6 +36,14 @@ async def whole(triton, audio, **options):
     )
 
 
+async def read_again(triton, audio, final):
+    ranges = [*(final.earlier or ()), final.samples]
+    resume = {"sample": final.samples[0], "earlier": ranges[:-1]}
+    excerpt = np.concatenate([audio[slice(*each)] for each in ranges])
+    [second] = await whole(triton, excerpt, one_segment=True, resume=resume)
+    return second.text
+
+
 def spaced(text):
     """sherpa-onnx spaces English among Chinese for Paraformer, but not for SenseVoice."""
     return re.sub(r"(?<=[a-z])(?=[^ -~])|(?<=[^ -~])(?=[a-z])", " ", text)
@@ -77,9 +85,7 @@ async def test_funasrs_client_gets_online_deltas_and_punctuated_finals():
                 await asyncio.sleep(0.06)
         async with connected(server.grpc) as triton:
             first_pass = await sequence_finals(triton, [audio])
-            second_pass = [
-                (await whole(triton, audio[slice(*final.samples)]))[0].text for final in first_pass
-            ]
+            second_pass = [await read_again(triton, audio, final) for final in first_pass]
 
     deltas, finals = [[]], []
     for message in messages:

@@ -17,12 +17,12 @@ from tritone_common.options import Options
 from tritone_common.triton import NodeSequence, Triton
 
 SPEECH, SLOTS = read(), 7
+SCALED = ["--model", MODELS / "zipformer", "--stage-instances=2", f"--max-streams={SLOTS}"]
 
 
 @pytest.fixture(scope="module")
 def scaled():
-    flags = ["--workers=2", "--stage-instances=2", f"--max-streams={SLOTS}"]
-    with Serve("--model", MODELS / "zipformer", *flags) as server:
+    with Serve(*SCALED, "--workers=2") as server:
         yield server
 
 
@@ -56,20 +56,7 @@ async def test_streams_are_spread_and_give_the_same_finals_and_whole_metrics(sca
     assert metric(scaled, "tritone_audio_seconds_total") == pytest.approx(7 * len(SPEECH) / RATE)
 
 
-async def test_instances_admit_exactly_their_limit_between_them(scaled):
-    triton = Triton(scaled.grpc)
-    for _ in range(3):
-        sequences = [NodeSequence(triton) for _ in range(4 * SLOTS)]
-        starts = (each.send(start=Options()) for each in sequences)
-        answers = await asyncio.gather(*starts, return_exceptions=True)
-        refusals = [each.code for each in answers if isinstance(each, TritoneError)]
-        assert refusals == ["overloaded"] * 3 * SLOTS
-        await asyncio.gather(*(each.abandon() for each in sequences))
-    await triton.close()
-
-
 async def test_a_muted_line_changes_no_final_however_it_is_sent(scaled):
-    await until(lambda: metric_is(scaled, "tritone_node_slots_taken", 0))
     audio = np.concatenate([silence(3.01), SPEECH, silence(40), SPEECH, silence(9)])
     whole = await finals_of(scaled, audio, packet=70)
     assert whole[-1]["start"] > 43 + len(SPEECH) / RATE
@@ -131,8 +118,23 @@ async def test_workers_outlive_a_cleaned_folder_and_free_a_killed_ones_slots(sca
                 await stack.enter_async_context(call(gateway))
             second.kill()
         await until(lambda: metric_is(gateway, "tritone_node_slots_taken", 0), seconds=45)
+        await until(lambda: "worker ended" in gateway.log)
         assert gateway.log.count("worker ended") == 1 and "Traceback" not in gateway.log
         assert metric(gateway, "tritone_node_slots") == SLOTS
+
+
+async def test_instances_admit_exactly_their_limit_between_them():
+    """It has its own node, since a gateway that has seen one full refuses callers for a while."""
+    with Serve(*SCALED) as server:
+        triton = Triton(server.grpc)
+        for _ in range(3):
+            sequences = [NodeSequence(triton) for _ in range(4 * SLOTS)]
+            starts = (each.send(start=Options()) for each in sequences)
+            answers = await asyncio.gather(*starts, return_exceptions=True)
+            refusals = [each.code for each in answers if isinstance(each, TritoneError)]
+            assert refusals == ["overloaded"] * 3 * SLOTS
+            await asyncio.gather(*(each.abandon() for each in sequences))
+        await triton.close()
 
 
 async def test_a_second_sigterm_leaves_nothing_behind(tmp_path):

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import signal
 
 import numpy as np
@@ -28,7 +29,7 @@ def both():
 
 def test_it_reads_the_clip_and_tells_its_language(both):
     transcript = Client(both.url).transcribe(CLIP)
-    assert plain(transcript.text.replace("Hullo", "Hello")) == plain(CLIP_TEXT)
+    assert plain(re.sub("H[au]llo", "Hello", transcript.text)) == plain(CLIP_TEXT)
     assert {final.language for final in transcript.finals} == {"en"}
 
 

@@ -28,7 +28,7 @@ def test_a_recording_can_be_taken_as_one_segment(server):
 
 
 def test_a_sequence_gives_a_cumulative_transcript(server):
-    chunks = np.array_split(CLIP, 8)
+    chunks = np.array_split(CLIP, 4)  # the first holds enough words for a partial
     replies = [
         infer(
             server.grpc,

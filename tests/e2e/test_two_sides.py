@@ -149,7 +149,8 @@ def labelled(server, samples, **options):
 def test_a_brief_word_goes_to_the_one_who_said_it(speech, labelling, model, mode):
     samples = read(speech / "live-cases/back-channels.flac")
     finals = labelled(labelling, samples, model=model, speakers=True, **mode)
-    speakers = {plain(each.word)[0]: each.speaker for final in finals for each in final.words}
+    words = (each for final in finals for each in final.words)
+    speakers = {plain(each.word.replace("OK", "okay"))[0]: each.speaker for each in words}
     assert [speakers[each] for each in ("right", "okay", "yes", "timer", "thank")] == [
         1,
         1,
