@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import shutil
 import signal
+import socket
 
 import numpy as np
 import psutil
@@ -42,12 +43,20 @@ def callers_of(worker, gateway):
     return sum(each.status == psutil.CONN_ESTABLISHED for each in own)
 
 
-async def test_streams_are_spread_and_give_the_same_finals_and_whole_metrics(scaled):
+async def test_connections_are_spread_over_the_workers(scaled):
+    """The kernel deals them by a hash, so a handful may all go to one."""
+    address = "127.0.0.1", int(scaled.url.rpartition(":")[2])
+    with contextlib.ExitStack() as stack:
+        for _ in range(40):
+            stack.enter_context(socket.create_connection(address))
+        await until(lambda: all(callers_of(worker, scaled) for worker in workers(scaled)))
+
+
+async def test_streams_give_the_same_finals_and_whole_metrics(scaled):
     assert len(scaled.stubs("asr_features")) == len(scaled.stubs("asr_detokenizer")) == 2
     alone = await finals_of(scaled, SPEECH)
     async with contextlib.AsyncExitStack() as stack:
         callers = [await stack.enter_async_context(call(scaled)) for _ in range(6)]
-        assert min(callers_of(worker, scaled) for worker in workers(scaled)) > 0
         await until(lambda: metric_is(scaled, "tritone_open_streams", 6))
         assert metric(scaled, "tritone_node_slots") == SLOTS
         await asyncio.gather(*(each.say(SPEECH, packet=0.02, speed=4) for each in callers))

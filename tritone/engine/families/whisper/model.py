@@ -37,7 +37,7 @@ class _Part(NamedTuple):
 
 class Whisper(WholeSegments[StreamState]):
     # A lead-in makes it worse, unless it heard nothing.
-    doubts = Doubts(unsure=-0.8, lost=-5, runs_on=True)
+    doubts = Doubts(unsure=-0.6, lost=-5, runs_on=True)
 
     def __init__(self, folder: Path, runtime: Runtime) -> None:
         super().__init__(traits(folder).filterbank, vocabulary(folder))
