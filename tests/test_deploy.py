@@ -12,7 +12,7 @@ from tritone.cli import main
 from tritone.node import layout
 from tritone.node.process import supervisor
 from tritone_gateway.page import rnnoise
-from tritone_gateway.session.service import LAST_FINALS_S
+from tritone_gateway.service import LAST_FINALS_S
 
 ROOT = Path(__file__).parent.parent
 DEPLOY = ROOT / "deploy"

@@ -8,8 +8,8 @@ from tritone_client._blocking import Client, Stream
 from tritone_client._client import AsyncClient, Transcript
 from tritone_client._microphone import Microphone
 from tritone_client._stream import AsyncStream
-from tritone_common.errors import TritoneError
-from tritone_common.events import (
+from tritone_common.protocol.errors import TritoneError
+from tritone_common.protocol.events import (
     Done,
     EagerFinal,
     Event,
@@ -23,7 +23,7 @@ from tritone_common.events import (
     Token,
     Word,
 )
-from tritone_common.subtitles import to_srt, to_text, to_vtt
+from tritone_common.transcript.subtitles import to_srt, to_text, to_vtt
 
 __all__ = [
     "AsyncClient",

@@ -12,7 +12,7 @@ from tritone_client._client import DEFAULT_URL, AsyncClient, Transcript
 from tritone_client._sources import Audio, Chunk
 from tritone_client._stream import AsyncStream
 from tritone_common.audio.encoder import Compression
-from tritone_common.events import Event
+from tritone_common.protocol.events import Event
 
 _T = TypeVar("_T")
 

@@ -15,9 +15,9 @@ from tritone_client._stream import AsyncStream, open_stream
 from tritone_client._websocket import WebSocketLink
 from tritone_common.audio import AudioFormat
 from tritone_common.audio.encoder import Compression
-from tritone_common.events import Done, Final
-from tritone_common.subtitles import to_text
-from tritone_common.urls import read_url
+from tritone_common.process.urls import read_url
+from tritone_common.protocol.events import Done, Final
+from tritone_common.transcript.subtitles import to_text
 
 DEFAULT_URL = "http://127.0.0.1:6006"
 

@@ -8,7 +8,7 @@ from tritone_client._link import Link
 from tritone_common.audio import SAMPLE_RATE, AudioFormat
 from tritone_common.audio.decoder import Decoder
 from tritone_common.audio.encoder import Compression, Encoder
-from tritone_common.events import Done, Event, Finalized, Ready
+from tritone_common.protocol.events import Done, Event, Finalized, Ready
 
 _GATHER_S = 0.1  # each page costs 27 bytes, as much as 10 ms of Opus
 _MOST_SAMPLES = SAMPLE_RATE  # encoded on the event loop in one go

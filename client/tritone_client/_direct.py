@@ -4,13 +4,13 @@ from collections.abc import AsyncIterator, Sequence
 from typing import Any
 
 from tritone_common.audio import AudioFormat, Samples
-from tritone_common.events import Event, Ready, from_wire
-from tritone_common.node_protocol import NodeEvent, NodeFinal, for_clients
-from tritone_common.options import Options, stream_options
+from tritone_common.protocol.events import Event, Ready, from_wire
+from tritone_common.protocol.node_protocol import NodeEvent, NodeFinal, for_clients
+from tritone_common.protocol.options import Options, stream_options
 from tritone_common.session.interface import Progress, Start
 from tritone_common.session.session import Session
 from tritone_common.session.single_node import SingleNodeLink
-from tritone_common.triton import NodeSequence, Triton, recognize
+from tritone_common.session.triton import NodeSequence, Triton, recognize
 
 
 class DirectLink:

@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator
 from typing import Protocol
 
-from tritone_common.events import Event, Ready
+from tritone_common.protocol.events import Event, Ready
 
 
 class Link(Protocol):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tritone_common.audio import SAMPLE_RATE
-from tritone_common.errors import TritoneError
+from tritone_common.protocol.errors import TritoneError
 
 _BLOCK_S = 0.05
 _BUFFER_S = 0.5  # how long the reader may be kept away; blocks still come as they are recorded

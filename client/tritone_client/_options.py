@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from tritone_common.audio import AudioFormat
-from tritone_common.options import Scope, names, take_audio_format
+from tritone_common.protocol.options import Scope, names, take_audio_format
 
 
 def read_options(options: Mapping[str, Any]) -> tuple[AudioFormat, dict[str, Any]]:

@@ -9,7 +9,7 @@ from tritone_client._link import Link
 from tritone_client._sources import Chunk, Source, to_bytes
 from tritone_common.audio import AudioFormat
 from tritone_common.audio.scaling import Scaler
-from tritone_common.events import Done, Event, Ready
+from tritone_common.protocol.events import Done, Event, Ready
 
 
 class AsyncStream:

@@ -13,9 +13,9 @@ from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 from websockets.http11 import Response
 
-from tritone_common.errors import TritoneError
-from tritone_common.events import Done, Event, Ready, from_wire
-from tritone_common.options import RECORDING
+from tritone_common.protocol.errors import TritoneError
+from tritone_common.protocol.events import Done, Event, Ready, from_wire
+from tritone_common.protocol.options import RECORDING
 
 _FRAME_BYTES = 1 << 18
 _MAX_EVENT_BYTES = 16 << 20

@@ -8,10 +8,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 from tritone_gateway import logs
-from tritone_gateway.session.access import is_loopback
+from tritone_gateway.admission.access import is_loopback
+from tritone_gateway.listeners.listener import listen
+from tritone_gateway.listeners.wyoming import MAX_CONNECTIONS, serve_wyoming
 from tritone_gateway.settings import Settings, StartError
-from tritone_gateway.transports.listener import listen
-from tritone_gateway.transports.wyoming import MAX_CONNECTIONS, serve_wyoming
 from tritone_gateway.workers.team import Place, Team
 from tritone_gateway.workers.worker import Worker
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from tritone_common.options import Redaction
+from tritone_common.protocol.options import Redaction
 
 
 class StartError(Exception):

@@ -8,8 +8,8 @@ import click
 from tritone.bench.manifest import Utterance, read_manifest
 from tritone.bench.scoring import error_rate
 from tritone_common.audio.files import read_audio
-from tritone_common.options import Options
-from tritone_common.triton import Triton, recognize
+from tritone_common.protocol.options import Options
+from tritone_common.session.triton import Triton, recognize
 
 ENDPOINTS_MS = (25, 100, 300, 500, 600)
 

@@ -21,7 +21,7 @@ from tritone.bench.manifest import read_manifest
 from tritone_client import AsyncClient, Final
 from tritone_common.audio import SAMPLE_RATE, Samples
 from tritone_common.audio.files import read_audio
-from tritone_common.numerals import SMALL
+from tritone_common.transcript.numerals import SMALL
 
 _GROUPS = (3, 3, 4)
 _IN_A_GROUP, _AFTER_A_GROUP = (np.zeros(int(s * SAMPLE_RATE), np.float32) for s in (0.08, 0.4))

@@ -30,7 +30,7 @@ from tritone.bench.target import labelled_words
 from tritone_client import AsyncClient, Final, Partial
 from tritone_common.audio import SAMPLE_RATE, Samples
 from tritone_common.audio.files import read_audio
-from tritone_common.numerals import SMALL
+from tritone_common.transcript.numerals import SMALL
 
 _SIZES = [2, 3, 4, 5, 6] * 2 + [2, 2]
 _CROSSED_CALLS = 12

@@ -19,7 +19,7 @@ from perf.accuracy.telephone import PHONE_RATE, to_mulaw
 from tritone.bench.scoring import ErrorRate, error_rate, normalize
 from tritone_common.audio import SAMPLE_RATE, Samples
 from tritone_common.audio.files import AudioFile, read_audio
-from tritone_common.audio.format import AudioFormat
+from tritone_common.protocol.audio_format import AudioFormat
 
 OFFSETS_MS = (0, 7, 19)  # a few milliseconds decide many a close call
 

@@ -27,7 +27,7 @@ from tritone.engine.types import Build
 from tritone.node.models.prepare import prepare_model
 from tritone_common.audio import SAMPLE_RATE
 from tritone_common.audio.files import read_audio
-from tritone_common.options import Options
+from tritone_common.protocol.options import Options
 
 BY_WEIGHTS = "int8 products by weights"
 INT8_PRODUCTS = ("MatMulIntegerToFloat", "DynamicQuantizeMatMul", "MatMulInteger")

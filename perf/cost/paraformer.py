@@ -24,7 +24,7 @@ from tritone.engine.runtime import Runtime
 from tritone.engine.types import Build
 from tritone.node.models.prepare import prepare_model
 from tritone_common.audio.files import read_audio
-from tritone_common.options import Options
+from tritone_common.protocol.options import Options
 
 CLIP = Path(__file__).parents[1] / "examples/hello.flac"
 PACKET, PACKETS = 9_600, 8

@@ -23,8 +23,8 @@ from tritone.engine.audio.span import Span
 from tritone.engine.stages.messages import Envelope, Hypotheses
 from tritone.engine.types import Hypothesis, Token
 from tritone_common.audio import SAMPLE_RATE
-from tritone_common.options import Options
-from tritone_common.triton import NodeSequence, Triton
+from tritone_common.protocol.options import Options
+from tritone_common.session.triton import NodeSequence, Triton
 
 Work = Callable[[Server], Awaitable[float]]  # does some, and returns its seconds of audio
 

@@ -28,9 +28,9 @@ from perf.endurance.soak import ROUNDS, SEQUENCE_EXPIRY_SECONDS, Usage, is_flat,
 from perf.support import crowds
 from perf.support.callers import Refused, call, clip, finals, metric, transcribe
 from perf.support.processes import CORES, ROOT, Server, running
-from tritone_common.errors import TritoneError
-from tritone_common.options import RECORDING
-from tritone_common.triton import Triton, recognize
+from tritone_common.protocol.errors import TritoneError
+from tritone_common.protocol.options import RECORDING
+from tritone_common.session.triton import Triton, recognize
 
 CALLERS = 4
 IDLE_CONNECTIONS = 1000

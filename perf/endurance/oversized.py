@@ -23,7 +23,7 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.frames import Frame, Opcode
 
 from perf.support.processes import ROOT, Server, running, tritone
-from tritone_gateway.session.keys import MAX_KEYS
+from tritone_gateway.admission.keys import MAX_KEYS
 
 MOST_CPU_SECONDS, MOST_GROWTH_MB, CAP_BYTES = 0.1, 50, 10**9
 KEY = {"Authorization": "Bearer key-0"}

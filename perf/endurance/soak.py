@@ -28,8 +28,8 @@ from perf.support.callers import (
     serving,
 )
 from perf.support.processes import Server
-from tritone_common.options import Options
-from tritone_common.triton import NodeSequence, Triton
+from tritone_common.protocol.options import Options
+from tritone_common.session.triton import NodeSequence, Triton
 
 CALLERS = 16
 ABANDONED = 8

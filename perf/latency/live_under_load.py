@@ -18,7 +18,7 @@ import uvloop
 
 from perf.support.callers import BYTES_PER_SECOND, call, clip, metric, serving, transcribe
 from perf.support.processes import Server
-from tritone_common.errors import TritoneError
+from tritone_common.protocol.errors import TritoneError
 
 PAUSE = bytes(BYTES_PER_SECOND * 8 // 10)
 LONGEST_TURN_SECONDS = 5

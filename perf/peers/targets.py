@@ -11,7 +11,7 @@ from websockets.asyncio.client import ClientConnection
 
 from perf.support import processes, tools
 from tritone.bench.target import Call, Result, Target, Tritone, open_socket
-from tritone_common.errors import TritoneError
+from tritone_common.protocol.errors import TritoneError
 
 Contender = tuple[processes.Server, Target]
 

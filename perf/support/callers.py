@@ -16,8 +16,8 @@ from perf.support.processes import CORES, ROOT, Server, tritone
 from tritone_common.audio import SAMPLE_RATE
 from tritone_common.audio.files import read_audio
 from tritone_common.audio.pcm import to_s16le
-from tritone_common.errors import TritoneError
-from tritone_common.events import from_wire
+from tritone_common.protocol.errors import TritoneError
+from tritone_common.protocol.events import from_wire
 
 TINY_TRANSDUCER = ROOT / "tests/models/zipformer"
 BYTES_PER_SECOND = 2 * SAMPLE_RATE

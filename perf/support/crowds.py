@@ -11,8 +11,8 @@ from websockets.exceptions import WebSocketException
 
 from perf.support.callers import call, transcribe
 from perf.support.processes import Server
-from tritone_common.errors import TritoneError
-from tritone_common.hotwords import MAX_HOTWORD_CHARACTERS, MAX_HOTWORDS
+from tritone_common.protocol.errors import TritoneError
+from tritone_common.protocol.hotwords import MAX_HOTWORD_CHARACTERS, MAX_HOTWORDS
 
 
 def longest_list(seed: int) -> list[str]:

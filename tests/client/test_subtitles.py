@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tritone_common.cues import to_cues
-from tritone_common.events import Final, Word
-from tritone_common.subtitles import to_srt, to_text, to_vtt
+from tritone_common.protocol.events import Final, Word
+from tritone_common.transcript.cues import to_cues
+from tritone_common.transcript.subtitles import to_srt, to_text, to_vtt
 
 
 def spoken(text, start=0.0, pace=0.3, channel=0):

@@ -22,8 +22,8 @@ from tritone_client import (
     Partial,
     TritoneError,
 )
-from tritone_common.options import Options
-from tritone_common.triton import NodeSequence
+from tritone_common.protocol.options import Options
+from tritone_common.session.triton import NodeSequence
 
 SPEECH = read()
 WORDS = plain(CLIP_TEXT)

@@ -14,8 +14,8 @@ from tests.engine.sherpa_funasr import Reference
 from tests.support.audio import RATE, pcm16, read, silence, utterances
 from tests.support.servers import MODELS, Node, Serve
 from tests.support.triton import connected, sequence_finals
-from tritone_common.options import RECORDING, Scope
-from tritone_common.triton import recognize
+from tritone_common.protocol.options import RECORDING, Scope
+from tritone_common.session.triton import recognize
 
 MARKS = "，。？、,.?"
 COMPANIONS = 8

@@ -13,9 +13,9 @@ import pytest
 from tests.e2e.calls import call, finals_of, is_ready, metric, until
 from tests.support.audio import RATE, read, silence
 from tests.support.servers import MODELS, Gateway, Serve, wait_until
-from tritone_common.errors import TritoneError
-from tritone_common.options import Options
-from tritone_common.triton import NodeSequence, Triton
+from tritone_common.protocol.errors import TritoneError
+from tritone_common.protocol.options import Options
+from tritone_common.session.triton import NodeSequence, Triton
 
 SPEECH, SLOTS = read(), 7
 SCALED = ["--model", MODELS / "zipformer", "--stage-instances=2", f"--max-streams={SLOTS}"]

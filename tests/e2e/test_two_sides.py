@@ -18,7 +18,7 @@ from tritone.bench.speakers import speaker_errors
 from tritone.bench.target import labelled_words
 from tritone_client import Client, Final
 from tritone_common.audio.files import read_audio
-from tritone_common.numerals import SMALL
+from tritone_common.transcript.numerals import SMALL
 
 MODES = [{"recording": False, "partials": False}, {"recording": True}]
 DIGIT = re.compile(rf"\d|\b(?:{'|'.join(SMALL[:10])})\b", re.IGNORECASE)

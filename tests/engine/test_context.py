@@ -22,7 +22,7 @@ from tritone.engine.families.joined_turns import Turn, share_out
 from tritone.engine.families.whole_segments import WholeSegments
 from tritone.engine.stages.requests import Chunk
 from tritone.engine.types import Hypothesis, Switch, Token
-from tritone_common.options import Options
+from tritone_common.protocol.options import Options
 
 WORDS = ["", " one", " two", " Juan", " yeah", "."]
 ONE, TWO, JUAN, YEAH, STOP = range(1, 6)

@@ -14,7 +14,7 @@ from tests.support.driver import DEFAULTS, MAX_STREAMS, Driver
 from tests.support.servers import MODELS, TINY
 from tritone.engine.families import FAMILIES, FAMILY_FILE
 from tritone.engine.families.interface import Step
-from tritone_common.options import Options
+from tritone_common.protocol.options import Options
 
 pytestmark = pytest.mark.models
 

@@ -21,7 +21,7 @@ from tritone.engine.families.fastconformer.spec import FRAME_SECONDS, Spec
 from tritone.engine.families.interface import Step
 from tritone.engine.families.noise import is_noise
 from tritone.engine.types import Token
-from tritone_common.languages import LANGUAGE_NAMES
+from tritone_common.protocol.languages import LANGUAGE_NAMES
 
 pytestmark = pytest.mark.models
 

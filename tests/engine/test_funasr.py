@@ -27,7 +27,7 @@ from tritone.engine.text.symbols import read_symbols
 from tritone.engine.text.words import Word, join_words
 from tritone.engine.types import Build
 from tritone.node.models.prepare import prepare_model, prepare_punctuation
-from tritone_common.options import Options
+from tritone_common.protocol.options import Options
 
 pytestmark = pytest.mark.models
 

@@ -6,10 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support.driver import parse
-from tritone_common.errors import TritoneError
-from tritone_common.hotwords import Hotword
-from tritone_common.languages import LANGUAGE_NAMES, language_tag
-from tritone_common.options import Options, Resume, Scope, names
+from tritone_common.protocol.errors import TritoneError
+from tritone_common.protocol.hotwords import Hotword
+from tritone_common.protocol.languages import LANGUAGE_NAMES, language_tag
+from tritone_common.protocol.options import Options, Resume, Scope, names
 
 
 def test_options_are_read_as_triton_passes_them():

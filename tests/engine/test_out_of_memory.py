@@ -17,7 +17,7 @@ from tritone.engine.runtime import Runtime
 from tritone.engine.runtime.memory import in_halves, is_out_of_memory
 from tritone.engine.runtime.slot_pool import READ
 from tritone.engine.stages.jobs import Job, ModelStream, run_together
-from tritone_common.options import Resume
+from tritone_common.protocol.options import Resume
 
 CLIP = read()
 CLIPS = [CLIP[start:][: 3 * RATE] for start in (0, RATE // 2, 4 * RATE)]

@@ -12,9 +12,9 @@ from tritone.engine.stages.jobs import Job, ModelStream
 from tritone.engine.stages.partials import PartialBudget, PartialSchedule
 from tritone.engine.stages.scheduler import BulkThread, Lane, Priority, Scheduler
 from tritone.engine.types import Hypothesis, Token
-from tritone_common.errors import TritoneError
-from tritone_common.node_protocol import MAX_REQUEST_SAMPLES, Credit
-from tritone_common.options import Options
+from tritone_common.protocol.errors import TritoneError
+from tritone_common.protocol.node_protocol import MAX_REQUEST_SAMPLES, Credit
+from tritone_common.protocol.options import Options
 
 
 class Tally:

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from tests.support.audio import RATE, silence
 from tritone.engine.audio.segmenter import EARLY_LEAD_OUT, LEAD_IN, LEAD_OUT, Pauses, Segmenter
 from tritone.engine.audio.vad import WINDOW
-from tritone_common.errors import TritoneError
-from tritone_common.options import Resume
+from tritone_common.protocol.errors import TritoneError
+from tritone_common.protocol.options import Resume
 
 ENDPOINT, LONGEST = RATE // 2, 30 * RATE
 

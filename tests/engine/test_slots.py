@@ -9,7 +9,7 @@ from tritone.engine.families.interface import Step, rounds
 from tritone.engine.onnx_tools.state_pools import pool_states
 from tritone.engine.runtime import Runtime
 from tritone.engine.runtime.slot_pool import SlotPool
-from tritone_common.errors import TritoneError
+from tritone_common.protocol.errors import TritoneError
 
 # `total` sums the inputs with its batch in the middle; `last` does not depend on its old value.
 GRAPH = """

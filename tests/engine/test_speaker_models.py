@@ -20,7 +20,7 @@ from tritone.engine.speakers.windows import Said, audible, cut_windows
 from tritone.engine.stages.served import ServedModel
 from tritone.engine.text.words import Word, with_lengths
 from tritone.node.models.prepare import prepare_speakers
-from tritone_common.options import Options
+from tritone_common.protocol.options import Options
 
 
 @pytest.fixture(autouse=True)

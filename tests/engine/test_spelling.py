@@ -10,7 +10,7 @@ from tritone.engine.families.fastconformer.vocabulary import Vocabulary
 from tritone.engine.text.spoken_hotwords import SymbolWriter, unspellable
 from tritone.engine.text.words import Word, join_words
 from tritone.engine.types import Token
-from tritone_common.hotwords import clean_hotwords
+from tritone_common.protocol.hotwords import clean_hotwords
 
 SYMBOLS = ["<unk>", "▁six", "▁да", "▁", "0", "ty", "▁φίλο", ".", "<blank>"]
 UNKNOWN, SIX, DA, SPACE, ZERO, TY, FILO, STOP, BLANK = range(len(SYMBOLS))

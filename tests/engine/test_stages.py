@@ -17,8 +17,8 @@ from tritone.engine.stages.requests import Chunk
 from tritone.engine.stages.splitting import split_at_switches
 from tritone.engine.stages.streams import IDLE_SECONDS
 from tritone.engine.types import Hypothesis, Switch, Token
-from tritone_common.hotwords import Hotword, clean_hotwords, digest
-from tritone_common.options import Options
+from tritone_common.protocol.hotwords import Hotword, clean_hotwords, digest
+from tritone_common.protocol.options import Options
 
 pytestmark = pytest.mark.models
 

@@ -14,7 +14,7 @@ from tritone.engine.families import Family
 from tritone.engine.families.interface import Step
 from tritone.engine.families.transducer.spelling import HotwordSpeller
 from tritone.engine.text.symbols import BYTE_ALPHABET, read_symbols
-from tritone_common.options import Options
+from tritone_common.protocol.options import Options
 
 pytestmark = pytest.mark.models
 

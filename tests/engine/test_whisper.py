@@ -21,7 +21,7 @@ from tritone.engine.families.whisper.timing import best_starts
 from tritone.engine.families.whole_segments import Segment
 from tritone.engine.types import Build
 from tritone.node.models.prepare import prepare_model
-from tritone_common.options import Options
+from tritone_common.protocol.options import Options
 
 pytestmark = pytest.mark.models
 

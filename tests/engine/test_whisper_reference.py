@@ -11,7 +11,7 @@ from tests.support.engine import load
 from tritone.engine.families.interface import Step
 from tritone.engine.families.whisper.encoder import log_mel
 from tritone.engine.types import Build
-from tritone_common.options import Options
+from tritone_common.protocol.options import Options
 
 pytestmark = pytest.mark.models
 

@@ -6,14 +6,14 @@ from prometheus_client import REGISTRY
 
 from tests.support.fake_node import FakeNode, at_its_pace, events_of, service_of, spoken, start
 from tests.support.virtual_time import in_virtual_time
-from tritone_common.errors import TritoneError
+from tritone_common.protocol.errors import TritoneError
 from tritone_gateway import logs
+from tritone_gateway.admission.access import check_access, check_host
+from tritone_gateway.admission.keys import Keys
 from tritone_gateway.dialects.interface import Fields, Handshake
+from tritone_gateway.listeners.app import build_app
 from tritone_gateway.server import Gateway
-from tritone_gateway.session.access import check_access, check_host
-from tritone_gateway.session.keys import Keys
 from tritone_gateway.settings import Settings, StartError
-from tritone_gateway.transports.app import build_app
 
 
 def verdict(settings, query="", subprotocols=(), **headers):

@@ -10,7 +10,7 @@ from websockets.frames import Frame, Opcode
 from websockets.protocol import OPEN
 from websockets.server import ServerProtocol
 
-from tritone_gateway.transports.audio_shortcut import AudioShortcut
+from tritone_gateway.listeners.audio_shortcut import AudioShortcut
 
 AUDIO = Frame(Opcode.BINARY, bytes(range(200))).serialize(mask=True)
 

@@ -6,14 +6,14 @@ from unittest.mock import AsyncMock
 
 from tests.support.fake_node import FakeNode, service_of, spoken, start
 from tests.support.virtual_time import in_virtual_time
-from tritone_common.events import Done, Final
-from tritone_common.options import Options
+from tritone_common.protocol.events import Done, Final
+from tritone_common.protocol.options import Options
 from tritone_common.session.interface import now
 from tritone_gateway.dialects.interface import Close, Configure, Dialect, End
-from tritone_gateway.session.connection import Connection
-from tritone_gateway.session.pacing import CpuBudget
-from tritone_gateway.transports.audio_shortcut import AudioShortcut
-from tritone_gateway.transports.websocket import WebSocketFrames
+from tritone_gateway.listeners.audio_shortcut import AudioShortcut
+from tritone_gateway.listeners.connection import Connection
+from tritone_gateway.listeners.pacing import CpuBudget
+from tritone_gateway.listeners.websocket import WebSocketFrames
 
 
 class Toy(Dialect):

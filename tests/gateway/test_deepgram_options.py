@@ -8,9 +8,9 @@ import av
 import numpy as np
 import pytest
 
-from tritone_common.errors import TritoneError
-from tritone_common.events import Done, Final, Ready, Word
-from tritone_common.models import ModelInfo
+from tritone_common.protocol.errors import TritoneError
+from tritone_common.protocol.events import Done, Final, Ready, Word
+from tritone_common.protocol.models import ModelInfo
 from tritone_gateway.dialects.deepgram import ENDPOINTS
 from tritone_gateway.dialects.interface import Fields, Handshake
 

@@ -10,12 +10,12 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from starlette.requests import Request
 
-from tritone_common.errors import TritoneError
-from tritone_common.events import Done, Final, Finalized, Partial, Token, Word
-from tritone_common.models import ModelInfo
+from tritone_common.process.tally import Tally
+from tritone_common.protocol.errors import TritoneError
+from tritone_common.protocol.events import Done, Final, Finalized, Partial, Token, Word
+from tritone_common.protocol.models import ModelInfo
 from tritone_common.session.interface import Progress, Start
-from tritone_common.tally import Tally
-from tritone_common.text import units
+from tritone_common.transcript.text import units
 from tritone_gateway.dialects.deepgram.flux import Flux
 from tritone_gateway.dialects.deepgram.live import DeepgramLive
 from tritone_gateway.dialects.deepgram.query import Query
@@ -28,8 +28,8 @@ from tritone_gateway.dialects.openai.transcription import OpenAiTranscription
 from tritone_gateway.dialects.root import RootDialect
 from tritone_gateway.dialects.text import StableText
 from tritone_gateway.dialects.wyoming import Wyoming
+from tritone_gateway.listeners.uploads import Uploads
 from tritone_gateway.settings import SherpaPreferences
-from tritone_gateway.transports.uploads import Uploads
 
 fuzz = settings(
     max_examples=int(os.environ.get("TRITONE_TEST_EXAMPLES", 100)),

@@ -7,11 +7,11 @@ from urllib.parse import parse_qsl
 import pytest
 from starlette.requests import Request
 
-from tritone_common.errors import TritoneError
-from tritone_common.events import Done, Final, Finalized, Partial, Word
-from tritone_common.hotwords import Hotword
+from tritone_common.process.tally import Tally
+from tritone_common.protocol.errors import TritoneError
+from tritone_common.protocol.events import Done, Final, Finalized, Partial, Word
+from tritone_common.protocol.hotwords import Hotword
 from tritone_common.session.interface import Progress, Start
-from tritone_common.tally import Tally
 from tritone_gateway.dialects.deepgram.live import DeepgramLive
 from tritone_gateway.dialects.deepgram.query import LEAST_ENDPOINT_MS, Query
 from tritone_gateway.dialects.deepgram.results import Call
@@ -20,8 +20,8 @@ from tritone_gateway.dialects.interface import End, Fields
 from tritone_gateway.dialects.openai.transcription import OpenAiTranscription
 from tritone_gateway.dialects.root import RootDialect
 from tritone_gateway.dialects.text import MAX_TRANSCRIPT_CHARACTERS, Transcript
+from tritone_gateway.listeners import uploads
 from tritone_gateway.settings import SherpaPreferences
-from tritone_gateway.transports import uploads
 
 AUDIO = struct.pack("<4f", 0.1, -0.2, 0.3, 0.0)
 END = '{"is_speaking": false}'

@@ -5,8 +5,8 @@ import pytest
 from tests.support.fake_node import FakeNode, service_of, start
 from tests.support.virtual_time import in_virtual_time
 from tritone_common.audio import AudioFormat
-from tritone_common.errors import TritoneError
-from tritone_gateway.session.keys import Key, Keys, read_keys
+from tritone_common.protocol.errors import TritoneError
+from tritone_gateway.admission.keys import Key, Keys, read_keys
 from tritone_gateway.settings import Settings, StartError
 
 

@@ -27,9 +27,9 @@ from tritone_common.audio import AudioFormat, spool
 from tritone_common.audio.pcm import to_s16le
 from tritone_common.session.interface import Start
 from tritone_gateway.cluster.cluster import Cluster
+from tritone_gateway.listeners.upload_audio import upload_audio
+from tritone_gateway.listeners.wyoming import serve_wyoming
 from tritone_gateway.settings import Settings
-from tritone_gateway.transports.upload_audio import upload_audio
-from tritone_gateway.transports.wyoming import serve_wyoming
 from tritone_gateway.workers import worker
 
 MIB = 1 << 20

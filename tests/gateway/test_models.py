@@ -17,8 +17,8 @@ from tests.support.fake_node import (
     texts,
 )
 from tests.support.virtual_time import in_virtual_time
-from tritone_common.errors import TritoneError
-from tritone_common.models import ModelInfo
+from tritone_common.protocol.errors import TritoneError
+from tritone_common.protocol.models import ModelInfo
 
 ENGLISH = ModelInfo(name="english", source="a/english", languages=("en",))
 MANY = ModelInfo(name="many", source="a/many", languages=("en", "zh"))

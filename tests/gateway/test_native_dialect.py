@@ -5,9 +5,18 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tritone_common.audio import AudioFormat
-from tritone_common.errors import TritoneError
-from tritone_common.events import Done, Final, Finalized, Partial, Ready, Token, Word, from_wire
-from tritone_common.options import Options
+from tritone_common.protocol.errors import TritoneError
+from tritone_common.protocol.events import (
+    Done,
+    Final,
+    Finalized,
+    Partial,
+    Ready,
+    Token,
+    Word,
+    from_wire,
+)
+from tritone_common.protocol.options import Options
 from tritone_common.session.interface import Start
 from tritone_gateway.dialects.interface import Close, End, Finalize
 from tritone_gateway.dialects.native.stream import NativeDialect

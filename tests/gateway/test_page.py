@@ -14,10 +14,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.e2e.calls import until
-from tritone_common.errors import TritoneError
-from tritone_common.events import Final, Word, to_wire
-from tritone_common.models import ModelInfo
-from tritone_common.subtitles import to_srt, to_vtt
+from tritone_common.protocol.errors import TritoneError
+from tritone_common.protocol.events import Final, Word, to_wire
+from tritone_common.protocol.models import ModelInfo
+from tritone_common.transcript.subtitles import to_srt, to_vtt
 from tritone_gateway.page import rnnoise
 from tritone_gateway.page.exports import subtitles
 from tritone_gateway.page.offer import offered_models

@@ -17,8 +17,8 @@ from tests.support.fake_node import (
     texts,
 )
 from tests.support.virtual_time import in_virtual_time
-from tritone_common.errors import TritoneError
-from tritone_common.events import Final
+from tritone_common.protocol.errors import TritoneError
+from tritone_common.protocol.events import Final
 from tritone_common.session.interface import now
 
 SPEECH = spoken(1, 2, 0, 3, 4, 5, 0, 6, 0, 7)

@@ -7,8 +7,8 @@ from urllib.parse import parse_qsl
 
 import pytest
 
-from tritone_common.errors import TritoneError
-from tritone_common.events import (
+from tritone_common.protocol.errors import TritoneError
+from tritone_common.protocol.events import (
     Done,
     EagerFinal,
     Final,
@@ -18,8 +18,8 @@ from tritone_common.events import (
     SpeechStarted,
     SpeechStopped,
 )
-from tritone_common.models import ModelInfo
-from tritone_common.node_protocol import NodeFinal
+from tritone_common.protocol.models import ModelInfo
+from tritone_common.protocol.node_protocol import NodeFinal
 from tritone_common.session.interface import Progress, Start
 from tritone_gateway.dialects.deepgram.flux import Flux
 from tritone_gateway.dialects.interface import Configure, Fields, Finalize, Handshake

@@ -7,10 +7,10 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, gene
 
 from tests.support.fake_node import FakeNode
 from tests.support.virtual_time import in_virtual_time
-from tritone_common import tally
-from tritone_common.options import Options
+from tritone_common.process import tally
+from tritone_common.process.tally import SharedTally
+from tritone_common.protocol.options import Options
 from tritone_common.session.interface import Request
-from tritone_common.tally import SharedTally
 from tritone_gateway.cluster.cluster import Cluster
 from tritone_gateway.cluster.node import Lease
 from tritone_gateway.settings import Settings

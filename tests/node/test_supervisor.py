@@ -51,7 +51,7 @@ def test_triton_is_started_without_a_fork(tmp_path, monkeypatch):
 
 SIGNALLED_TWICE = """
 import os, signal
-from tritone_common.running import exit_on_signals, run_loop, stop_on_signals
+from tritone_common.process.running import exit_on_signals, run_loop, stop_on_signals
 
 async def serve():
     stop = stop_on_signals()

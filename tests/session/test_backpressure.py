@@ -21,13 +21,13 @@ from tests.support.fake_node import (
 )
 from tests.support.virtual_time import in_virtual_time
 from tritone_common.audio import AudioFormat
-from tritone_common.errors import TritoneError
-from tritone_common.events import Final
+from tritone_common.protocol.errors import TritoneError
+from tritone_common.protocol.events import Final
 from tritone_common.session.interface import now
 from tritone_common.session.pump import Pump
 from tritone_common.session.session import Session
 from tritone_common.session.single_node import SingleNodeLink
-from tritone_common.triton import NodeSequence
+from tritone_common.session.triton import NodeSequence
 
 STEREO = AudioFormat("f32le", channels=2, split_channels=True)
 WORDS = [f"w{n}" for n in range(1, 41)]

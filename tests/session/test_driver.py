@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from tritone_common.errors import TritoneError
-from tritone_common.node_protocol import VERSION, Credit, NodeInfo, StepResult
-from tritone_common.options import Options, Resume
+from tritone_common.protocol.errors import TritoneError
+from tritone_common.protocol.node_protocol import VERSION, Credit, NodeInfo, StepResult
+from tritone_common.protocol.options import Options, Resume
 from tritone_common.session.driver import FirstPassFinal, SequenceDriver
 from tritone_common.session.interface import Progress
 

@@ -11,9 +11,9 @@ from tests.support.audio import CLIP, RATE, read, silence
 from tests.support.fake_node import FakeNode, events_of, service_of, start
 from tests.support.virtual_time import in_virtual_time
 from tritone_common.audio import AudioFormat
-from tritone_common.echo.spectra import BLOCK
-from tritone_common.echo.suppressor import EchoSuppressor
-from tritone_common.node_protocol import STREAMING
+from tritone_common.audio.echo.spectra import BLOCK
+from tritone_common.audio.echo.suppressor import EchoSuppressor
+from tritone_common.protocol.node_protocol import STREAMING
 
 CALL = read_channels(CLIP.with_name("call.ogg"))
 TALKER = np.append(read(), silence(1.5))

@@ -7,10 +7,10 @@ from dataclasses import replace
 import pytest
 
 from tests.support.generated_calls import generated
-from tritone_common.node_protocol import NodeEagerFinal, NodePartial
-from tritone_common.options import Options
-from tritone_common.postprocessing import Postprocessor
-from tritone_common.redaction.runs import CallMemory
+from tritone_common.protocol.node_protocol import NodeEagerFinal, NodePartial
+from tritone_common.protocol.options import Options
+from tritone_common.transcript.postprocessing import Postprocessor
+from tritone_common.transcript.redaction.runs import CallMemory
 
 OPTIONS = Options(redact=("pci", "ssn"))
 

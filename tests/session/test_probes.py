@@ -1,6 +1,6 @@
 import pytest
 
-from tritone_common.probes import ProbeSchedule
+from tritone_common.process.probes import ProbeSchedule
 
 
 @pytest.mark.parametrize(

@@ -9,13 +9,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from num2words import num2words
 
-from tritone_common.errors import TritoneError
-from tritone_common.events import Token, Word
-from tritone_common.hotwords import Hotword
-from tritone_common.node_protocol import NodeFinal, NodePartial, for_clients
-from tritone_common.options import Options, Resume
-from tritone_common.postprocessing import Postprocessor
-from tritone_common.text import units
+from tritone_common.protocol.errors import TritoneError
+from tritone_common.protocol.events import Token, Word
+from tritone_common.protocol.hotwords import Hotword
+from tritone_common.protocol.node_protocol import NodeFinal, NodePartial, for_clients
+from tritone_common.protocol.options import Options, Resume
+from tritone_common.transcript.postprocessing import Postprocessor
+from tritone_common.transcript.text import units
 
 
 def final(text, **fields):

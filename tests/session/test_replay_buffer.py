@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tritone_common.node_protocol import MAX_REQUEST_SAMPLES
+from tritone_common.protocol.node_protocol import MAX_REQUEST_SAMPLES
 from tritone_common.session.replay_buffer import ReplayBuffer
 
 

@@ -18,11 +18,11 @@ from tests.support.fake_node import (
 )
 from tests.support.virtual_time import in_virtual_time
 from tritone_common.audio import AudioFormat
-from tritone_common.errors import TritoneError
-from tritone_common.events import Final, Finalized, Partial
-from tritone_common.hotwords import Hotword
-from tritone_common.node_protocol import OFFLINE
-from tritone_common.options import RECORDING, Scope
+from tritone_common.protocol.errors import TritoneError
+from tritone_common.protocol.events import Final, Finalized, Partial
+from tritone_common.protocol.hotwords import Hotword
+from tritone_common.protocol.node_protocol import OFFLINE
+from tritone_common.protocol.options import RECORDING, Scope
 from tritone_common.session.interface import now
 from tritone_common.session.second_pass import MOST_SEGMENTS
 

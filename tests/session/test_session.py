@@ -18,9 +18,9 @@ from tests.support.fake_node import (
 )
 from tests.support.virtual_time import in_virtual_time
 from tritone_common.audio import AudioFormat
-from tritone_common.errors import TritoneError
-from tritone_common.events import Final
-from tritone_common.node_protocol import STREAMING, NodeEvent, for_clients
+from tritone_common.protocol.errors import TritoneError
+from tritone_common.protocol.events import Final
+from tritone_common.protocol.node_protocol import STREAMING, NodeEvent, for_clients
 from tritone_common.session.interface import now
 
 

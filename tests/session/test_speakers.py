@@ -6,12 +6,18 @@ from itertools import count
 import numpy as np
 import pytest
 
-from tritone_common import postprocessing
-from tritone_common.errors import TritoneError
-from tritone_common.events import Token, Word
-from tritone_common.node_protocol import LINE_BANDS, NodeFinal, NodePartial, Window, for_clients
-from tritone_common.options import Options, Resume, Scope
-from tritone_common.postprocessing import Postprocessor
+from tritone_common.protocol.errors import TritoneError
+from tritone_common.protocol.events import Token, Word
+from tritone_common.protocol.node_protocol import (
+    LINE_BANDS,
+    NodeFinal,
+    NodePartial,
+    Window,
+    for_clients,
+)
+from tritone_common.protocol.options import Options, Resume, Scope
+from tritone_common.transcript import postprocessing
+from tritone_common.transcript.postprocessing import Postprocessor
 
 SIZE = 192
 LIVE, FILE = Options(speakers=True), Options(speakers=True, recording=True)

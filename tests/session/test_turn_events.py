@@ -1,8 +1,15 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tritone_common.events import EagerFinal, Final, Partial, Resumed, SpeechStarted, SpeechStopped
-from tritone_common.turn_events import TurnEvents
+from tritone_common.protocol.events import (
+    EagerFinal,
+    Final,
+    Partial,
+    Resumed,
+    SpeechStarted,
+    SpeechStopped,
+)
+from tritone_common.transcript.turn_events import TurnEvents
 
 
 def checked(*events):

@@ -20,14 +20,14 @@ from tests.support.fake_node import (
 from tests.support.virtual_time import in_virtual_time
 from tritone.engine.stages.served import Served, ServedModel
 from tritone_common.audio import AudioFormat
-from tritone_common.errors import TritoneError
-from tritone_common.events import EagerFinal, Final, Finalized, Partial, Word
-from tritone_common.node_protocol import OFFLINE, NodeFinal, Window
-from tritone_common.options import LIVE, Options, Scope
-from tritone_common.postprocessing import Postprocessor
-from tritone_common.redaction.policy import imposed
-from tritone_common.redaction.runs import CallMemory
+from tritone_common.protocol.errors import TritoneError
+from tritone_common.protocol.events import EagerFinal, Final, Finalized, Partial, Word
+from tritone_common.protocol.node_protocol import OFFLINE, NodeFinal, Window
+from tritone_common.protocol.options import LIVE, Options, Scope
 from tritone_common.session.interface import now
+from tritone_common.transcript.postprocessing import Postprocessor
+from tritone_common.transcript.redaction.policy import imposed
+from tritone_common.transcript.redaction.runs import CallMemory
 
 STEREO = AudioFormat("f32le", channels=2, split_channels=True)
 PCI = ("pci",)

@@ -16,7 +16,7 @@ from tritone.engine.text.words import group_words, join_words
 from tritone.engine.types import Build
 from tritone.node.models.prepare import prepare_model, prepare_vad
 from tritone.node.models.sources import Folder
-from tritone_common.options import LIVE, Options, Scope
+from tritone_common.protocol.options import LIVE, Options, Scope
 
 DEFAULTS = Options()
 MAX_STREAMS = 8

@@ -19,14 +19,21 @@ import numpy as np
 
 from tests.support.audio import RATE
 from tritone_common.audio import AudioFormat
-from tritone_common.errors import TritoneError
-from tritone_common.events import Final
-from tritone_common.models import ModelInfo, choose_model
-from tritone_common.node_protocol import OFFLINE, VERSION, Credit, NodeInfo, Result, StepResult
-from tritone_common.options import Options, Resume
+from tritone_common.protocol.errors import TritoneError
+from tritone_common.protocol.events import Final
+from tritone_common.protocol.models import ModelInfo, choose_model
+from tritone_common.protocol.node_protocol import (
+    OFFLINE,
+    VERSION,
+    Credit,
+    NodeInfo,
+    Result,
+    StepResult,
+)
+from tritone_common.protocol.options import Options, Resume
 from tritone_common.session.interface import Start, now
 from tritone_gateway.cluster.cluster import Cluster
-from tritone_gateway.session.service import Service
+from tritone_gateway.service import Service
 from tritone_gateway.settings import Settings
 
 FLOATS = AudioFormat("f32le")

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 
 from num2words import num2words
 
-from tritone_common.events import Token, Word
-from tritone_common.node_protocol import NodeFinal
-from tritone_common.numerals import MONTHS
+from tritone_common.protocol.events import Token, Word
+from tritone_common.protocol.node_protocol import NodeFinal
+from tritone_common.transcript.numerals import MONTHS
 
 CALLER, AGENT = 0, 1
 WORD_SECONDS = 0.3

@@ -6,9 +6,9 @@ import json
 import numpy as np
 import tritonclient.grpc
 
-from tritone_common.node_protocol import NodeFinal, read_event
-from tritone_common.options import Options
-from tritone_common.triton import NodeSequence, Triton
+from tritone_common.protocol.node_protocol import NodeFinal, read_event
+from tritone_common.protocol.options import Options
+from tritone_common.session.triton import NodeSequence, Triton
 
 
 def inputs(wav, lengths=None, api=tritonclient.grpc):

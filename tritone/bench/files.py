@@ -14,9 +14,9 @@ from tritone.bench.manifest import Utterance
 from tritone.bench.rttm import Turn
 from tritone.bench.scoring import ErrorRate, error_rate, primary_tag
 from tritone.bench.target import Call, Result, Target
-from tritone_common.errors import TritoneError
-from tritone_common.tasks import together
-from tritone_common.text import HAN
+from tritone_common.process.tasks import together
+from tritone_common.protocol.errors import TritoneError
+from tritone_common.transcript.text import HAN
 
 if TYPE_CHECKING:
     from tritone.bench.speakers import SpeakerErrors

@@ -12,8 +12,8 @@ from tritone.bench.files import Transcript, score
 from tritone.bench.latency import Delays, Heard, Script, Spread, write_scripts
 from tritone.bench.scoring import ErrorRate
 from tritone.bench.target import Call, Target, TritoneCall
-from tritone_common.errors import TritoneError
-from tritone_common.tasks import together
+from tritone_common.process.tasks import together
+from tritone_common.protocol.errors import TritoneError
 
 _RAMP_SECONDS = 2.0  # over which the streams start
 _REST_SECONDS = 5.0  # for a server to get over a load that it did not hold

@@ -14,7 +14,7 @@ from tritone.bench.live import find_capacity, run_trial
 from tritone.bench.manifest import Utterance
 from tritone.bench.report import Report
 from tritone.bench.target import Tritone
-from tritone_common.errors import TritoneError
+from tritone_common.protocol.errors import TritoneError
 
 _ANSWER_SECONDS = 60
 _PAUSE_BEYOND_ENDPOINT_SECONDS = 0.5

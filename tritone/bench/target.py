@@ -12,9 +12,9 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketExce
 
 from tritone.bench.errors import BenchError
 from tritone.bench.rttm import Turn
-from tritone_common.errors import TritoneError
-from tritone_common.events import Done, Final, Partial, Ready, SpeechStarted, from_wire
-from tritone_common.urls import read_url
+from tritone_common.process.urls import read_url
+from tritone_common.protocol.errors import TritoneError
+from tritone_common.protocol.events import Done, Final, Partial, Ready, SpeechStarted, from_wire
 from tritone_gateway.dialects.text import timed_words
 
 

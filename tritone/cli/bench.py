@@ -98,7 +98,7 @@ def bench(
     from tritone.bench.report import Report, describe_files
     from tritone.bench.session import Session
     from tritone.bench.target import Tritone
-    from tritone_common.running import run_loop
+    from tritone_common.process.running import run_loop
 
     if plot_path:
         from tritone.bench import plot

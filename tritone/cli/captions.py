@@ -11,8 +11,8 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from rich.text import Text
 
 from tritone_client import AsyncStream, Event, Final, Partial, Ready
-from tritone_common.subtitles import label
-from tritone_common.text import one_line
+from tritone_common.transcript.subtitles import label
+from tritone_common.transcript.text import one_line
 
 Show = Callable[[Event], None]
 

@@ -7,8 +7,8 @@ from typing import Any, TypeVar, get_args
 import click
 import cloup
 
-from tritone_common.languages import language_tag
-from tritone_common.options import Redaction
+from tritone_common.protocol.languages import language_tag
+from tritone_common.protocol.options import Redaction
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 

@@ -11,8 +11,8 @@ import cloup
 
 from tritone.cli.flags import combine, language_option, option, redact_option, split_commas
 from tritone.cli.sherpa import sherpa_options, take_sherpa_preferences
-from tritone_common.redaction.policy import GATEWAY_KEY
-from tritone_common.running import on_hangup, run_loop, stop_on_signals
+from tritone_common.process.running import on_hangup, run_loop, stop_on_signals
+from tritone_common.transcript.redaction.policy import GATEWAY_KEY
 from tritone_gateway import logs
 from tritone_gateway.settings import Settings, StartError
 

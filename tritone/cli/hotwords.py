@@ -2,8 +2,8 @@
 
 import re
 
-from tritone_common.hotwords import MAX_HOTWORD_BOOST
-from tritone_common.lines import lines_of
+from tritone_common.process.lines import lines_of
+from tritone_common.protocol.hotwords import MAX_HOTWORD_BOOST
 
 _BOOSTED = re.compile(r"(.*?)(?:\s[:：]|\t)\s*([-+]?\d*[.,]?\d+)")
 

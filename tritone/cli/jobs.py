@@ -11,8 +11,8 @@ import click
 
 from tritone_client import Final, to_srt, to_text, to_vtt
 from tritone_common.audio.names import is_headerless, is_media
-from tritone_common.events import to_wire
-from tritone_common.text import one_line
+from tritone_common.protocol.events import to_wire
+from tritone_common.transcript.text import one_line
 
 STDIN = Path("-")
 SUFFIXES = {"text": ".txt", "json": ".json", "srt": ".srt", "vtt": ".vtt"}

@@ -17,8 +17,8 @@ from tritone.cli.flags import combine, language_option, option, redact_option, w
 from tritone.engine.errors import SetupError
 from tritone.node.process.hardware import check_platform
 from tritone.node.settings import Models, Ports
-from tritone_common.running import exit_on_signals, run_loop, stop_on_signals
-from tritone_common.tasks import first_of
+from tritone_common.process.running import exit_on_signals, run_loop, stop_on_signals
+from tritone_common.process.tasks import first_of
 
 if TYPE_CHECKING:
     from tritone.node.process.supervisor import Node
@@ -249,7 +249,7 @@ def repository(folder: Path, **flags: Any) -> None:
 def probe(triton: str, timeout: float) -> None:
     """Exit with 0 if a node completes a real inference, and with 1 if not."""
     from tritone.node.process.probe import probe_node
-    from tritone_common.errors import TritoneError
+    from tritone_common.protocol.errors import TritoneError
 
     try:
         asyncio.run(probe_node(triton, timeout))

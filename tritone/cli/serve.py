@@ -18,9 +18,9 @@ from tritone.cli.node import (
     triton_options,
 )
 from tritone.node.settings import Ports
-from tritone_common.redaction.policy import GATEWAY_KEY
-from tritone_common.running import run_loop, stop_on_signals
-from tritone_common.tasks import first_of
+from tritone_common.process.running import run_loop, stop_on_signals
+from tritone_common.process.tasks import first_of
+from tritone_common.transcript.redaction.policy import GATEWAY_KEY
 
 if TYPE_CHECKING:
     from tritone.node.process.supervisor import Node

@@ -15,7 +15,7 @@ from tritone.cli.captions import Bars, captions, warn_of_unsupported
 from tritone.cli.client import open_client, recognition_options, server_options, take_options
 from tritone.cli.jobs import STDIN, SUFFIXES, Job, find_jobs, prepare_folder
 from tritone_client import AsyncClient, Done, Final, TritoneError
-from tritone_common.tasks import together
+from tritone_common.process.tasks import together
 
 _RETRY_SECONDS = (0.2, 1.0)
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from tritone_common.node_protocol import Window
+from tritone_common.protocol.node_protocol import Window
 
 Precision = Literal["fp32", "fp16", "int8"]
 

@@ -38,8 +38,8 @@ from tritone.engine.text.formatter import Formatter
 from tritone.engine.text.punctuation import Punctuator
 from tritone.node import layout
 from tritone.node.models.aliases import recipe_options
-from tritone_common.errors import TritoneError
-from tritone_common.tally import SharedTally
+from tritone_common.process.tally import SharedTally
+from tritone_common.protocol.errors import TritoneError
 
 Request = Any
 Response = Any

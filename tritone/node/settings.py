@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from tritone_common.options import Redaction
+from tritone_common.protocol.options import Redaction
 
 
 @dataclass(frozen=True)

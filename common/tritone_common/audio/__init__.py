@@ -3,6 +3,6 @@
 The decoders are not imported here: FFmpeg would take memory in each of a node's processes.
 """
 
-from tritone_common.audio.format import SAMPLE_RATE, AudioError, AudioFormat, Samples
+from tritone_common.protocol.audio_format import SAMPLE_RATE, AudioError, AudioFormat, Samples
 
 __all__ = ["SAMPLE_RATE", "AudioError", "AudioFormat", "Samples"]

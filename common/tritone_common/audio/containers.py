@@ -12,12 +12,12 @@ from av.container import InputContainer
 from av.stream import Disposition
 from more_itertools import peekable
 
-from tritone_common.audio.format import AudioError, Block, Samples, check_shape, cut_short
 from tritone_common.audio.pcm import to_floats
 from tritone_common.audio.scaling import Scaler
 from tritone_common.audio.sniffing import Container
 from tritone_common.audio.timeline import Timeline
 from tritone_common.audio.wav import LENGTH_SLACK
+from tritone_common.protocol.audio_format import AudioError, Block, Samples, check_shape, cut_short
 
 MAX_DAMAGED_PACKETS = 50  # in a row
 _MAX_TRACKS = 64

@@ -7,7 +7,7 @@ import numpy as np
 import soxr
 
 from tritone_common.audio.downmix import Downmix
-from tritone_common.audio.format import (
+from tritone_common.protocol.audio_format import (
     SAMPLE_RATE,
     AudioError,
     Block,

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from tritone_common.audio.conversion import Converter
-from tritone_common.audio.format import SAMPLE_RATE, AudioError, AudioFormat, Samples
 from tritone_common.audio.pcm import PcmReader
 from tritone_common.audio.pipe import End, Flush, Mark, Pipe
 from tritone_common.audio.sniffing import Container, identify
 from tritone_common.audio.wav import WavReader
 from tritone_common.audio.worker import ContainerWorker
-from tritone_common.tasks import together
+from tritone_common.process.tasks import together
+from tritone_common.protocol.audio_format import SAMPLE_RATE, AudioError, AudioFormat, Samples
 
 MAX_ENCODED_BYTES = 2**20
 MAX_DECODED_BYTES = 2**21

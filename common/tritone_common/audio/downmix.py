@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tritone_common.audio.format import Samples
+from tritone_common.protocol.audio_format import Samples
 
 _HOPS_PER_SECOND = 64
 _MEMORY = 0.98  # from one hop to the next: about a second in all

@@ -12,8 +12,8 @@ from typing import Literal
 import av
 import numpy as np
 
-from tritone_common.audio.format import SAMPLE_RATE, Samples
 from tritone_common.audio.pcm import to_s16le
+from tritone_common.protocol.audio_format import SAMPLE_RATE, Samples
 
 Compression = Literal["flac", "opus"]
 

@@ -13,11 +13,17 @@ import numpy as np
 
 from tritone_common.audio.containers import ContainerReader, Source
 from tritone_common.audio.conversion import Converter
-from tritone_common.audio.format import SAMPLE_RATE, AudioError, AudioFormat, Block, Samples
 from tritone_common.audio.names import named_format
 from tritone_common.audio.pcm import PcmReader
 from tritone_common.audio.sniffing import Container, Reading, identify
 from tritone_common.audio.wav import WavReader
+from tritone_common.protocol.audio_format import (
+    SAMPLE_RATE,
+    AudioError,
+    AudioFormat,
+    Block,
+    Samples,
+)
 
 _READ_BYTES = 2**15
 _ANY_FORMAT = AudioFormat("auto")

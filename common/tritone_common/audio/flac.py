@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import av
 
 from tritone_common.audio.containers import MAX_DAMAGED_PACKETS, Source, Unreadable, floats_of
-from tritone_common.audio.format import Block, check_shape
+from tritone_common.protocol.audio_format import Block, check_shape
 
 _READ_BYTES = 1 << 16
 _MAGIC, _LAST_METADATA, _STREAM_INFO_BYTES = b"fLaC", 0x80, 34

@@ -3,7 +3,7 @@
 import os
 from dataclasses import replace
 
-from tritone_common.audio.format import CODEC_RATES, AudioFormat
+from tritone_common.protocol.audio_format import CODEC_RATES, AudioFormat
 
 _WITH_HEADER = """3gp aac ac3 aif aifc aiff amr asf au avi awb caf flac flv m2ts m4a m4b m4v mka mkv
 mov mp2 mp3 mp4 mpeg mpg mts oga ogg ogv opus rf64 sph spx w64 wav wav16 wav49 webm wma wmv wv"""

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 import numpy as np
 import numpy.typing as npt
 
-from tritone_common.audio.format import SAMPLE_RATE, Block, Samples, check_shape
 from tritone_common.audio.scaling import Scaler
+from tritone_common.protocol.audio_format import SAMPLE_RATE, Block, Samples, check_shape
 
 
 def _mulaw_table() -> Samples:

@@ -5,7 +5,7 @@ Programs often store 16-bit values as floats, or as numpy's 64-bit integers, wit
 
 import numpy as np
 
-from tritone_common.audio.format import Samples, check_finite
+from tritone_common.protocol.audio_format import Samples, check_finite
 
 _OVERSHOOT = 2.0  # floats up to this are at the usual scale, and are clipped
 _LOUDEST_FLOAT = 64.0  # a float recorder can come this far above full scale

@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from tritone_common.audio import stated_length, wav
-from tritone_common.audio.format import CODEC_RATES, AudioError, AudioFormat
 from tritone_common.audio.pcm import PcmReader
 from tritone_common.audio.stated_length import StatedLength
+from tritone_common.protocol.audio_format import CODEC_RATES, AudioError, AudioFormat
 
 MAX_HEADER_BYTES = 2**24  # cover art comes before the audio
 _MAX_HEADER_PARTS = 64

@@ -6,8 +6,8 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from typing import IO
 
-from tritone_common.audio.format import AudioError
-from tritone_common.tally import Tally
+from tritone_common.process.tally import Tally
+from tritone_common.protocol.audio_format import AudioError
 
 MAX_SPOOL_MIB = 4096  # for one file that cannot be decoded until all of it is here
 MAX_TOTAL_SPOOL_MIB = 8192

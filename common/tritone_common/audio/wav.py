@@ -5,8 +5,8 @@ import re
 import struct
 from collections.abc import Iterator
 
-from tritone_common.audio.format import SAMPLE_RATE, AudioError, Block, cut_short
 from tritone_common.audio.pcm import PcmReader
+from tritone_common.protocol.audio_format import SAMPLE_RATE, AudioError, Block, cut_short
 
 RIFF_TAGS = (b"RIFF", b"RF64", b"BW64")
 RIFF_HEADER_BYTES = 12

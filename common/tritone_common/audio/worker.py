@@ -9,10 +9,10 @@ import threading
 from tritone_common.audio.containers import ContainerReader, Source, Unreadable
 from tritone_common.audio.conversion import Converter
 from tritone_common.audio.flac import FlacReader
-from tritone_common.audio.format import Samples
 from tritone_common.audio.pipe import End, Flush, Mark, Pipe
 from tritone_common.audio.sniffing import Container
 from tritone_common.audio.spool import spooled
+from tritone_common.protocol.audio_format import Samples
 
 _READ_BYTES = 2**16
 _HANDOVER_BYTES = 2**17

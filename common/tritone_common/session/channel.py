@@ -4,9 +4,9 @@ import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable
 
-from tritone_common.audio.format import NO_SAMPLES, Samples
-from tritone_common.errors import TritoneError
-from tritone_common.options import Options
+from tritone_common.protocol.audio_format import NO_SAMPLES, Samples
+from tritone_common.protocol.errors import TritoneError
+from tritone_common.protocol.options import Options
 from tritone_common.session.driver import Said, SequenceDriver
 from tritone_common.session.interface import Progress, SequenceLink, now
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field, replace
 import msgspec
 import numpy as np
 
-from tritone_common.audio.format import SAMPLE_RATE, Samples
-from tritone_common.errors import TritoneError
-from tritone_common.events import Final
-from tritone_common.node_protocol import (
+from tritone_common.protocol.audio_format import SAMPLE_RATE, Samples
+from tritone_common.protocol.errors import TritoneError
+from tritone_common.protocol.events import Final
+from tritone_common.protocol.node_protocol import (
     VERSION,
     NodeEagerFinal,
     NodeEvent,
@@ -21,7 +21,7 @@ from tritone_common.node_protocol import (
     StepResult,
     read_event,
 )
-from tritone_common.options import Options, Range
+from tritone_common.protocol.options import Options, Range
 from tritone_common.session.interface import Progress, Request
 from tritone_common.session.replay_buffer import ReplayBuffer
 

@@ -6,11 +6,11 @@ from collections.abc import Awaitable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from tritone_common.audio.format import NO_SAMPLES, AudioFormat, Samples
-from tritone_common.events import Event, Finalized
-from tritone_common.node_protocol import NodeFinal, OtherEvent, StepResult
-from tritone_common.options import LIVE, Options
-from tritone_common.redaction.runs import CallMemory
+from tritone_common.protocol.audio_format import NO_SAMPLES, AudioFormat, Samples
+from tritone_common.protocol.events import Event, Finalized
+from tritone_common.protocol.node_protocol import NodeFinal, OtherEvent, StepResult
+from tritone_common.protocol.options import LIVE, Options
+from tritone_common.transcript.redaction.runs import CallMemory
 
 
 @dataclass(frozen=True)

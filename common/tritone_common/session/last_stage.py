@@ -6,12 +6,18 @@ from collections.abc import Awaitable, Callable, Sequence
 import msgspec
 
 from tritone_common.audio import Samples
-from tritone_common.errors import invalid_argument
-from tritone_common.events import Finalized
-from tritone_common.node_protocol import NodeEagerFinal, NodeFinal, NodePartial, OtherEvent, Window
-from tritone_common.options import RECORDING, Options
-from tritone_common.postprocessing import Postprocessor
+from tritone_common.protocol.errors import invalid_argument
+from tritone_common.protocol.events import Finalized
+from tritone_common.protocol.node_protocol import (
+    NodeEagerFinal,
+    NodeFinal,
+    NodePartial,
+    OtherEvent,
+    Window,
+)
+from tritone_common.protocol.options import RECORDING, Options
 from tritone_common.session.interface import Cut, Nodes, Progress, Report
+from tritone_common.transcript.postprocessing import Postprocessor
 
 _UNHEARD_SECONDS = 0.2  # that a voice detector may be behind on a quiet channel
 

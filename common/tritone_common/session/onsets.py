@@ -9,13 +9,13 @@ import contextlib
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
-from tritone_common.errors import TritoneError
-from tritone_common.events import SpeechStarted
-from tritone_common.options import Options
+from tritone_common.protocol.errors import TritoneError
+from tritone_common.protocol.events import SpeechStarted
+from tritone_common.protocol.options import Options
 from tritone_common.session.interface import Report, Start, Transport
 from tritone_common.session.pump import Item, Pump
 from tritone_common.session.single_node import SingleNodeLink
-from tritone_common.triton import DetectorSequence
+from tritone_common.session.triton import DetectorSequence
 
 _PAUSE_MS = 200  # after which it listens for a start again
 _MOST_BEHIND_SECONDS, _LARGEST_WRITE_BYTES = 2.0, 1 << 18  # so that no write has to wait

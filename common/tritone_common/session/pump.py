@@ -10,17 +10,17 @@ import numpy as np
 
 from tritone_common.audio import SAMPLE_RATE, Samples
 from tritone_common.audio.decoder import Decoder, Piece
-from tritone_common.audio.format import NO_SAMPLES
-from tritone_common.echo.suppressor import EchoSuppressor
-from tritone_common.errors import TritoneError
-from tritone_common.events import Finalized
-from tritone_common.node_protocol import MAX_REQUEST_SAMPLES, StepResult
-from tritone_common.options import Options
+from tritone_common.audio.echo.suppressor import EchoSuppressor
+from tritone_common.process.tasks import together
+from tritone_common.protocol.audio_format import NO_SAMPLES
+from tritone_common.protocol.errors import TritoneError
+from tritone_common.protocol.events import Finalized
+from tritone_common.protocol.node_protocol import MAX_REQUEST_SAMPLES, StepResult
+from tritone_common.protocol.options import Options
 from tritone_common.session.channel import Channel
 from tritone_common.session.driver import FirstPassEager, FirstPassFinal, SequenceDriver
 from tritone_common.session.interface import Cut, Links, Report, Start, now
 from tritone_common.session.realtime import RealtimeBudget
-from tritone_common.tasks import together
 
 _GATHER_S = 1.0  # the longest that audio waits for more
 _FINALIZE_COST_S = 0.1  # counted as audio, so that a flood of them gives way to live streams

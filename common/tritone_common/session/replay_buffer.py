@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tritone_common.audio.format import NO_SAMPLES, Samples
-from tritone_common.options import Range
+from tritone_common.protocol.audio_format import NO_SAMPLES, Samples
+from tritone_common.protocol.options import Range
 
 _SAMPLE_BYTES = 4
 

@@ -12,8 +12,8 @@ from dataclasses import dataclass, replace
 
 import msgspec
 
-from tritone_common.errors import TritoneError
-from tritone_common.events import (
+from tritone_common.protocol.errors import TritoneError
+from tritone_common.protocol.events import (
     EagerFinal,
     Final,
     Finalized,
@@ -21,8 +21,8 @@ from tritone_common.events import (
     SpeechStarted,
     SpeechStopped,
 )
-from tritone_common.node_protocol import NodeFinal
-from tritone_common.options import Resume
+from tritone_common.protocol.node_protocol import NodeFinal
+from tritone_common.protocol.options import Resume
 from tritone_common.session.driver import Excerpt, FirstPassEager, FirstPassFinal
 from tritone_common.session.interface import Nodes, Report
 from tritone_common.session.pump import CaughtUp, Item

@@ -9,18 +9,18 @@ import msgspec
 
 from tritone_common.audio import SAMPLE_RATE
 from tritone_common.audio.decoder import read_clip
-from tritone_common.errors import TritoneError
-from tritone_common.events import Done, Finalized, Ready
-from tritone_common.node_protocol import Window
-from tritone_common.options import Options, Scope
-from tritone_common.postprocessing import Postprocessor
+from tritone_common.process.tasks import together
+from tritone_common.protocol.errors import TritoneError
+from tritone_common.protocol.events import Done, Finalized, Ready
+from tritone_common.protocol.node_protocol import Window
+from tritone_common.protocol.options import Options, Scope
 from tritone_common.session.interface import Cut, Nodes, Progress, Report, Start
 from tritone_common.session.last_stage import LastStage, learn_voices
 from tritone_common.session.onsets import Onsets
 from tritone_common.session.pump import Pump
 from tritone_common.session.second_pass import SecondPass
-from tritone_common.tasks import together
-from tritone_common.turn_events import TurnEvents
+from tritone_common.transcript.postprocessing import Postprocessor
+from tritone_common.transcript.turn_events import TurnEvents
 
 LONGEST_CLIP_SECONDS = 30  # of a known speaker
 

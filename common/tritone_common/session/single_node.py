@@ -4,9 +4,9 @@ import asyncio
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
 
-from tritone_common.node_protocol import StepResult
+from tritone_common.protocol.node_protocol import StepResult
 from tritone_common.session.interface import Request
-from tritone_common.triton import NodeSequence
+from tritone_common.session.triton import NodeSequence
 
 Asking = Coroutine[Any, Any, StepResult]
 Watch = Callable[[Asking], Asking]

@@ -3,8 +3,8 @@
 from contextlib import suppress
 from dataclasses import dataclass
 
-from tritone_common.errors import TritoneError
-from tritone_common.models import ModelInfo, choose_model
+from tritone_common.protocol.errors import TritoneError
+from tritone_common.protocol.models import ModelInfo, choose_model
 from tritone_gateway.cluster.node import Node
 
 

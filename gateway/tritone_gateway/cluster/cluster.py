@@ -6,11 +6,11 @@ import socket
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from typing import Any
 
-from tritone_common.errors import TritoneError
-from tritone_common.models import ModelInfo, choose_model
+from tritone_common.process.tally import Tally
+from tritone_common.protocol.errors import TritoneError
+from tritone_common.protocol.models import ModelInfo, choose_model
 from tritone_common.session.interface import Transport
-from tritone_common.tally import Tally
-from tritone_common.triton import Triton
+from tritone_common.session.triton import Triton
 from tritone_gateway import logs
 from tritone_gateway.cluster.choice import ModelChoice
 from tritone_gateway.cluster.node import Health, Lease, Node

@@ -11,17 +11,17 @@ import msgspec
 import numpy as np
 
 from tritone_common.audio import SAMPLE_RATE, Samples
-from tritone_common.errors import TritoneError
-from tritone_common.hotwords import digest, is_long
-from tritone_common.node_protocol import NodeFinal, NodeInfo, StepResult
-from tritone_common.options import Options
-from tritone_common.probes import ProbeSchedule
+from tritone_common.process.probes import ProbeSchedule
+from tritone_common.process.tally import Tally
+from tritone_common.protocol.errors import TritoneError
+from tritone_common.protocol.hotwords import digest, is_long
+from tritone_common.protocol.node_protocol import NodeFinal, NodeInfo, StepResult
+from tritone_common.protocol.options import Options
 from tritone_common.session.driver import check_version
 from tritone_common.session.interface import Request, Transport, now
 from tritone_common.session.second_pass import MOST_SEGMENTS
 from tritone_common.session.single_node import SingleNodeLink
-from tritone_common.tally import Tally
-from tritone_common.triton import NodeSequence, recognize
+from tritone_common.session.triton import NodeSequence, recognize
 from tritone_gateway import logs, metrics
 from tritone_gateway.cluster.load import Lag, Occupancy
 

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from tritone_common.errors import TritoneError, invalid_argument, kind_of
-from tritone_common.events import to_wire
-from tritone_common.models import ModelInfo
-from tritone_common.options import Options
+from tritone_common.protocol.errors import TritoneError, invalid_argument, kind_of
+from tritone_common.protocol.events import to_wire
+from tritone_common.protocol.models import ModelInfo
+from tritone_common.protocol.options import Options
 from tritone_common.session import interface as session
 from tritone_gateway.settings import SherpaPreferences
 

@@ -4,8 +4,8 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from tritone_common.errors import invalid_argument
-from tritone_common.hotwords import MAX_HOTWORDS
+from tritone_common.protocol.errors import invalid_argument
+from tritone_common.protocol.hotwords import MAX_HOTWORDS
 
 MAX_FIELD_CHARACTERS = 1_024  # of any setting that has no limit of its own
 MAX_LANGUAGES = 256

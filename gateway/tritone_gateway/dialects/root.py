@@ -4,9 +4,9 @@ import struct
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from tritone_common.audio.format import MAX_SAMPLE_RATE, MIN_SAMPLE_RATE
-from tritone_common.errors import invalid_argument
-from tritone_common.options import LIVE, Scope
+from tritone_common.protocol.audio_format import MAX_SAMPLE_RATE, MIN_SAMPLE_RATE
+from tritone_common.protocol.errors import invalid_argument
+from tritone_common.protocol.options import LIVE, Scope
 from tritone_common.session.interface import Start
 from tritone_gateway.dialects.funasr.runtime import SUBPROTOCOL, FunAsr
 from tritone_gateway.dialects.interface import (

@@ -5,10 +5,10 @@ from typing import Any
 
 from tritone_common.audio import AudioFormat
 from tritone_common.audio.names import named_format
-from tritone_common.errors import invalid_argument
-from tritone_common.hotwords import MAX_HOTWORD_BOOST
-from tritone_common.models import ModelInfo, choose_model
-from tritone_common.options import MAX_PROMPT_CHARACTERS, Options, stream_options
+from tritone_common.protocol.errors import invalid_argument
+from tritone_common.protocol.hotwords import MAX_HOTWORD_BOOST
+from tritone_common.protocol.models import ModelInfo, choose_model
+from tritone_common.protocol.options import MAX_PROMPT_CHARACTERS, Options, stream_options
 from tritone_common.session.interface import Start
 from tritone_gateway.dialects.interface import Fields
 from tritone_gateway.dialects.limits import check_length

@@ -5,9 +5,9 @@ from difflib import SequenceMatcher
 from itertools import takewhile
 from typing import NamedTuple
 
-from tritone_common.errors import TritoneError
-from tritone_common.events import EagerFinal, Final, Partial, Word
-from tritone_common.text import bare, joined, separator, units
+from tritone_common.protocol.errors import TritoneError
+from tritone_common.protocol.events import EagerFinal, Final, Partial, Word
+from tritone_common.transcript.text import bare, joined, separator, units
 
 MAX_TRANSCRIPT_CHARACTERS = 1_000_000  # about 18 hours of English
 

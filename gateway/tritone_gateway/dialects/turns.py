@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from tritone_common.events import EagerFinal, Final, Partial
-from tritone_common.text import joined
+from tritone_common.protocol.events import EagerFinal, Final, Partial
+from tritone_common.transcript.text import joined
 from tritone_gateway.dialects.text import Appender, StableText, Transcript
 
 Unsettled = Partial | EagerFinal

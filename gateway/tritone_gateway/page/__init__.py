@@ -1,1 +1,1 @@
-"""The gateway's side of the web page, whose own source is in `web/`."""
+"""The web page: its source in `static/`, and what the gateway does for it."""

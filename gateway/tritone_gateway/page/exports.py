@@ -5,9 +5,9 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta, Struct
 
-from tritone_common.errors import TritoneError, invalid_argument
-from tritone_common.events import Final, Word
-from tritone_common.subtitles import named_srt, named_vtt
+from tritone_common.protocol.errors import TritoneError, invalid_argument
+from tritone_common.protocol.events import Final, Word
+from tritone_common.transcript.subtitles import named_srt, named_vtt
 
 MAX_BODY_BYTES = 16 << 20
 MAX_CHARACTERS = 1_000_000  # about 19 hours of English

@@ -6,9 +6,9 @@ from typing import Any
 from more_itertools import unique_everseen
 
 from tritone_common.audio.names import HEADERLESS
-from tritone_common.languages import LANGUAGE_NAMES
-from tritone_common.models import ModelInfo
-from tritone_common.redaction.redactor import LANGUAGES as REDACTED_LANGUAGES
+from tritone_common.protocol.languages import LANGUAGE_NAMES
+from tritone_common.protocol.models import ModelInfo
+from tritone_common.transcript.redaction.redactor import LANGUAGES as REDACTED_LANGUAGES
 
 _CHINESE = {"zh-CN": "Chinese (Simplified)", "zh-TW": "Chinese (Traditional)"}
 

@@ -11,7 +11,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from tritone_common.cache import cache_root
+from tritone_common.process.cache import cache_root
 from tritone_gateway import logs
 from tritone_gateway.settings import StartError
 

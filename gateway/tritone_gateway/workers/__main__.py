@@ -7,7 +7,7 @@ import shutil
 import socket
 import sys
 
-from tritone_common.running import on_hangup, run_loop, stop_on_signals
+from tritone_common.process.running import on_hangup, run_loop, stop_on_signals
 from tritone_gateway import logs
 from tritone_gateway.settings import StartError
 from tritone_gateway.workers.team import Orders

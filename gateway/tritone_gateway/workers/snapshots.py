@@ -10,7 +10,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from prometheus_client.registry import Collector
 from prometheus_client.samples import Sample
 
-from tritone_common.scratch import restore_folder
+from tritone_common.process.scratch import restore_folder
 
 _EVERY_SECONDS = 0.5
 _COUNTING = ("counter", "histogram")

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tritone_gateway import logs
-from tritone_gateway.session.keys import Key, Keys
-from tritone_gateway.session.service import LAST_FINALS_S
+from tritone_gateway.admission.keys import Key, Keys
+from tritone_gateway.service import LAST_FINALS_S
 from tritone_gateway.settings import Settings
 
 _GLANCE_S, _RESTART_PAUSE_S = 0.1, 1.0

@@ -15,14 +15,14 @@ from prometheus_client import REGISTRY
 from prometheus_client.registry import Collector
 
 from tritone_common.audio.spool import share_room
-from tritone_common.tally import SharedTally, Tally
+from tritone_common.process.tally import SharedTally, Tally
 from tritone_gateway.cluster.cluster import Cluster
-from tritone_gateway.session.service import Service
+from tritone_gateway.listeners.app import build_app
+from tritone_gateway.listeners.keepalive import Peer, watchful_protocols
+from tritone_gateway.listeners.listener import Listener
+from tritone_gateway.listeners.websocket import MAX_AUDIO_FRAME_BYTES
+from tritone_gateway.service import Service
 from tritone_gateway.settings import Settings, StartError
-from tritone_gateway.transports.app import build_app
-from tritone_gateway.transports.keepalive import Peer, watchful_protocols
-from tritone_gateway.transports.listener import Listener
-from tritone_gateway.transports.websocket import MAX_AUDIO_FRAME_BYTES
 from tritone_gateway.workers.snapshots import Snapshots
 from tritone_gateway.workers.team import Place
 

@@ -3,8 +3,8 @@
 import numpy as np
 import numpy.typing as npt
 
-from tritone_common.audio.format import NO_SAMPLES as NO_SAMPLES
-from tritone_common.audio.format import SAMPLE_RATE as SAMPLE_RATE
+from tritone_common.protocol.audio_format import NO_SAMPLES as NO_SAMPLES
+from tritone_common.protocol.audio_format import SAMPLE_RATE as SAMPLE_RATE
 
 FRAME_SHIFT = 160
 FRAME_LENGTH = 400

@@ -10,8 +10,8 @@ import numpy as np
 from tritone.engine.audio import NO_SAMPLES, Samples, to_samples
 from tritone.engine.audio.span import Span
 from tritone.engine.audio.stretches import FAINTEST_CLARITY
-from tritone_common.errors import invalid_argument
-from tritone_common.options import MAX_EARLIER_RANGES, Range
+from tritone_common.protocol.errors import invalid_argument
+from tritone_common.protocol.options import MAX_EARLIER_RANGES, Range
 
 _MOST_SAMPLES = to_samples(2.0)
 _MARGIN = to_samples(0.08)  # around each stretch; two of them are no more than the shortest pause

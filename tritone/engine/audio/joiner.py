@@ -7,7 +7,7 @@ import numpy as np
 
 from tritone.engine.audio import Samples, to_samples
 from tritone.engine.audio.span import Span
-from tritone_common.options import MAX_TURNS
+from tritone_common.protocol.options import MAX_TURNS
 
 _MOST_SAMPLES = to_samples(29)  # every family that joins turns reads 30 s
 _REACH = to_samples(75)  # with the pauses; the caller keeps all of that for a replay

@@ -18,8 +18,8 @@ from tritone.engine.audio.joiner import Joiner
 from tritone.engine.audio.span import Reason, Span
 from tritone.engine.audio.stretches import SPEECH_GOES_ON, find_stretches
 from tritone.engine.audio.vad import SPEECH_BEGINS, WINDOW
-from tritone_common.errors import invalid_argument
-from tritone_common.options import Resume
+from tritone_common.protocol.errors import invalid_argument
+from tritone_common.protocol.options import Resume
 
 LEAD_IN = to_samples(0.4)  # kept before the speech
 LEAD_OUT = to_samples(0.5)  # and after it

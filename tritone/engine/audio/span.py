@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from tritone.engine.audio.stretches import Stretch
-from tritone_common.options import Range
+from tritone_common.protocol.options import Range
 
 Reason = Literal["endpoint", "length", "finalize", "end"]
 

@@ -11,7 +11,7 @@ from tritone.engine.audio import Floats
 from tritone.engine.decoding.context_graph import NO_MATCH, ContextGraph, Match, Speller, at_stake
 from tritone.engine.runtime.fixed import Buffer
 from tritone.engine.types import Hypothesis, Token
-from tritone_common.options import Options
+from tritone_common.protocol.options import Options
 
 _PATHS_FOR_HOTWORDS = 4
 _MARGIN = 12.0  # in log-probability: a token or a path that is further behind is dropped

@@ -18,7 +18,7 @@ from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 from tritone.engine.types import Token
-from tritone_common.hotwords import Hotword, digest, is_long
+from tritone_common.protocol.hotwords import Hotword, digest, is_long
 
 Phrase = tuple[Sequence[int], float]  # its tokens, and the bonus for each of them
 

@@ -17,7 +17,7 @@ from tritone.engine.families.interface import Step, rounds
 from tritone.engine.runtime import Array, Runtime
 from tritone.engine.runtime.slot_pool import Slot, SlotPool
 from tritone.engine.types import Hypothesis
-from tritone_common.options import Options
+from tritone_common.protocol.options import Options
 
 
 class Chunking(NamedTuple):

@@ -22,7 +22,7 @@ from tritone.engine.families.joined_turns import Turn
 from tritone.engine.text.words import is_punctuation, word_starts
 from tritone.engine.types import Token
 from tritone_common.audio.pcm import PcmReader
-from tritone_common.text import bare, units
+from tritone_common.transcript.text import bare, units
 
 LEAD_INS = Path(__file__).with_name("lead_ins")  # synthetic speech, from scripts/make_lead_ins.py
 

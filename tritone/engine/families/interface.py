@@ -14,7 +14,7 @@ from tritone.engine.audio.filterbank import Filterbank
 from tritone.engine.audio.stretches import Stretch
 from tritone.engine.runtime import Runtime
 from tritone.engine.types import Build, Hypothesis
-from tritone_common.options import Options
+from tritone_common.protocol.options import Options
 
 State = TypeVar("State")
 Fetch = Callable[[str], Path]  # downloads one of a model's files, unless it is at hand

@@ -12,7 +12,7 @@ from tritone.engine.audio import FRAME_RATE, FRAME_SHIFT, Frames
 from tritone.engine.audio.stretches import Stretch, between
 from tritone.engine.text.words import word_starts
 from tritone.engine.types import Hypothesis, Switch
-from tritone_common.text import ends_sentence
+from tritone_common.transcript.text import ends_sentence
 
 _EARLY_SECONDS, _ROUNDING_SECONDS = 0.2, 0.02
 

@@ -21,7 +21,7 @@ from tritone.engine.families.joined_turns import Turn, join, share_out
 from tritone.engine.families.noise import is_noise
 from tritone.engine.text.words import word_starts
 from tritone.engine.types import Hypothesis, Token
-from tritone_common.options import Options
+from tritone_common.protocol.options import Options
 
 State = TypeVar("State")
 

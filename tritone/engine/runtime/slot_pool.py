@@ -17,7 +17,7 @@ import onnxruntime as ort
 from tritone.engine.runtime import DTYPES, Array, Result, Runtime
 from tritone.engine.runtime.fixed import Buffer, FixedNetwork, padded
 from tritone.engine.runtime.memory import StateLostError, is_out_of_memory
-from tritone_common.errors import TritoneError
+from tritone_common.protocol.errors import TritoneError
 
 POOL, UPDATED = "pool/", "updated/"
 READ, WRITE = "slots/read", "slots/write"

@@ -1,1 +1,1 @@
-"""Speaker embeddings. `tritone_common.speakers` turns them into labels."""
+"""Speaker embeddings. `tritone_common.transcript.speakers` turns them into labels."""

@@ -27,7 +27,7 @@ from tritone.engine.speakers.windows import (
     cut_windows,
 )
 from tritone.engine.text.words import Word
-from tritone_common.node_protocol import Window
+from tritone_common.protocol.node_protocol import Window
 
 _LEAST_FRAMES = round(SHORTEST_SECONDS * FRAME_RATE)
 

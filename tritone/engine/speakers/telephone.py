@@ -4,7 +4,7 @@ import numpy as np
 
 from tritone.engine.audio import Floats, Samples
 from tritone.engine.speakers.spec import Spec
-from tritone_common.node_protocol import LINE_BANDS
+from tritone_common.protocol.node_protocol import LINE_BANDS
 
 _SPEECH_BINS, _BINS_ABOVE_THE_TELEPHONE = slice(20, 55), slice(66, 76)  # 0.7-3.2 and 4.9-7 kHz
 _NARROWBAND_FALL = 2.5  # bels, from the one to the other

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from tritone_common.text import ends_clause, ends_sentence
+from tritone_common.transcript.text import ends_clause, ends_sentence
 
 LONGEST_SECONDS = 1.5  # longer windows tell voices apart better, but more of them hold two
 SHORTEST_SECONDS = 0.5

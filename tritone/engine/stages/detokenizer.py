@@ -18,13 +18,19 @@ from tritone.engine.text.formatter import Formatter
 from tritone.engine.text.spoken_hotwords import SymbolWriter
 from tritone.engine.text.words import Word, join_words
 from tritone.engine.types import Hypothesis, Token
-from tritone_common import events
-from tritone_common.events import to_wire
-from tritone_common.node_protocol import NodeEagerFinal, NodeFinal, NodePartial, Result, read_event
-from tritone_common.options import Options
-from tritone_common.postprocessing import Postprocessor
-from tritone_common.text import joined
-from tritone_common.turn_events import TurnEvents
+from tritone_common.protocol import events
+from tritone_common.protocol.events import to_wire
+from tritone_common.protocol.node_protocol import (
+    NodeEagerFinal,
+    NodeFinal,
+    NodePartial,
+    Result,
+    read_event,
+)
+from tritone_common.protocol.options import Options
+from tritone_common.transcript.postprocessing import Postprocessor
+from tritone_common.transcript.text import joined
+from tritone_common.transcript.turn_events import TurnEvents
 
 TRANSCRIPT_BYTES = 16_384
 

@@ -15,9 +15,9 @@ from tritone.engine.audio.vad import WINDOW
 from tritone.engine.families.interface import Traits
 from tritone.engine.stages.messages import Piece, Segments
 from tritone.engine.stages.turn_thread import TurnThread
-from tritone_common.events import Resumed, SpeechStarted, SpeechStopped
-from tritone_common.node_protocol import Notice
-from tritone_common.options import Options, Resume
+from tritone_common.protocol.events import Resumed, SpeechStarted, SpeechStopped
+from tritone_common.protocol.node_protocol import Notice
+from tritone_common.protocol.options import Options, Resume
 
 _PARTIAL_STEP = to_samples(0.4)
 _SILENCE_STEP = to_samples(0.5)

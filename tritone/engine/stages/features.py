@@ -26,12 +26,12 @@ from tritone.engine.stages.spelling import RECENT_LISTS
 from tritone.engine.stages.streams import IDLE_SECONDS, Streams, explain
 from tritone.engine.stages.turn_thread import TurnThread
 from tritone.engine.text.spoken_hotwords import unspellable
-from tritone_common.errors import TritoneError
-from tritone_common.events import to_wire
-from tritone_common.hotwords import Hotword, digest
-from tritone_common.node_protocol import VERSION, NodeInfo, RequestFlags, StepResult
-from tritone_common.options import LIVE, RECORDING, Options, Resume, Scope
-from tritone_common.tally import Tally
+from tritone_common.process.tally import Tally
+from tritone_common.protocol.errors import TritoneError
+from tritone_common.protocol.events import to_wire
+from tritone_common.protocol.hotwords import Hotword, digest
+from tritone_common.protocol.node_protocol import VERSION, NodeInfo, RequestFlags, StepResult
+from tritone_common.protocol.options import LIVE, RECORDING, Options, Resume, Scope
 
 LONGEST_SEGMENT_SECONDS = 30  # with voice activity on, so that any family can be the second pass
 

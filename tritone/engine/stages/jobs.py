@@ -15,7 +15,7 @@ from tritone.engine.families.interface import Model, Step
 from tritone.engine.runtime.memory import StateLostError
 from tritone.engine.stages.spelling import Spelling
 from tritone.engine.types import Hypothesis
-from tritone_common.options import Options, Resume
+from tritone_common.protocol.options import Options, Resume
 
 
 class ModelStream:

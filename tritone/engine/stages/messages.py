@@ -8,9 +8,9 @@ from msgspec import Struct
 
 from tritone.engine.audio.span import Span
 from tritone.engine.types import Hypothesis
-from tritone_common.errors import TritoneError, error_in
-from tritone_common.node_protocol import RequestFlags, StepResult
-from tritone_common.options import Options
+from tritone_common.protocol.errors import TritoneError, error_in
+from tritone_common.protocol.node_protocol import RequestFlags, StepResult
+from tritone_common.protocol.options import Options
 
 
 class Envelope(Struct, frozen=True):

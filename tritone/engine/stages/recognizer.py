@@ -22,9 +22,9 @@ from tritone.engine.stages.spelling import Spellings
 from tritone.engine.stages.splitting import split_at_switches
 from tritone.engine.stages.streams import Key, Streams, explain
 from tritone.engine.types import Hypothesis
-from tritone_common.errors import TritoneError
-from tritone_common.hotwords import is_long
-from tritone_common.options import Options, Resume
+from tritone_common.protocol.errors import TritoneError
+from tritone_common.protocol.hotwords import is_long
+from tritone_common.protocol.options import Options, Resume
 
 _FIRST_WORD = to_samples(0.45)  # of speech; a partial of less would make a word of a syllable
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from tritone.engine.audio import SAMPLE_RATE, Samples
 from tritone.engine.stages.streams import Key
-from tritone_common.errors import TritoneError
+from tritone_common.protocol.errors import TritoneError
 
 MAX_REQUEST_SECONDS = 120
 

@@ -19,8 +19,8 @@ from dataclasses import dataclass, field
 from tritone.engine.audio import SAMPLE_RATE
 from tritone.engine.stages.jobs import Job, ModelStream, run_together
 from tritone.engine.stages.partials import PartialBudget, PartialSchedule
-from tritone_common.errors import TritoneError, invalid_argument
-from tritone_common.node_protocol import MAX_REQUEST_SAMPLES, Credit
+from tritone_common.protocol.errors import TritoneError, invalid_argument
+from tritone_common.protocol.node_protocol import MAX_REQUEST_SAMPLES, Credit
 
 # Files arrive in bursts, and a batch that starts with the first segment of one stays nearly empty.
 _BURST_GAP_SECONDS = 0.04

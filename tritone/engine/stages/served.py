@@ -10,11 +10,11 @@ from msgspec import Struct
 
 from tritone.engine.families.interface import Traits
 from tritone.engine.text.formatter import formats_numbers
-from tritone_common.languages import AUTO
-from tritone_common.models import ModelInfo, choose_model
-from tritone_common.options import LIVE, Options, Redaction
-from tritone_common.redaction.policy import GATEWAY_KEY, check_model, imposed, withheld
-from tritone_common.redaction.redactor import check_language
+from tritone_common.protocol.languages import AUTO
+from tritone_common.protocol.models import ModelInfo, choose_model
+from tritone_common.protocol.options import LIVE, Options, Redaction
+from tritone_common.transcript.redaction.policy import GATEWAY_KEY, check_model, imposed, withheld
+from tritone_common.transcript.redaction.redactor import check_language
 
 Part = TypeVar("Part")
 # What a stage has of each model: an extra model's under its name, and the default's under None.

@@ -8,8 +8,8 @@ from contextlib import suppress
 from typing import Any
 
 from tritone.engine.families.interface import Model
-from tritone_common.hotwords import digest
-from tritone_common.options import Options
+from tritone_common.protocol.hotwords import digest
+from tritone_common.protocol.options import Options
 
 RECENT_LISTS = 16  # kept after their streams have ended
 

@@ -6,7 +6,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from typing import Generic, TypeVar
 
-from tritone_common.errors import TritoneError, error_in
+from tritone_common.protocol.errors import TritoneError, error_in
 
 IDLE_SECONDS = 60
 

@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 
 from tritone.engine.audio import Samples
 from tritone.engine.audio.end_of_turn import EndOfTurn
-from tritone_common.node_protocol import Credit
+from tritone_common.protocol.node_protocol import Credit
 
 # By whether the audio is ahead of the clock, so that no recording makes a live turn wait.
 _AT_ONCE = {False: threading.Semaphore(2), True: threading.Semaphore(1)}

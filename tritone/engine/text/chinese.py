@@ -9,7 +9,7 @@ from typing import Literal
 import opencc
 
 from tritone.engine.text.words import Word
-from tritone_common.text import HAN, KANA
+from tritone_common.transcript.text import HAN, KANA
 
 Script = Literal["simplified", "traditional", "taiwan", "hong kong"]
 

@@ -13,7 +13,7 @@ from tritone.engine.runtime import Runtime
 from tritone.engine.text.chinese import has_han
 from tritone.engine.text.words import Word, join_words
 from tritone.engine.types import Build
-from tritone_common.text import HAN
+from tritone_common.transcript.text import HAN
 
 _GRAPH = "model.onnx"
 _WINDOW_STEP = 20

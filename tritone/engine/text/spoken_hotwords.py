@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import accumulate
 
 from tritone.engine.text.words import Word
-from tritone_common.hotwords import Hotword
+from tritone_common.protocol.hotwords import Hotword
 
 _NAMES = {"+": "plus", "#": "sharp", "&": "and", "@": "at"}  # in English
 _SYMBOL = re.compile(r"[+&@]|#(?!\d)")

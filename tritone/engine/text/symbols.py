@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tritone.engine.errors import SetupError
-from tritone_common.text import CJK_WITH_MARKS
+from tritone_common.transcript.text import CJK_WITH_MARKS
 
 WORD_START = "▁"
 MAX_SYMBOLS = 1_000_000

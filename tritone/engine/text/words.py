@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from tritone.engine.types import Token
-from tritone_common.text import is_unspaced
+from tritone_common.transcript.text import is_unspaced
 
 _LONGEST_PAUSE_IN_A_WORD, _SHORTEST_WORD = 0.35, 0.02  # seconds
 

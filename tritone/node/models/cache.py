@@ -16,7 +16,7 @@ from pathlib import Path
 
 import tritone.engine
 from tritone.engine.errors import SetupError
-from tritone_common.cache import cache_root
+from tritone_common.process.cache import cache_root
 
 _UNUSED_SECONDS = 30 * 86_400
 _PREPARING_CODE = ("families", "onnx_tools", "runtime", "speakers")

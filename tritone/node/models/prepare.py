@@ -29,7 +29,7 @@ from tritone.engine.types import Build
 from tritone.node.models.cache import cached, versioned
 from tritone.node.models.sources import Source, find_source
 from tritone.node.models.wheels import InWheel
-from tritone_common.cache import cache_root
+from tritone_common.process.cache import cache_root
 
 SILERO = InWheel(  # which depends on PyTorch
     "silero-vad==6.3",

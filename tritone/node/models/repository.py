@@ -30,8 +30,8 @@ from tritone.node.models.prepare import (
 )
 from tritone.node.process.hardware import choose_gpus, count_cores
 from tritone.node.settings import Models
-from tritone_common.errors import TritoneError
-from tritone_common.options import Options
+from tritone_common.protocol.errors import TritoneError
+from tritone_common.protocol.options import Options
 
 Config = Any  # Triton's ModelConfig message
 Place = Callable[[Path, Path], object]  # puts a file into the repository

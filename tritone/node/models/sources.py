@@ -14,7 +14,7 @@ import huggingface_hub as hub
 from huggingface_hub import errors as hub_errors
 
 from tritone.engine.errors import SetupError
-from tritone_common.cache import cache_root
+from tritone_common.process.cache import cache_root
 
 _HUB_ID = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?:@([\w./-]+))?")
 _HUB_TIMEOUT_SECONDS = 20

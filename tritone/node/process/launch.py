@@ -18,7 +18,7 @@ from pathlib import Path
 
 from tritone.engine.errors import SetupError
 from tritone.node.settings import Ports
-from tritone_common.scratch import restore_folder
+from tritone_common.process.scratch import restore_folder
 
 _PREFIX = "tritone-node-"
 _STUB = "triton_python_backend_stub"

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from tritone_common.options import Options
-from tritone_common.triton import NodeSequence, Triton, recognize
+from tritone_common.protocol.options import Options
+from tritone_common.session.triton import NodeSequence, Triton, recognize
 
 _AUDIO = np.zeros(1600, np.float32)
 

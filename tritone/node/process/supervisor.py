@@ -24,10 +24,10 @@ from tritone.node.process.probe import probe, probe_node
 from tritone.node.process.triton_log import TritonLog
 from tritone.node.process.workload import Workload, read_workload
 from tritone.node.settings import Models, Ports
-from tritone_common.errors import TritoneError
-from tritone_common.probes import ProbeSchedule
-from tritone_common.scratch import restore_folder
-from tritone_common.triton import Triton
+from tritone_common.process.probes import ProbeSchedule
+from tritone_common.process.scratch import restore_folder
+from tritone_common.protocol.errors import TritoneError
+from tritone_common.session.triton import Triton
 
 _GLANCE_SECONDS = 0.2
 _STOPPED_GLANCES = 25  # not seconds, which would also pass while the whole node is stopped

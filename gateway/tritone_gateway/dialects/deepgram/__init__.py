@@ -1,6 +1,6 @@
 """Deepgram's API."""
 
-from tritone_common.errors import invalid_argument
+from tritone_common.protocol.errors import invalid_argument
 from tritone_gateway.dialects.deepgram.flux import Flux
 from tritone_gateway.dialects.deepgram.live import DeepgramLive
 from tritone_gateway.dialects.deepgram.query import Query

@@ -6,7 +6,7 @@ import av
 
 from tritone_common.audio import AudioFormat
 from tritone_common.audio.containers import floats_of
-from tritone_common.errors import invalid_argument
+from tritone_common.protocol.errors import invalid_argument
 from tritone_common.session.interface import Start
 
 _OPUS_RATE = 48_000  # of every decoder

@@ -8,10 +8,10 @@ from typing import Any
 
 import msgspec
 
-from tritone_common.errors import TritoneError, invalid_argument
-from tritone_common.events import Done, EagerFinal, Final, Finalized, Partial, Resumed
-from tritone_common.node_protocol import NodeFinal
-from tritone_common.options import MAX_ENDPOINT_MS
+from tritone_common.protocol.errors import TritoneError, invalid_argument
+from tritone_common.protocol.events import Done, EagerFinal, Final, Finalized, Partial, Resumed
+from tritone_common.protocol.node_protocol import NodeFinal
+from tritone_common.protocol.options import MAX_ENDPOINT_MS
 from tritone_common.session.interface import Progress
 from tritone_gateway.dialects.deepgram.feed import Feed
 from tritone_gateway.dialects.deepgram.flux_settings import Settings

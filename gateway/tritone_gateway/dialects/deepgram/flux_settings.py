@@ -7,8 +7,8 @@ import msgspec
 from msgspec import Meta, Struct
 
 from tritone_common.audio import AudioFormat
-from tritone_common.errors import invalid_argument
-from tritone_common.options import MAX_ENDPOINT_MS
+from tritone_common.protocol.errors import invalid_argument
+from tritone_common.protocol.options import MAX_ENDPOINT_MS
 from tritone_common.session.interface import Start
 from tritone_gateway.dialects.deepgram.query import filters_profanity
 from tritone_gateway.dialects.interface import Handshake

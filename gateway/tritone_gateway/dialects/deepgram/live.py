@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from tritone_common.audio import AudioFormat
-from tritone_common.errors import TritoneError, invalid_argument
-from tritone_common.events import Done, Final, Finalized, Partial, Ready, SpeechStarted
+from tritone_common.protocol.errors import TritoneError, invalid_argument
+from tritone_common.protocol.events import Done, Final, Finalized, Partial, Ready, SpeechStarted
 from tritone_common.session.interface import Progress, Start
 from tritone_gateway.dialects.deepgram.feed import Feed
 from tritone_gateway.dialects.deepgram.query import LEAST_UTTERANCE_END_MS

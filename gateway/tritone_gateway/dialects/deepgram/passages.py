@@ -6,8 +6,8 @@ from operator import itemgetter
 
 from more_itertools import chunked, map_reduce, split_after, split_when
 
-from tritone_common.events import Final
-from tritone_common.text import ends_sentence, joined
+from tritone_common.protocol.events import Final
+from tritone_common.transcript.text import ends_sentence, joined
 from tritone_gateway.dialects.deepgram.results import Message, confidence_of, words_of
 
 _PARAGRAPH_PAUSE_SECONDS = 2.0

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import partial
 
 from tritone_common.audio import AudioFormat
-from tritone_common.errors import invalid_argument
-from tritone_common.options import LIVE, MAX_ENDPOINT_MS, Scope
+from tritone_common.protocol.errors import invalid_argument
+from tritone_common.protocol.options import LIVE, MAX_ENDPOINT_MS, Scope
 from tritone_gateway.dialects.interface import Fields
 from tritone_gateway.dialects.limits import check_length
 from tritone_gateway.dialects.settings import (

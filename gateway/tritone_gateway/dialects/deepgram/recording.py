@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterator
 
-from tritone_common.events import Done, Final, Ready
+from tritone_common.protocol.events import Done, Final, Ready
 from tritone_common.session.interface import Progress
 from tritone_gateway.dialects.deepgram.passages import paragraphs, utterances
 from tritone_gateway.dialects.deepgram.results import Call, Message, alternative, summary

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import Any
 
-from tritone_common.errors import TritoneError
-from tritone_common.events import Final, Partial, Ready
-from tritone_common.models import ModelInfo
-from tritone_common.text import bare, joined
+from tritone_common.protocol.errors import TritoneError
+from tritone_common.protocol.events import Final, Partial, Ready
+from tritone_common.protocol.models import ModelInfo
+from tritone_common.transcript.text import bare, joined
 from tritone_gateway.dialects.deepgram.profanity import without_profanity
 from tritone_gateway.dialects.deepgram.query import Query
 from tritone_gateway.dialects.text import timed_words

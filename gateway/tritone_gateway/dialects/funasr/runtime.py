@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
-from tritone_common.audio.format import AudioFormat
 from tritone_common.audio.names import is_headerless, named_format
-from tritone_common.errors import TritoneError, invalid_argument
-from tritone_common.events import Done, Final, Partial
+from tritone_common.protocol.audio_format import AudioFormat
+from tritone_common.protocol.errors import TritoneError, invalid_argument
+from tritone_common.protocol.events import Done, Final, Partial
 from tritone_common.session.interface import Start
 from tritone_gateway.dialects.funasr.stamps import page_can_read, stamps
 from tritone_gateway.dialects.interface import (

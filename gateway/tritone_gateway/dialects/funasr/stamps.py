@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from tritone_common.events import Final
-from tritone_common.text import bare, units
+from tritone_common.protocol.events import Final
+from tritone_common.transcript.text import bare, units
 
 _Unit = tuple[str, list[int]]
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from tritone_common.errors import invalid_argument
-from tritone_common.events import Done, to_wire
-from tritone_common.node_protocol import NodeEvent, for_clients
-from tritone_common.options import take_audio_format
+from tritone_common.protocol.errors import invalid_argument
+from tritone_common.protocol.events import Done, to_wire
+from tritone_common.protocol.node_protocol import NodeEvent, for_clients
+from tritone_common.protocol.options import take_audio_format
 from tritone_common.session.interface import Progress, Start
 from tritone_gateway.dialects.interface import (
     Close,

@@ -5,7 +5,7 @@ from typing import Any
 
 from more_itertools import unique_everseen
 
-from tritone_common.models import ModelInfo
+from tritone_common.protocol.models import ModelInfo
 
 
 def model_list(models: Sequence[ModelInfo]) -> dict[str, Any]:

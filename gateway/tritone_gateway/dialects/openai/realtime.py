@@ -9,9 +9,16 @@ from dataclasses import dataclass, field
 from itertools import count
 from typing import Any
 
-from tritone_common.errors import TritoneError, invalid_argument
-from tritone_common.events import Done, Final, Finalized, Partial, SpeechStarted, SpeechStopped
-from tritone_common.models import ModelInfo
+from tritone_common.protocol.errors import TritoneError, invalid_argument
+from tritone_common.protocol.events import (
+    Done,
+    Final,
+    Finalized,
+    Partial,
+    SpeechStarted,
+    SpeechStopped,
+)
+from tritone_common.protocol.models import ModelInfo
 from tritone_common.session.interface import Progress
 from tritone_gateway.dialects.interface import (
     MAX_TEXT_CHARACTERS,

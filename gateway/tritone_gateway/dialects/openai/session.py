@@ -9,9 +9,9 @@ import msgspec
 from msgspec import UNSET, Meta, Struct, UnsetType
 
 from tritone_common.audio import AudioFormat
-from tritone_common.errors import invalid_argument
-from tritone_common.models import ModelInfo
-from tritone_common.options import MAX_ENDPOINT_MS
+from tritone_common.protocol.errors import invalid_argument
+from tritone_common.protocol.models import ModelInfo
+from tritone_common.protocol.options import MAX_ENDPOINT_MS
 from tritone_common.session.interface import Start
 from tritone_gateway.dialects.limits import Languages, Phrases, Text
 from tritone_gateway.dialects.settings import check_model, has_turn_model, live, prompt

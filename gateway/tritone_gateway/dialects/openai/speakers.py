@@ -6,8 +6,8 @@ import re
 from string import ascii_uppercase
 from typing import Any
 
-from tritone_common.errors import invalid_argument
-from tritone_common.events import Final
+from tritone_common.protocol.errors import invalid_argument
+from tritone_common.protocol.events import Final
 from tritone_gateway.dialects.interface import Fields
 from tritone_gateway.dialects.settings import listed
 

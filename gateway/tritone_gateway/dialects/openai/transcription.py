@@ -9,13 +9,13 @@ from itertools import starmap
 from statistics import fmean
 from typing import Any
 
-from tritone_common.audio.format import AudioFormat
-from tritone_common.cues import to_cues
-from tritone_common.errors import TritoneError, invalid_argument, kind_of
-from tritone_common.events import Done, Final, Ready, Token
-from tritone_common.languages import LANGUAGE_NAMES
-from tritone_common.subtitles import to_srt, to_vtt
-from tritone_common.text import bare, joined
+from tritone_common.protocol.audio_format import AudioFormat
+from tritone_common.protocol.errors import TritoneError, invalid_argument, kind_of
+from tritone_common.protocol.events import Done, Final, Ready, Token
+from tritone_common.protocol.languages import LANGUAGE_NAMES
+from tritone_common.transcript.cues import to_cues
+from tritone_common.transcript.subtitles import to_srt, to_vtt
+from tritone_common.transcript.text import bare, joined
 from tritone_gateway.dialects.interface import Fields, FileDialect, Report
 from tritone_gateway.dialects.limits import check_length
 from tritone_gateway.dialects.openai.speakers import Speakers

@@ -5,8 +5,8 @@ import struct
 from collections.abc import Iterator
 
 from tritone_common.audio import AudioFormat
-from tritone_common.errors import invalid_argument
-from tritone_common.events import Done, Final
+from tritone_common.protocol.errors import invalid_argument
+from tritone_common.protocol.events import Done, Final
 from tritone_common.session.interface import Start
 from tritone_gateway.dialects.interface import Close, Command, Dialect, End, Reply, Report
 from tritone_gateway.dialects.settings import recording

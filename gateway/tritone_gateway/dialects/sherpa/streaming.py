@@ -4,8 +4,8 @@ import json
 from collections.abc import Iterator
 
 from tritone_common.audio import AudioFormat
-from tritone_common.errors import TritoneError
-from tritone_common.events import Done, Final, Partial
+from tritone_common.protocol.errors import TritoneError
+from tritone_common.protocol.events import Done, Final, Partial
 from tritone_gateway.dialects.interface import Close, Command, Dialect, End, Reply, Report
 from tritone_gateway.dialects.settings import live
 from tritone_gateway.settings import SherpaPreferences

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from tritone_common.audio import AudioFormat
-from tritone_common.errors import TritoneError, invalid_argument
-from tritone_common.events import Done, Final
-from tritone_common.hotwords import MAX_HOTWORD_CHARACTERS, MAX_HOTWORDS
-from tritone_common.models import ModelInfo
+from tritone_common.protocol.errors import TritoneError, invalid_argument
+from tritone_common.protocol.events import Done, Final
+from tritone_common.protocol.hotwords import MAX_HOTWORD_CHARACTERS, MAX_HOTWORDS
+from tritone_common.protocol.models import ModelInfo
 from tritone_gateway import logs
 from tritone_gateway.dialects.interface import Command, Dialect, End, Reply, Report, read_object
 from tritone_gateway.dialects.limits import check_length

@@ -10,7 +10,7 @@ from tritone.engine.decoding.context_graph import Phrase, Speller, written_forms
 from tritone.engine.families.fastconformer.spec import TOKENIZER
 from tritone.engine.families.fastconformer.vocabulary import MARKS, UNKNOWN_LETTERS
 from tritone.engine.text.spoken_hotwords import spoken_form
-from tritone_common.hotwords import Hotword
+from tritone_common.protocol.hotwords import Hotword
 
 BONUS = 2.0  # added to the log-probability of each of a hotword's tokens
 

@@ -18,7 +18,7 @@ from tritone.engine.families.fastconformer.search import load_search
 from tritone.engine.families.fastconformer.spec import CAUSAL_LEAD, ENCODER, SUBSAMPLING, Spec
 from tritone.engine.runtime import Array, Runtime
 from tritone.engine.types import Hypothesis
-from tritone_common.languages import AUTO
+from tritone_common.protocol.languages import AUTO
 
 _LANGUAGE_TOKEN = re.compile(r"<([a-z]{2})(-[A-Za-z]{2})?>")
 

@@ -20,8 +20,8 @@ from tritone.engine.families.whole_segments import Segment, WholeSegments
 from tritone.engine.text import written_language
 from tritone.engine.text.words import group_words, word_starts
 from tritone.engine.types import Hypothesis, Token
-from tritone_common.options import RECORDING, Options
-from tritone_common.text import bare
+from tritone_common.protocol.options import RECORDING, Options
+from tritone_common.transcript.text import bare
 
 _BRIEF = to_samples(1.5)  # with less speech, the model drifts into other languages
 _SYLLABLE = to_samples(0.3)

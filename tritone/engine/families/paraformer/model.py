@@ -23,7 +23,7 @@ from tritone.engine.runtime import Runtime
 from tritone.engine.runtime.memory import in_halves
 from tritone.engine.text.symbols import read_symbols
 from tritone.engine.types import Hypothesis, Token
-from tritone_common.options import Options
+from tritone_common.protocol.options import Options
 
 _PEAK = 1 - 1e-4
 _PEAKS_PER_ROW = 3

@@ -29,7 +29,7 @@ from tritone.engine.runtime.fixed import FixedNetwork, bucket, padded
 from tritone.engine.runtime.memory import in_halves
 from tritone.engine.runtime.slot_pool import Slot, SlotPool
 from tritone.engine.types import Hypothesis, Token
-from tritone_common.options import Options
+from tritone_common.protocol.options import Options
 
 _OVERLAP = HISTORY + LOOK_AHEAD
 _WINDOW = _OVERLAP + CHUNK

@@ -20,7 +20,7 @@ from tritone.engine.runtime import Array, Runtime
 from tritone.engine.runtime.memory import in_halves
 from tritone.engine.text.symbols import read_symbols
 from tritone.engine.types import Hypothesis, Token
-from tritone_common.options import Options
+from tritone_common.protocol.options import Options
 
 Queries = tuple[int, int]  # the ids that ask for a language and for numbers as words or digits
 

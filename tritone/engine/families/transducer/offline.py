@@ -15,7 +15,7 @@ from tritone.engine.families.whole_segments import Segment, WholeSegments
 from tritone.engine.runtime import Runtime
 from tritone.engine.runtime.memory import in_halves, rows_within_scratch
 from tritone.engine.types import Hypothesis
-from tritone_common.options import Options
+from tritone_common.protocol.options import Options
 
 _SILENCE = math.log(1e-10)
 _FEWEST_FRAMES = 16  # the encoder's first convolutions fail on less than they span

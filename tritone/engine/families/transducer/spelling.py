@@ -12,8 +12,8 @@ from sentencepiece import SentencePieceProcessor
 from tritone.engine.decoding.context_graph import Phrase, Speller
 from tritone.engine.text.spoken_hotwords import spoken_form
 from tritone.engine.text.symbols import BYTE_ALPHABET, WORD_START, Symbols
-from tritone_common.hotwords import Hotword
-from tritone_common.text import CJK_WITH_MARKS
+from tritone_common.protocol.hotwords import Hotword
+from tritone_common.transcript.text import CJK_WITH_MARKS
 
 _BONUS = 1.5  # in log-probability, for each token of a hotword
 _REMEMBERED_UNITS = 20_000  # callers tend to bring the same list with every stream

@@ -9,8 +9,8 @@ from tokenizers import CompiledTokenizer, Tokenizer
 from tritone.engine.decoding.context_graph import Phrase, Speller, written_forms
 from tritone.engine.families.whisper.spec import TOKENIZER
 from tritone.engine.text.spoken_hotwords import spoken_form
-from tritone_common.hotwords import Hotword
-from tritone_common.text import is_unspaced
+from tritone_common.protocol.hotwords import Hotword
+from tritone_common.transcript.text import is_unspaced
 
 BONUS = 3.0  # added to the log-probability of each of a hotword's tokens
 

@@ -19,7 +19,7 @@ from tritone.engine.families.whole_segments import Segment, WholeSegments
 from tritone.engine.runtime import Runtime
 from tritone.engine.text.words import is_punctuation
 from tritone.engine.types import Hypothesis, Switch, Token
-from tritone_common.options import Options
+from tritone_common.protocol.options import Options
 
 _HOTWORD_BEAM_SIZE = 4
 _MOST_REREADINGS = 5  # of the same audio, in ever smaller parts

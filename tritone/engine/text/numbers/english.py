@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 
 from tritone.engine.text.numbers.rewrite import Rewrite
-from tritone_common.numerals import (
+from tritone_common.transcript.numerals import (
     MONTHS,
     ONE_TO_99,
     ORDINAL,

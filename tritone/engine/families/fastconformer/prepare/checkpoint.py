@@ -13,7 +13,7 @@ from tritone.engine.errors import SetupError
 from tritone.engine.families.fastconformer.detect import CARD, PROCESSOR, STREAMING
 from tritone.engine.families.fastconformer.spec import TOKENIZER, Spec
 from tritone.engine.families.hub_format import HubModel
-from tritone_common.languages import AUTO, LANGUAGE_NAMES, language_tag
+from tritone_common.protocol.languages import AUTO, LANGUAGE_NAMES, language_tag
 
 _USUAL_LOOKAHEAD = 6  # frames, which make a chunk of 560 ms
 

@@ -14,7 +14,7 @@ from tritone.engine.families.hub_format import HubModel
 from tritone.engine.families.whisper.detect import SPLIT_TOKENIZER
 from tritone.engine.families.whisper.spec import Spec
 from tritone.engine.types import Build
-from tritone_common.languages import language_tag
+from tritone_common.protocol.languages import language_tag
 
 _LANGUAGE_TOKEN = re.compile(r"<\|([a-z]{2,3})\|>")
 _WORDS = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+"  # GPT-2's split

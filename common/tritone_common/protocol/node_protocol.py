@@ -1,0 +1,194 @@
+"""What a node and its callers tell each other, besides the audio and the options.
+
+A node serves the gateways of every earlier release, so a field is only ever added here, with a
+default. `VERSION` rises when callers come to need something that earlier nodes lack.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct
+
+from tritone_common.protocol.audio_format import SAMPLE_RATE
+from tritone_common.protocol.errors import invalid_argument
+from tritone_common.protocol.events import (
+    EagerFinal,
+    Final,
+    Partial,
+    Resumed,
+    SpeechStarted,
+    SpeechStopped,
+    to_wire,
+)
+from tritone_common.protocol.models import ModelInfo
+from tritone_common.protocol.options import Range, Resume
+
+VERSION = 4
+
+STREAMING, OFFLINE = "streaming_asr", "offline_asr"
+FEATURES = "asr_features"  # the first stage of STREAMING, which `detect` requests call alone
+MAX_REQUEST_SAMPLES = 4 * SAMPLE_RATE  # that a credit allows
+LINE_BANDS = 14
+
+
+class RequestFlags(Struct, frozen=True):
+    """The parameters that belong to one request, and not to its stream."""
+
+    finalize: bool = False  # close the open segment after this audio
+    background: bool = False  # the audio is ahead of the clock, and its finals may come later
+    polls: bool = False  # it is live, but its finals may come later too if its search is costly
+    discard: bool = False  # with END: drop whatever has not been answered
+    detect: bool = False  # to FEATURES: only say when speech starts, and take no slot
+    probe: bool = False  # with START and END: admit it even if the node is full
+    earlier: bool = False  # with START: the audio begins with what `resume.earlier` names
+    skip: Annotated[int, Meta(ge=0, le=2**40)] = 0  # samples of digital silence before this audio
+
+    @classmethod
+    def take(cls, parameters: dict[str, object]) -> "RequestFlags":
+        """Remove them from a request's parameters."""
+        given = {name: parameters.pop(name) for name in cls.__struct_fields__ if name in parameters}
+        try:
+            return msgspec.convert(given, cls, strict=False)
+        except msgspec.ValidationError:
+            switches = " and ".join(name for name in given if name != "skip")
+            rules = [f"{switches} must be true or false"] * bool(switches)
+            rules += ["skip must be a number of samples"] * ("skip" in given)
+            raise invalid_argument(", and ".join(rules)) from None
+
+
+class NodeInfo(Struct, frozen=True, kw_only=True):
+    """What a node says of itself at the start of each sequence."""
+
+    model: str  # of this sequence
+    final_model: str | None = None
+    final_unsupported: list[str] = []  # of this sequence's options
+    max_streams: int
+    chunked: bool = False  # only gateways of version 1 read it
+    version: int = 1
+    expiry_seconds: float = 0  # a sequence without a request for this long is dropped
+    lead_in_seconds: float = 0  # of a segment, before its speech
+    models: list[ModelInfo] = []  # all that it serves, the default first
+
+
+class Credit(Struct, frozen=True):
+    """What the scheduler asks of a caller's next request."""
+
+    samples: int = MAX_REQUEST_SAMPLES  # the most that it may hold
+    poll_after: float | None = None  # set while finals are owed: ask again this many seconds on
+
+
+class Result(Struct, frozen=True, kw_only=True):
+    """The RESULT tensor of a whole recording."""
+
+    events: list[dict[str, Any]] = []
+
+
+class StepResult(Result, frozen=True, kw_only=True):
+    """The RESULT tensor of one request of a sequence."""
+
+    resume: Resume = Resume()  # no audio before it is needed again
+    next_samples: int = 1  # how much more audio must come before anything new can be said
+    unhurried_samples: int = 0  # this much more can bring only partials, which may wait a little
+    # Set while digital silence would change nothing but the time. The next request may then `skip`
+    # any multiple of this many samples of it, and `resume.sample` may be moved on by as many.
+    silence_step: int = 0
+    credit: Credit = Credit()
+    delay: float = 0  # seconds that the request waited for the recognizer
+    streams: int = 0  # open on the node
+    # Only gateways of version 1 read these: the seconds of audio that are owed finals, and the
+    # seconds of work that the node has in hand.
+    pending: float = 0
+    backlog: float = 0
+    # At the start only.
+    settings: dict[str, Any] | msgspec.UnsetType = msgspec.UNSET
+    unsupported: list[str] | msgspec.UnsetType = msgspec.UNSET
+    unspellable_hotwords: list[str] | msgspec.UnsetType = msgspec.UNSET  # by the last pass
+    node: NodeInfo | msgspec.UnsetType = msgspec.UNSET
+
+
+@dataclass(frozen=True)
+class Window:
+    """A few words that are likely to be one speaker's, and how that speaker sounds."""
+
+    start: float
+    end: float
+    embedding: bytes  # float16, of length 1
+    narrowband: bool = False  # as on the telephone, where all voices are more alike
+    line: tuple[float, ...] = ()  # if narrowband, its level in each of LINE_BANDS bands, in bels
+
+
+@dataclass(frozen=True)
+class NodePartial(Partial):
+    heard_language: str | None = None  # for redaction
+    source: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
+
+
+@dataclass(frozen=True)
+class NodeFinal(Final):
+    samples: tuple[int, int] = (0, 0)  # the segment's first, and the one after its last
+    language_guessed: bool | None = None  # the segment alone was too brief or unclear to tell
+    windows: tuple[Window, ...] | None = None  # for speaker labels
+    earlier: tuple[Range, ...] | None = None  # the speech before it that a reading may draw on
+    joins_next: bool | None = None  # it is read in one window with the next
+    timed_out: bool | None = None  # `endpoint_ms` ended it, though the turn model would have waited
+    source: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
+
+
+@dataclass(frozen=True)
+class NodeEagerFinal(EagerFinal):
+    samples: tuple[int, int] = (0, 0)
+    earlier: tuple[Range, ...] | None = None
+    source: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
+
+    def reading(self, final: Final) -> "NodeEagerFinal":
+        """With the text of that final, and without the node's JSON, which has its own."""
+        return replace(self, text=final.text, words=final.words, language=final.language, source={})
+
+
+@dataclass(frozen=True)
+class OtherEvent:
+    """Of a type that a later node added."""
+
+    channel: int
+    source: Mapping[str, Any]
+
+
+NodeEvent = NodePartial | NodeFinal | NodeEagerFinal | OtherEvent
+Notice = SpeechStarted | SpeechStopped | Resumed  # the features stage gives these
+
+_KINDS: dict[str, type[NodeEvent | Notice]] = {
+    "partial": NodePartial,
+    "final": NodeFinal,
+    "eager_final": NodeEagerFinal,
+    "resumed": Resumed,
+    "speech_started": SpeechStarted,
+    "speech_stopped": SpeechStopped,
+}
+_NOT_FOR_CLIENTS = (
+    "samples",
+    "language_guessed",
+    "heard_language",
+    "windows",
+    "timed_out",
+    "earlier",
+    "joins_next",
+)
+
+
+def read_event(source: Mapping[str, Any]) -> NodeEvent | Notice:
+    """It keeps its JSON, so that fields which a later node added are not lost on the way."""
+    kind = _KINDS.get(source["type"])
+    if kind is None:
+        return OtherEvent(0, source)
+    return msgspec.convert({**source, "source": source}, kind)
+
+
+def for_clients(event: NodeEvent) -> dict[str, Any]:
+    """The node's JSON, with the place that the session has given the event."""
+    message = dict(event.source or to_wire(event))  # type: ignore[arg-type]
+    for name in _NOT_FOR_CLIENTS:
+        message.pop(name, None)
+    placed = (name for name in ("channel", "segment", "reason") if hasattr(event, name))
+    return message | {name: getattr(event, name) for name in placed}

@@ -1,0 +1,193 @@
+"""Calls a node's two ensembles over gRPC.
+
+Requests are filled in as protobuf, without `tritonclient`'s wrappers and their copies.
+"""
+
+import contextlib
+import json
+import secrets
+import struct
+from collections.abc import Mapping
+from typing import Any
+
+import grpc
+import msgspec
+from tritonclient.grpc import service_pb2
+
+from tritone_common.protocol.audio_format import NO_SAMPLES, Samples
+from tritone_common.protocol.errors import TritoneError, error_in
+from tritone_common.protocol.node_protocol import (
+    FEATURES,
+    OFFLINE,
+    STREAMING,
+    NodeFinal,
+    Result,
+    StepResult,
+    read_event,
+)
+from tritone_common.protocol.options import LIVE, RECORDING, Options
+from tritone_common.session.interface import Transport
+
+_CHANNEL_OPTIONS = [
+    ("grpc.max_receive_message_length", 64 << 20),
+    ("grpc.enable_http_proxy", 0),
+    ("grpc.enable_retries", 0),
+    # A restarted node should be found within a second; gRPC would back off for two minutes.
+    ("grpc.initial_reconnect_backoff_ms", 200),
+    ("grpc.max_reconnect_backoff_ms", 500),
+    ("grpc.use_local_subchannel_pool", 1),
+]
+_ABANDON_TIMEOUT_S = 10
+
+_read_step = msgspec.json.Decoder(StepResult).decode
+
+
+class Triton:
+    """A `Transport`. A node that cannot be reached, or is too slow, gives `unavailable`."""
+
+    def __init__(self, address: str) -> None:
+        self._address = address
+        self._channel = grpc.aio.insecure_channel(address, _CHANNEL_OPTIONS)
+        self._model_infer = self._channel.unary_unary(
+            "/inference.GRPCInferenceService/ModelInfer",
+            request_serializer=service_pb2.ModelInferRequest.SerializeToString,
+            response_deserializer=service_pb2.ModelInferResponse.FromString,
+        )
+        self._server_live = self._channel.unary_unary("/inference.GRPCInferenceService/ServerLive")
+
+    async def infer(
+        self, model: str, samples: Samples, parameters: Mapping[str, object], timeout: float | None
+    ) -> bytes:
+        request = _request(model, samples, parameters)
+        try:
+            response = await self._model_infer(request, timeout=timeout)
+        except grpc.aio.AioRpcError as error:
+            raise self._explain(error.code(), error.details() or "") from None
+        except grpc.aio.UsageError:
+            raise TritoneError("unavailable", "the connection to the node was closed") from None
+        result: bytes = response.raw_output_contents[0][4:]  # after its length
+        return result
+
+    async def is_silent(self, seconds: float) -> bool:
+        try:
+            await self._server_live(b"", timeout=seconds)
+        except grpc.aio.AioRpcError as error:
+            return bool(error.code() == grpc.StatusCode.DEADLINE_EXCEEDED)
+        return False
+
+    async def close(self) -> None:
+        await self._channel.close()
+
+    def _explain(self, status: grpc.StatusCode, details: str) -> TritoneError:
+        if error := error_in(details):
+            return error
+        if "must specify the START flag" in details:  # Triton's own words, with no code
+            return TritoneError("expired", "the node no longer knows this stream")
+        if status == grpc.StatusCode.INVALID_ARGUMENT:
+            return TritoneError("invalid_argument", details)
+        return TritoneError("unavailable", f"the node at {self._address} failed: {details}")
+
+
+async def recognize(
+    transport: Transport,
+    samples: Samples,
+    options: Options,
+    *,
+    urgent: bool = False,
+    timeout: float | None = None,
+) -> list[NodeFinal]:
+    """Send at most 120 s to `offline_asr`. Urgent requests go before the others.
+
+    The samples begin with the speech that `options.resume` names as `earlier`.
+    """
+    parameters = options.as_parameters(RECORDING) | ({"priority": 1} if urgent else {})
+    if options.one_segment:  # a draining node knows a second pass by it, even at sample 0
+        parameters["resume"] = msgspec.to_builtins(options.resume)
+    if options.resume.earlier:
+        parameters["earlier"] = True
+    result = await transport.infer(OFFLINE, samples, parameters, timeout)
+    events = map(read_event, msgspec.json.decode(result, type=Result).events)
+    return [event for event in events if isinstance(event, NodeFinal)]
+
+
+class NodeSequence:
+    """One mono stream on `streaming_asr`. Await each call before making the next."""
+
+    def __init__(self, transport: Transport, timeout: float | None = None, id: int = 0) -> None:
+        """With an `id`, it stands for a sequence that another process left open."""
+        self._transport, self._timeout = transport, timeout
+        self.id = id or secrets.randbelow(2**63 - 1) + 1
+        self._is_open = bool(id)
+
+    async def send(
+        self,
+        samples: Samples = NO_SAMPLES,
+        *,
+        start: Options | None = None,
+        end: bool = False,
+        **flags: int,
+    ) -> StepResult:
+        """`flags` are those of `RequestFlags`. After a failure, call `abandon`."""
+        flags |= {"sequence_start": bool(start), "sequence_end": end}
+        parameters = start.as_parameters(LIVE) if start else {}
+        parameters.update({name: each for name, each in flags.items() if each}, sequence_id=self.id)
+        self._is_open = True
+        result = await self._infer(samples, parameters)
+        self._is_open = not end
+        return result
+
+    async def abandon(self) -> None:
+        """Free the node's slot if the sequence is still open, and drop its last results."""
+        if self._is_open:
+            self._timeout = _ABANDON_TIMEOUT_S
+            with contextlib.suppress(TritoneError):
+                await self.send(end=True, discard=True)
+            self._is_open = False
+
+    async def _infer(self, samples: Samples, parameters: dict[str, object]) -> StepResult:
+        return _read_step(
+            await self._transport.infer(STREAMING, samples, parameters, self._timeout)
+        )
+
+
+class _Envelope(msgspec.Struct):
+    error: str | None = None
+
+
+class _Segments(msgspec.Struct):
+    """What a caller needs of the features stage's message to the recognizer."""
+
+    envelope: _Envelope
+    result: StepResult
+
+
+class DetectorSequence(NodeSequence):
+    """One on the first stage alone, whose answers never wait for the recognizer."""
+
+    async def _infer(self, samples: Samples, parameters: dict[str, object]) -> StepResult:
+        asking = parameters | {"detect": True}
+        message = await self._transport.infer(FEATURES, samples, asking, self._timeout)
+        answer = msgspec.msgpack.decode(message, type=_Segments)
+        if answer.envelope.error:
+            raise error_in(answer.envelope.error) or TritoneError("internal", answer.envelope.error)
+        return answer.result
+
+
+def _request(model: str, samples: Samples, parameters: Mapping[str, object]) -> Any:
+    count = len(samples)
+    request = service_pb2.ModelInferRequest(model_name=model)
+    request.inputs.add(name="WAV", datatype="FP32", shape=(1, max(count, 1)))
+    request.inputs.add(name="WAV_LENS", datatype="INT32", shape=(1, 1))
+    request.outputs.add(name="SEGMENTS" if model == FEATURES else "RESULT")
+    request.raw_input_contents.append(samples.astype("<f4", copy=False).tobytes() or bytes(4))
+    request.raw_input_contents.append(struct.pack("<i", count))
+    for name, value in parameters.items():
+        if isinstance(value, bool):
+            request.parameters[name].bool_param = value
+        elif isinstance(value, int):
+            request.parameters[name].int64_param = value
+        elif isinstance(value, str):
+            request.parameters[name].string_param = value
+        elif value is not None:
+            request.parameters[name].string_param = json.dumps(value)
+    return request

@@ -1,0 +1,1 @@
+"""What is done to a call's words: redaction, speaker labels and subtitles."""

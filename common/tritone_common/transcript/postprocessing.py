@@ -1,0 +1,160 @@
+"""Redaction and speaker labels, which need all of a call's events in their order.
+
+A session runs this after its second pass, so neither is touched by failover. The detokenizer runs
+it for Triton's own callers, and hands them what it remembers in `resume`.
+"""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+
+import msgspec
+
+from tritone_common.protocol.errors import invalid_argument
+from tritone_common.protocol.node_protocol import NodeEagerFinal, NodeFinal, NodePartial, Window
+from tritone_common.protocol.options import Options, Resume
+from tritone_common.transcript.redaction.redactor import Redactor
+from tritone_common.transcript.redaction.runs import CallMemory
+from tritone_common.transcript.speakers.labels import Labeller
+
+# About four hours of speech. A longer recording is labelled a stretch at a time.
+MOST_HELD_WINDOWS = 12_000
+
+
+@dataclass
+class _Channel:
+    labeller: Labeller | None
+    held: list[NodeFinal] = field(default_factory=list)  # masked, and yet to be labelled
+    held_windows: int = 0
+    added: int = 0  # segments, by changes of speaker
+    shown: str = ""
+
+    def release(self) -> list[NodeFinal]:
+        held, self.held, self.held_windows = self.held, [], 0
+        released: list[NodeFinal] = []
+        for parts in self.labeller.label(held) if self.labeller else ([each] for each in held):
+            first = parts[0].segment + self.added
+            released += (replace(part, segment=first + n) for n, part in enumerate(parts))
+            self.added += len(parts) - 1
+        return released
+
+
+class Postprocessor:
+    """For one call. Give it each event, `release_due` whenever it `is_due`, and `release` last.
+
+    A recording's finals wait for its end, so that all of it decides who its speakers are.
+    """
+
+    def __init__(
+        self,
+        options: Options,
+        known: Sequence[Sequence[Window]] = (),
+        memory: CallMemory | None = None,
+    ) -> None:
+        """`memory` is that of the call's earlier streams."""
+        self._is_recording = options.recording
+        self._channels = defaultdict[int, _Channel](
+            lambda: _Channel(Labeller(options, known) if options.labels_speakers else None)
+        )
+        try:
+            memory = memory or msgspec.json.decode(
+                options.resume.redaction or b"{}", type=CallMemory
+            )
+            if (labeller := self._channels[0].labeller) and options.resume.speakers:
+                labeller.restore(options.resume.speakers)
+        except (ValueError, msgspec.MsgspecError):
+            raise invalid_argument(
+                "resume must be the object that an earlier result gave"
+            ) from None
+        self.redactor = Redactor(options, memory) if options.redact else None
+
+    @classmethod
+    def on_a_node(cls, options: Options) -> "Postprocessor | None":
+        """For what its caller leaves to it, and the masks that it leaves to no caller."""
+        if options.postprocess:
+            return cls(options) if options.needs_postprocessing else None
+        unlabelled = {"speakers": False, "min_speakers": None, "max_speakers": None}
+        return (
+            cls(msgspec.structs.replace(options, **unlabelled))
+            if options.is_masked_by_node
+            else None
+        )
+
+    @property
+    def is_due(self) -> bool:
+        return any(map(self._is_due, self._channels.values()))
+
+    def is_holding(self, channel: int) -> bool:
+        is_undecided = self.redactor and self.redactor.is_holding(channel)
+        return bool(is_undecided or self._channels[channel].held)
+
+    def partial(self, partial: NodePartial) -> NodePartial | None:
+        """None if it has nothing new to show, or would overtake a final."""
+        if self.is_holding(partial.channel):
+            return None
+        channel = self._channels[partial.channel]
+        partial = self.redactor.partial(partial) if self.redactor else partial
+        if partial.text == channel.shown:
+            return None
+        channel.shown = partial.text
+        return replace(partial, segment=partial.segment + channel.added)
+
+    def eager(self, eager: NodeEagerFinal) -> NodeEagerFinal | None:
+        if self.is_holding(eager.channel):
+            return None
+        eager = self.redactor.eager(eager) if self.redactor else eager
+        return replace(eager, segment=eager.segment + self._channels[eager.channel].added)
+
+    def hold(self, final: NodeFinal) -> None:
+        self._channels[final.channel].shown = ""
+        if self.redactor:
+            self.redactor.add(final)
+        self._keep(self.redactor.decided() if self.redactor else [final])
+
+    def advance(self, channel: int, seconds: float) -> None:
+        """No word of the channel's later finals begins before this time."""
+        if self.redactor:
+            self.redactor.advance(channel, seconds)
+            self._keep(self.redactor.decided())
+
+    def cut(self, is_complete: bool = True) -> None:
+        """No more finals will come for the audio so far. If not `is_complete`, some were lost."""
+        if self.redactor:
+            self._keep(
+                self.redactor.decided(is_cut=True) if is_complete else self.redactor.abandon()
+            )
+
+    def release_due(self) -> list[NodeFinal]:
+        return _in_time_order(filter(self._is_due, self._channels.values()))
+
+    def release(self) -> list[NodeFinal]:
+        self.cut()
+        return _in_time_order(self._channels.values())
+
+    def checkpoint(self, resume: Resume) -> Resume:
+        """A single channel's resume point, with all that it takes to go on from there."""
+        channel, memory = (
+            self._channels[0],
+            self.redactor and self.redactor.memory.without_secrets(),
+        )
+        return msgspec.structs.replace(
+            resume,
+            segment=resume.segment + channel.added,
+            speakers=channel.labeller.save() if channel.labeller else None,
+            redaction=msgspec.json.encode(memory) if memory else None,
+        )
+
+    def _keep(self, finals: Iterable[NodeFinal]) -> None:
+        for final in finals:
+            channel = self._channels[final.channel]
+            channel.held.append(final)
+            channel.held_windows += len(final.windows or ()) or bool(channel.held_windows)
+
+    def _is_due(self, channel: _Channel) -> bool:
+        waits = self._is_recording and 0 < channel.held_windows < MOST_HELD_WINDOWS
+        return bool(channel.held) and not waits
+
+
+def _in_time_order(channels: Iterable[_Channel]) -> list[NodeFinal]:
+    return list(heapq.merge(*(each.release() for each in channels), key=lambda final: final.start))

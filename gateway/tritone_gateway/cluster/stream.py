@@ -1,0 +1,55 @@
+"""A session as the gateway runs it: on the cluster, with its outcome and its latency recorded."""
+
+from collections.abc import AsyncIterator
+
+from tritone_common.protocol.errors import TritoneError
+from tritone_common.protocol.events import Done, Final, Partial, Ready
+from tritone_common.session.interface import Report, Start, now
+from tritone_common.session.session import Session
+from tritone_gateway import logs, metrics
+from tritone_gateway.cluster.failover import ClusterNodes
+
+
+class Stream(Session):
+    def __init__(self, start: Start, nodes: ClusterNodes) -> None:
+        super().__init__(start, nodes, nodes.stream_id)
+        self._key_name = nodes.key_name
+        self.outcome = "dropped"  # or "done", or an error's code
+        self.pump.on_audio = self._count_audio
+
+    async def reports(self, ready: Ready) -> AsyncIterator[Report]:
+        """From Ready to Done, unless a TritoneError is raised."""
+        yield ready
+        try:
+            async for event, due in self.events():
+                if isinstance(event, Done):
+                    self.outcome = "done"
+                elif due is not None and isinstance(event, Partial | Final):
+                    final = isinstance(event, Final)
+                    (metrics.FINAL_LATENCY if final else metrics.PARTIAL_LATENCY).observe(
+                        now() - due
+                    )
+                yield event
+        except TritoneError as error:
+            self.outcome = error.code
+            raise
+        except Exception:
+            logs.exception("stream failed", stream=self.id)
+            self.outcome = "internal"
+            raise TritoneError("internal", f"stream {self.id} failed in the gateway") from None
+
+    def dispose(self) -> None:
+        """Close it for good. Its parts refer back to it, and would keep their audio for long."""
+
+        def let_go(_: object) -> None:
+            del self.pump, self._second_pass
+            self._work = self._onsets = None
+
+        self.close()
+        if self._work:
+            self._work.add_done_callback(let_go)
+
+    def _count_audio(self, seconds: float) -> None:
+        metrics.AUDIO.inc(seconds)
+        if self._key_name:
+            metrics.KEY_AUDIO.labels(self._key_name).inc(seconds)

@@ -1,0 +1,1 @@
+"""The ports: they carry dialects over WebSocket, HTTP and TCP."""

@@ -1,1 +1,0 @@
-"""A stream from its admission to its last event."""

@@ -1,1 +1,0 @@
-"""Carries dialects over WebSocket and HTTP."""
