@@ -126,3 +126,10 @@ def test_digital_silence_is_counted_and_not_sent():
     driver.accept(StepResult(node=greeting().node, resume=Resume(60 + 96)))
     replay = driver.next_request()
     assert (replay.skip, replay.samples.tolist()) == (0, [0] * 44 + AUDIO.tolist())
+
+
+@pytest.mark.parametrize(("final_model", "stable"), [(None, 2), ("large", 0)])
+def test_no_word_is_stable_if_another_model_writes_the_final(final_model, stable):
+    partial = {"type": "partial", "channel": 0, "segment": 0, "text": "hi there", "stable": 2}
+    [event] = started(final_model=final_model).accept(StepResult(events=[partial]))
+    assert event.stable == stable

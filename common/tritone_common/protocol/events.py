@@ -52,6 +52,7 @@ class Partial:
     start: float | None = None  # these three come with the option `tokens`
     end: float | None = None
     tokens: tuple[Token, ...] | None = None
+    stable: int = 0  # the leading characters of `text` whose words have stopped changing
 
 
 @dataclass(frozen=True)

@@ -151,7 +151,9 @@ class SequenceDriver:
                 continue  # said before the replay
             elif isinstance(event, NodePartial):
                 self._last_partial = event.segment
-                yield event
+                # No word is sure if another model writes the final.
+                is_read_again = self._runs_second_pass and self.node.final_model
+                yield replace(event, stable=0, source={}) if is_read_again else event
             elif isinstance(event, NodeEagerFinal):
                 is_read_again = self._runs_second_pass and self.node.final_model
                 yield FirstPassEager(event, self._excerpt([event])) if is_read_again else event

@@ -64,6 +64,11 @@ def bare(word: str) -> str:
     return word.strip("".join(marks))
 
 
+def through_last_word(text: str) -> int:
+    """Its length without the spaces and marks at its end."""
+    return len(text.rstrip(" ,.;:!?…—，。；：！？、"))
+
+
 def one_line(text: str) -> str:
     """Without line breaks, or the control characters that a terminal would obey."""
     return " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text).split())

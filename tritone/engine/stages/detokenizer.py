@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import msgspec
@@ -16,6 +16,7 @@ from tritone.engine.stages.streams import Streams, explain
 from tritone.engine.stages.words import spoken_words
 from tritone.engine.text.formatter import Formatter
 from tritone.engine.text.spoken_hotwords import SymbolWriter
+from tritone.engine.text.stability import Stability
 from tritone.engine.text.words import Word, join_words
 from tritone.engine.types import Hypothesis, Token
 from tritone_common.protocol import events
@@ -59,6 +60,7 @@ class _Stream:
     settled: str = ""
     partial: str = ""
     turn_events: TurnEvents = field(default_factory=TurnEvents)
+    stability: Stability = field(default_factory=Stability)  # of the open segment
 
     def checked(self, told: Sequence[Any]) -> Sequence[Any]:
         if not (self.options.eager_ms and self.options.postprocess):
@@ -132,9 +134,12 @@ class Detokenizer:
         options = stream.options
         vocabulary, formatter = part_for(options, self._writers)
         pieces = vocabulary.pieces([token.id for token in hypothesis.tokens])
+        written_in = (
+            "en" if options.task == "translate" else options.language or hypothesis.language
+        )
         words = formatter.format(
             stream.symbols.write(spoken_words(span, hypothesis.tokens, pieces)),
-            "en" if options.task == "translate" else options.language or hypothesis.language,
+            written_in,
             options.itn,
             final=span.reason is not None or span.is_eager,
         )
@@ -146,15 +151,19 @@ class Detokenizer:
             )
         if not (span.reason or span.is_eager):
             heard = (hypothesis.language or options.spoken_language) if options.redact else None
-            if options.tokens:
-                return NodePartial(0, span.number, text, start, end, tokens, heard)
-            return NodePartial(0, span.number, text, heard_language=heard)
+            stable_words = stream.stability.count(words)
+            text, stable = formatter.partial(words, stable_words, written_in, options.itn)
+            partial = NodePartial(0, span.number, text, stable=stable, heard_language=heard)
+            return (
+                partial if tokens is None else replace(partial, start=start, end=end, tokens=tokens)
+            )
         timed = tuple(_word(word, span) for word in words)
         language, samples = hypothesis.language or options.spoken_language, (span.first, span.stop)
         if not span.reason:
             return NodeEagerFinal(
                 0, span.number, text, start, end, language, timed, samples, span.earlier or None
             )
+        stream.stability = Stability()
         return NodeFinal(
             channel=0,
             segment=span.number,

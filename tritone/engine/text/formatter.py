@@ -3,7 +3,9 @@
 from tritone.engine.text.chinese import choose_script, convert_script, space_words
 from tritone.engine.text.numbers import write_numbers
 from tritone.engine.text.punctuation import Punctuator, without_capitals
-from tritone.engine.text.words import Word
+from tritone.engine.text.words import Word, join_words
+from tritone_common.transcript.text import through_last_word, units
+from tritone_common.transcript.written.settled import settled
 
 __all__ = ["Formatter", "formats_numbers"]
 
@@ -34,6 +36,18 @@ class Formatter:
         if script and script != "simplified":
             words = convert_script(words, script)
         return space_words(words) if final else words
+
+    def partial(
+        self, words: list[Word], stable_words: int, language: str | None, itn: bool
+    ) -> tuple[str, int]:
+        """The text of formatted words, and its stable length. That part has a final's figures."""
+        text, stable = join_words(words), through_last_word(join_words(words[:stable_words]))
+        if not (itn and formats_numbers(language)):
+            return text, stable
+        stable = settled(text, stable)
+        head = [Word(unit) for unit in units(text[:stable])]
+        written = join_words(Formatter().format(head, language, itn, final=True))  # adds no marks
+        return written + text[stable:], len(written)
 
 
 def _spoken(language: str | None) -> str | None:

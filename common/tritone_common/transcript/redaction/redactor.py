@@ -14,7 +14,7 @@ from tritone_common.protocol.node_protocol import NodeEagerFinal, NodeFinal, Nod
 from tritone_common.protocol.options import Options
 from tritone_common.transcript.redaction.runs import CallMemory
 from tritone_common.transcript.redaction.utterance import Utterance, with_masks
-from tritone_common.transcript.text import units
+from tritone_common.transcript.text import through_last_word, units
 
 LANGUAGES = (None, "en", "zh")  # None is of a model that does not say
 _WORDS_TO_TRUST_A_LANGUAGE = 8
@@ -99,9 +99,14 @@ class Redactor:
         # On another channel, the cue for any number may be in a segment that is still open.
         stop = utterance.undecided_from(memory.open_runs if self.channels == 1 else None)
         stop = stop if partial.heard_language in LANGUAGES else 0
-        text = with_masks(partial.text, utterance.masks(), 0, stop).strip()
+        masks = utterance.masks()
+        text = with_masks(partial.text, masks, 0, stop).strip()
         tokens = partial.tokens if text == partial.text else partial.tokens and ()
-        return replace(partial, text=text, tokens=tokens, source={})
+        # A later number may yet mask the last one shown, and a mask that grows may change its tag.
+        sure = min(partial.stable, stop, utterance.undecided_from([memory.run.id, memory.row.id]))
+        sure = min([sure, *(mask.start for mask in masks if mask.stop >= sure)])
+        stable = through_last_word(with_masks(partial.text, masks, 0, sure))
+        return replace(partial, text=text, tokens=tokens, stable=stable, source={})
 
     def eager(self, eager: NodeEagerFinal) -> NodeEagerFinal:
         """As its final will be, if it holds."""
