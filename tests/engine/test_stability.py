@@ -59,7 +59,10 @@ def test_with_itn_the_stable_part_is_written_as_in_the_final(said, language, sho
         ("It is 4532 0151 and that is| all I have", "It is [PCI] and that is| all I have"),
         ("It is 4532 0151| 1283", "It is| [PCI]"),
         ("It is 45| 32", "It is|"),
-        (f"It is 453 {'wait here ' * 5}so| what", f"It is| 453 {'wait here ' * 5}so what"),
+        (
+            f"It is 453 {'lovely morning ' * 5}so| what",
+            f"It is| 453 {'lovely morning ' * 5}so what",
+        ),
     ],
 )
 def test_nothing_that_a_mask_may_change_is_stable(said, shown):

@@ -9,9 +9,9 @@ HAN = "〇\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U000323af"
 KANA = "\u3040-\u30ff\uff66-\uff9f"
 CJK = HAN + KANA  # Korean is written with spaces
 CJK_WITH_MARKS = CJK + "\u3000-\u303f\uff00-\uff65"
-_OTHER_UNSPACED = "\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff"  # Thai, Lao, Tibetan, Burmese, Khmer
+OTHER_UNSPACED = "\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff"  # Thai, Lao, Tibetan, Burmese, Khmer
 
-_UNSPACED = re.compile(f"[{CJK}{_OTHER_UNSPACED}]")
+_UNSPACED = re.compile(f"[{CJK}{OTHER_UNSPACED}]")
 _NO_SPACE_BETWEEN = re.compile(f"[{CJK_WITH_MARKS}]{{2}}")
 _CLOSERS = "[\"'”’»」』)]*$"
 _SENTENCE_END = re.compile(f"[.!?。！？…؟।]{_CLOSERS}")
