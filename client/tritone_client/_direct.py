@@ -10,7 +10,7 @@ from tritone_common.protocol.options import Options, stream_options
 from tritone_common.session.interface import Progress, Start
 from tritone_common.session.session import Session
 from tritone_common.session.single_node import SingleNodeLink
-from tritone_common.session.triton import NodeSequence, Triton, recognize
+from tritone_common.session.triton import NodeSequence, Triton
 
 
 class DirectLink:
@@ -52,4 +52,4 @@ class DirectLink:
     async def recognize(
         self, samples: Samples, options: Options, live: bool
     ) -> Sequence[NodeFinal]:
-        return await recognize(self.transport, samples, options, urgent=live, timeout=self._timeout)
+        return await self.transport.recognize(samples, options, live, self._timeout)

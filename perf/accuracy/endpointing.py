@@ -9,7 +9,7 @@ from tritone.bench.manifest import Utterance, read_manifest
 from tritone.bench.scoring import error_rate
 from tritone_common.audio.files import read_audio
 from tritone_common.protocol.options import Options
-from tritone_common.session.triton import Triton, recognize
+from tritone_common.session.triton import Triton
 
 ENDPOINTS_MS = (25, 100, 300, 500, 600)
 
@@ -19,7 +19,7 @@ async def measure(address: str, utterances: list[Utterance]) -> None:
     recordings = [read_audio(utterance.path) for utterance in utterances]
     for endpoint_ms in ENDPOINTS_MS:
         options = Options(language="en", endpoint_ms=endpoint_ms)
-        heard = [await recognize(triton, samples, options, urgent=True) for samples in recordings]
+        heard = [await triton.recognize(samples, options, live=True) for samples in recordings]
         texts = [" ".join(final.text for final in finals) for finals in heard]
         rate = error_rate([utterance.text for utterance in utterances], texts)
         click.echo(f"{endpoint_ms:4} ms  {sum(map(len, heard)):4} segments  {rate}")

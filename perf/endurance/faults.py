@@ -29,8 +29,7 @@ from perf.support import crowds
 from perf.support.callers import Refused, call, clip, finals, metric, transcribe
 from perf.support.processes import CORES, ROOT, Server, running
 from tritone_common.protocol.errors import TritoneError
-from tritone_common.protocol.options import RECORDING
-from tritone_common.session.triton import Triton, recognize
+from tritone_common.session.triton import Triton
 
 CALLERS = 4
 IDLE_CONNECTIONS = 1000
@@ -147,7 +146,7 @@ class Soak:
         samples = np.frombuffer(SPEECH * 3, np.int16) / np.float32(32768)
         triton = Triton(self._other.address)
         await triton.is_silent(10)  # connects
-        asking = (recognize(triton, samples, RECORDING) for _ in range(3))
+        asking = (triton.infer("offline_asr", samples, {}, None) for _ in range(3))
         answers = asyncio.gather(*asking, return_exceptions=True)
         for _ in range(10):  # one long sleep could pass while this busy loop had sent nothing
             await asyncio.sleep(0.1)

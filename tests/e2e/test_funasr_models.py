@@ -15,7 +15,6 @@ from tests.support.audio import RATE, pcm16, read, silence, utterances
 from tests.support.servers import MODELS, Node, Serve
 from tests.support.triton import connected, sequence_finals
 from tritone_common.protocol.options import RECORDING, Scope
-from tritone_common.session.triton import recognize
 
 MARKS = "，。？、,.?"
 COMPANIONS = 8
@@ -31,9 +30,8 @@ async def streamed(triton, audio):
 
 
 async def whole(triton, audio, **options):
-    return await recognize(
-        triton, audio, RECORDING.changed(options or {"vad": False}, Scope.TRITON)
-    )
+    options = RECORDING.changed(options or {"vad": False}, Scope.TRITON)
+    return await triton.recognize(audio, options, live=False)
 
 
 async def read_again(triton, audio, final):

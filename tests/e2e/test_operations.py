@@ -99,7 +99,7 @@ async def test_a_second_pass_that_fails_is_an_error_and_not_the_first_pass_text(
         async with call(gateway, idle_ms=0) as caller:
             await caller.say(SPEECH[: 2 * RATE])
             await caller.next("partial")
-            second_model = two_pass.stubs("offline_recognizer")[0]
+            second_model = two_pass.stubs("offline_detokenizer")[0]
             second_model.suspend()
             await caller.send("finalize")
             await asyncio.sleep(0.5)

@@ -9,6 +9,7 @@ from tritonclient.utils import InferenceServerException
 
 from tests.support.audio import CLIP_SENTENCES, CLIP_TEXT, RATE, plain, read, silence
 from tests.support.triton import infer
+from tritone_common.protocol.node_protocol import VERSION
 
 CLIP = read()
 
@@ -17,6 +18,13 @@ def test_rows_are_cut_by_their_lengths(server):
     lengths = [len(CLIP), 7 * RATE // 2, 0]
     texts, _ = infer(server.grpc, "offline_asr", np.stack([CLIP] * 3), lengths)
     assert list(map(plain, texts)) == [plain(CLIP_TEXT), plain(CLIP_SENTENCES[0]), []]
+
+
+@pytest.mark.parametrize("private", [{"probe": True}, {"polls": True}, {"version": VERSION + 1}])
+def test_a_gateway_of_another_release_is_told_so(server, private):
+    whole = {"sequence_id": 70, "sequence_start": True, "sequence_end": True}
+    with pytest.raises(InferenceServerException, match=f"speaks version {VERSION} .* same release"):
+        infer(server.grpc, "streaming_asr", CLIP, parameters=private, **whole)
 
 
 def test_a_recording_can_be_taken_as_one_segment(server):

@@ -271,7 +271,7 @@ def conversation():
 @pytest.mark.parametrize("joins", [False, True])
 def test_a_stream_that_is_resumed_with_its_earlier_speech_has_the_same_finals(joins):
     audio, pipeline = conversation(), Pipeline(load(TINY))
-    options = {"language": "en", "partials": False, "join_turns": joins}
+    options = {"language": "en", "partials": False, "recording": joins}
 
     def send(first, packet):
         for at in range(first, len(audio), packet):

@@ -17,7 +17,7 @@ from tritone.engine.stages.requests import Chunk
 from tritone.engine.stages.splitting import split_at_switches
 from tritone.engine.stages.streams import IDLE_SECONDS
 from tritone.engine.types import Hypothesis, Switch, Token
-from tritone_common.protocol.hotwords import Hotword, clean_hotwords, digest
+from tritone_common.protocol.hotwords import Hotword
 from tritone_common.protocol.options import Options
 
 pytestmark = pytest.mark.models
@@ -106,7 +106,7 @@ def test_bulk_work_gives_the_same_finals_and_holds_the_resume_point(pipeline):
     first = pipeline.result(start(2, CLIP, background=True))
     assert first["credit"]["poll_after"] > 0
     assert (first["events"], first["resume"]["sample"]) == ([], 0)
-    pipeline.run_bulk()
+    pipeline.run_queues()
     last = pipeline.result(more(2, background=True))
     assert finals(last) == expected
     assert (last["credit"]["poll_after"], last["resume"]["segment"]) == (None, 2)
@@ -171,25 +171,21 @@ def test_a_long_list_is_spelled_once_and_holds_up_nobody_else(pipeline, monkeypa
     wait_until(lambda: pipeline.result(more(1))["credit"]["samples"], 60, "the spelling")
     assert pipeline.result(start(2, hotwords=LONG_LIST))["credit"]["samples"]
     assert len(finals(pipeline.result(more(1, CLIP, end=True)))) == 2
-    assert spelled == ["spelling_0"]
+    assert spelled == ["hotwords_0"]
 
 
-def test_a_list_that_the_node_has_seen_is_known_by_its_digest(pipeline):
-    hotwords = [*LONG_LIST, Hotword("Synthetic Voice", 3)]
-    brief = {"hotwords_digest": digest(clean_hotwords(hotwords))}
-    assert pipeline.process(Chunk(CLIP, brief))[0].error.startswith("expired")
-    pipeline.process(Chunk(CLIP, brief | {"hotwords": hotwords}))
-    wait_until(lambda: not pipeline.process(Chunk(CLIP, brief))[0].error, 60, "the spelling")
-    expected = finals(pipeline.result(Chunk(CLIP, {"hotwords": hotwords})))
-    assert finals(pipeline.result(Chunk(CLIP, brief))) == expected
-    assert expected != finals(pipeline.result(Chunk(CLIP)))
+def test_a_clip_with_a_long_list_waits_for_it_and_applies_it(pipeline):
+    wanted = Hotword("Synthetic Voice", 3)
+    with_list = finals(pipeline.result(Chunk(CLIP, {"hotwords": [*LONG_LIST, wanted]})))
+    assert "Synthetic Voice" in with_list[-1]["text"] + with_list[0]["text"]
+    assert with_list != finals(pipeline.result(Chunk(CLIP)))
 
 
 def test_a_wide_beam_is_searched_outside_the_shared_batch(pipeline):
     expected = finals(pipeline.result(Chunk(CLIP, {"beam_size": 8}, 1)))
     first = pipeline.result(start(2, CLIP, beam_size=8, polls=True))
     assert not finals(first)
-    pipeline.run_bulk()
+    pipeline.run_queues()
     assert finals(pipeline.result(more(2, polls=True))) == expected
 
 
@@ -229,7 +225,7 @@ def test_the_turn_model_holds_up_only_its_own_stream_and_changes_no_final(backgr
 
     may_answer.set()
     while results[-1]["credit"]["poll_after"] is not None:
-        pipeline.run_bulk()
+        pipeline.run_queues()
         results.append(pipeline.result(more(1, **flags)))
     pipeline.result(start(4, **options))
     at_once = finals(pipeline.result(more(4, CLIP, finalize=True)))

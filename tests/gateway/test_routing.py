@@ -19,6 +19,7 @@ from tests.support.fake_node import (
 from tests.support.virtual_time import in_virtual_time
 from tritone_common.protocol.errors import TritoneError
 from tritone_common.protocol.events import Final
+from tritone_common.protocol.node_protocol import VERSION
 from tritone_common.session.interface import now
 
 SPEECH = spoken(1, 2, 0, 3, 4, 5, 0, 6, 0, 7)
@@ -79,9 +80,10 @@ async def test_a_failed_node_is_not_ready_five_seconds_later(state, moment):
         assert not service.ready
 
 
+@pytest.mark.parametrize("version", [VERSION - 1, VERSION + 1])
 @in_virtual_time
-async def test_an_older_node_gets_no_stream():
-    async with service_of(FakeNode(version=1)) as service:
+async def test_a_node_of_another_version_gets_no_stream(version):
+    async with service_of(FakeNode(version=version)) as service:
         assert not service.ready
 
 

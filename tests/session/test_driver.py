@@ -1,10 +1,8 @@
 """The sequence driver, given results by hand."""
 
 import numpy as np
-import pytest
 
-from tritone_common.protocol.errors import TritoneError
-from tritone_common.protocol.node_protocol import VERSION, Credit, NodeInfo, StepResult
+from tritone_common.protocol.node_protocol import Credit, NodeInfo, StepResult
 from tritone_common.protocol.options import Options, Resume
 from tritone_common.session.driver import FirstPassFinal, SequenceDriver
 from tritone_common.session.interface import Progress
@@ -13,7 +11,7 @@ AUDIO = np.arange(1000, dtype=np.float32)
 
 
 def greeting(**fields):
-    return StepResult(node=NodeInfo(model="m", max_streams=1, **{"version": VERSION} | fields))
+    return StepResult(node=NodeInfo(model="m", max_streams=1, **fields))
 
 
 def started(**fields):
@@ -103,11 +101,6 @@ def test_the_turns_of_a_window_share_their_second_pass():
     one, other = driver.accept(StepResult(events=turns))
     assert one.excerpt is other.excerpt
     assert one.excerpt.samples.tolist() == [*range(20, 30), *range(100, 300), *range(700, 800)]
-
-
-def test_an_older_node_is_refused_with_the_way_forward():
-    with pytest.raises(TritoneError, match="upgrade the nodes first"):
-        started(version=1)
 
 
 def test_digital_silence_is_counted_and_not_sent():

@@ -228,7 +228,7 @@ def test_the_other_classes(classes, said, shown):
 
 def test_words_and_tokens_are_masked_with_the_text():
     stage = Postprocessor(Options(redact=("pci",)))
-    event = through(stage, final("It's 4532 0151 1283, yes", source={"alternative": "4532 0151"}))
+    event = through(stage, final("It's 4532 0151 1283, yes"))
     assert event.words == (
         Word("It's", 0, 1, 0.9),
         Word("[PCI],", 1, 4, 0.9),

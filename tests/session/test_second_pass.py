@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from tests.support.fake_node import (
+    OFFLINE,
     FakeNode,
     at_its_pace,
     at_once,
@@ -21,7 +22,6 @@ from tritone_common.audio import AudioFormat
 from tritone_common.protocol.errors import TritoneError
 from tritone_common.protocol.events import Final, Finalized, Partial
 from tritone_common.protocol.hotwords import Hotword
-from tritone_common.protocol.node_protocol import OFFLINE
 from tritone_common.protocol.options import RECORDING, Scope
 from tritone_common.session.interface import now
 from tritone_common.session.second_pass import MOST_SEGMENTS
@@ -72,28 +72,22 @@ async def test_every_option_reaches_it():
     async with service_of(node := FakeNode("large")) as service:
         await events_of(service, opening, at_once(spoken(1)))
     [parameters] = node.parameters(OFFLINE)
-    del parameters["priority"]
+    assert not parameters.pop("background")
     heard = RECORDING.changed(parameters, Scope.TRITON)
     asked = opening.options.as_dict(Scope.EVERYWHERE)
     assert heard.as_dict(Scope.EVERYWHERE) == asked | {"model": "large"}
 
 
 @in_virtual_time
-async def test_a_long_list_of_hotwords_is_sent_to_it_once():
-    node, known = FakeNode("large"), set()
+async def test_a_node_with_too_many_clips_is_waited_for():
+    def refuse(model, samples, parameters):
+        if model == OFFLINE and samples.any() and now() < busy_until:
+            raise TritoneError("overloaded", "too many recordings wait for the recognizer")
 
-    def remember(model, samples, parameters):
-        if key := parameters.get("hotwords_digest"):
-            if not parameters.get("hotwords") and key not in known:
-                raise TritoneError("expired", "the node does not have these hotwords")
-            known.add(key)
-
-    node.before = remember
-    opening = start(hotwords=tuple(Hotword(f"phrase {n}") for n in range(1000)))
+    node, busy_until = FakeNode("large"), now() + 5
+    node.before = refuse
     async with service_of(node) as service:
-        events = await events_of(service, opening, at_its_pace(spoken(1, 0, 2, 0, 3)))
-    assert texts(events) == ["W1", "W2", "W3"]
-    assert [bool(each.get("hotwords")) for each in node.parameters(OFFLINE)].count(True) == 1
+        assert texts(await events_of(service, start(), at_once(spoken(1, 0)))) == ["W1"]
 
 
 @in_virtual_time

@@ -20,7 +20,7 @@ from tests.support.virtual_time import in_virtual_time
 from tritone_common.audio import AudioFormat
 from tritone_common.protocol.errors import TritoneError
 from tritone_common.protocol.events import Final
-from tritone_common.protocol.node_protocol import STREAMING, NodeEvent, for_clients
+from tritone_common.protocol.node_protocol import STREAMING
 from tritone_common.session.interface import now
 
 
@@ -80,17 +80,6 @@ async def test_a_quiet_caller_gets_its_final_on_time_and_keeps_its_sequence():
         node.requests.clear()
         await asyncio.sleep(node.info.expiry_seconds - 1)
         assert any("probe" not in parameters for _, _, parameters in node.requests)
-
-
-@in_virtual_time
-async def test_a_later_nodes_fields_and_events_reach_the_client():
-    node = FakeNode()
-    node.events = lambda event, *_: [{"type": "cough", "time": 1}, event | {"speaker": 3}]
-    async with service_of(node) as service:
-        events = await events_of(service, start(), at_once(spoken(1, 0)))
-    cough, final = (for_clients(each) for each in events if isinstance(each, NodeEvent))
-    assert cough == {"type": "cough", "time": 1, "channel": 0}
-    assert (final["speaker"], "samples" in final) == (3, False)
 
 
 @in_virtual_time

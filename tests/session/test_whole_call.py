@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from tests.support.fake_node import (
+    OFFLINE,
     FakeNode,
     at_its_pace,
     at_once,
@@ -22,7 +23,7 @@ from tritone.engine.stages.served import Served, ServedModel
 from tritone_common.audio import AudioFormat
 from tritone_common.protocol.errors import TritoneError
 from tritone_common.protocol.events import EagerFinal, Final, Finalized, Partial, Word
-from tritone_common.protocol.node_protocol import OFFLINE, NodeFinal, Window
+from tritone_common.protocol.node_protocol import NodeFinal, Window
 from tritone_common.protocol.options import LIVE, Options, Scope
 from tritone_common.session.interface import now
 from tritone_common.transcript.postprocessing import Postprocessor

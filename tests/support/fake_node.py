@@ -23,19 +23,20 @@ from tritone_common.protocol.errors import TritoneError
 from tritone_common.protocol.events import Final
 from tritone_common.protocol.models import ModelInfo, choose_model
 from tritone_common.protocol.node_protocol import (
-    OFFLINE,
     VERSION,
     Credit,
     NodeInfo,
-    Result,
     StepResult,
+    other_version,
+    read_event,
 )
-from tritone_common.protocol.options import Options, Resume
+from tritone_common.protocol.options import CLIP, Options, Resume
 from tritone_common.session.interface import Start, now
 from tritone_gateway.cluster.cluster import Cluster
 from tritone_gateway.service import Service
 from tritone_gateway.settings import Settings
 
+OFFLINE = "clip"  # stands for the model in the requests of a second pass
 FLOATS = AudioFormat("f32le")
 MOST_OWED = 4  # finals, beyond which a sequence gets no credit
 
@@ -71,9 +72,9 @@ class FakeNode:
             models=models,
             final_model=final_model,
             max_streams=max_streams,
-            version=version,
             expiry_seconds=60,
         )
+        self.version = version
         self.state, self.sequences, self.requests = "up", {}, []
         self.delay = self.bulk_seconds = self.silence_step = 0
         self.starts = 0  # of sequences that are no probes
@@ -98,8 +99,14 @@ class FakeNode:
         self.before(model, samples, parameters)
         resume = msgspec.convert(parameters.get("resume", {}), Resume)
         if model == OFFLINE:
-            return msgspec.json.encode(await self._read(samples, resume, parameters))
+            return await self._read(samples, resume, parameters)
+        if parameters.get("version", self.version) != self.version:
+            raise other_version(f"version {self.version}", f"version {parameters['version']}")
         return msgspec.json.encode(self._step(samples, resume, parameters))
+
+    async def recognize(self, samples, options, live, timeout=None):
+        parameters = options.as_parameters(CLIP) | {"background": not live}
+        return await self.infer(OFFLINE, samples, parameters, timeout)
 
     async def is_silent(self, seconds):
         await asyncio.sleep(seconds if self.state == "frozen" else 0)
@@ -114,7 +121,7 @@ class FakeNode:
         await asyncio.sleep(self.reading_seconds(samples))
         self.reading -= 1
         final = _final(0, text_of(samples).upper(), resume.sample, len(samples), "end")
-        return Result(events=self.events(final, samples, parameters))
+        return list(map(read_event, self.events(final, samples, parameters)))
 
     def _step(self, samples, resume, parameters):
         key, start = parameters["sequence_id"], {}

@@ -29,17 +29,19 @@ from tritone.engine.speakers.embedder import Embedder
 from tritone.engine.stages.detokenizer import Detokenizer, Reply, Writer
 from tritone.engine.stages.embedding import SpeakerTrack
 from tritone.engine.stages.features import Features
-from tritone.engine.stages.messages import Hypotheses, Segments
+from tritone.engine.stages.job_queue import QueueThread
+from tritone.engine.stages.messages import Envelope, Hypotheses, Segments
 from tritone.engine.stages.recognizer import Loaded, Recognizer
 from tritone.engine.stages.requests import Chunk, cut_rows
-from tritone.engine.stages.scheduler import BulkThread
-from tritone.engine.stages.served import ByModel, Part, Served
+from tritone.engine.stages.served import FINAL_MODEL, ByModel, Part, Served
 from tritone.engine.text.formatter import Formatter
 from tritone.engine.text.punctuation import Punctuator
 from tritone.node import layout
 from tritone.node.models.aliases import recipe_options
+from tritone.node.relay import relay
 from tritone_common.process.tally import SharedTally
 from tritone_common.protocol.errors import TritoneError
+from tritone_common.protocol.node_protocol import RequestFlags, take_version
 
 Request = Any
 Response = Any
@@ -49,6 +51,8 @@ Answer = TypeVar("Answer")
 _SWEEP_SECONDS = 5
 
 _encode = msgspec.msgpack.Encoder().encode
+_read_segments = msgspec.msgpack.Decoder(Segments).decode
+_read_hypotheses = msgspec.msgpack.Decoder(Hypotheses).decode
 
 
 class _Gauge:
@@ -71,6 +75,7 @@ class _Adapter:
         config = json.loads(args["model_config"])
         self.parameters = {key: each["string_value"] for key, each in config["parameters"].items()}
         layout.check_format(self.parameters.get("format"))
+        self._format = int(self.parameters["format"])
         self.folder = Path(args["model_repository"], args["model_version"])
         self._models: dict[str | None, Path] = {None: self.folder / layout.MODEL}
         self._models.update((each.name, each) for each in self.folder.glob(f"{layout.EXTRA}/*/"))
@@ -106,22 +111,23 @@ class _Adapter:
     def for_each_model(self, make: Callable[[Family, Path], Part]) -> ByModel[Part]:
         return {name: make(Family.of(folder), folder) for name, folder in self._models.items()}
 
+    def add_final_model(self) -> None:
+        if self.is_live and (final := layout.final_model(self.folder, self._format)):
+            self._models[FINAL_MODEL] = final
+
 
 class FeaturesAdapter(_Adapter):
     def initialize(self, args: dict[str, str]) -> None:
         super().initialize(args)
         served = msgspec.json.decode(self.parameters["offer"], type=Served)
+        self.add_final_model()
         traits = self.for_each_model(lambda family, folder: family.description.traits(folder))
         turn = SmartTurn(graph) if (graph := self.folder / layout.TURN).exists() else None
         tally = None
         if self.is_live and self.has_siblings:
             tally = SharedTally(_tally_file(args["model_name"]), args["model_instance_name"])
         silero = Silero(self.folder / layout.VAD)
-        final = self.folder.parents[1] / layout.FINAL_MODEL
-        final_traits = Family.of(final).description.traits(final) if served.final_model else None
-        self._stage = Features(
-            traits, silero, served, end_of_turn=turn, tally=tally, final_traits=final_traits
-        )
+        self._stage = Features(traits, silero, served, end_of_turn=turn, tally=tally)
         self._streams = _Gauge(layout.ADMITTED_METRIC, "Streams whose end has yet to come in")
         self.expire_when_idle()
 
@@ -133,15 +139,17 @@ class FeaturesAdapter(_Adapter):
     def _chunks(self, request: Request) -> list[Chunk]:
         tensors = {tensor.name(): tensor.as_numpy() for tensor in request.inputs()}
         wav, lengths = tensors.pop("WAV"), tensors.pop("WAV_LENS")[:, 0].tolist()
-        chunk = Chunk(NO_SAMPLES, json.loads(request.parameters() or "{}"))
+        parameters = json.loads(request.parameters() or "{}")
+        chunk = Chunk(NO_SAMPLES, parameters)
         if self.is_live:
-            start = bool(request.flags() & pb.TRITONSERVER_REQUEST_FLAG_SEQUENCE_START)
-            end = bool(request.flags() & pb.TRITONSERVER_REQUEST_FLAG_SEQUENCE_END)
-            chunk = replace(chunk, stream=request.correlation_id(), start=start, end=end)
-        # A recording with a resume point is the second pass of a stream that is still open.
+            place = _place_in_sequence(request)
+            chunk = replace(chunk, stream=place.stream, start=place.start, end=place.end)
+        # A clip with a resume point is the second pass of a stream that is still open.
         is_newcomer = chunk.start and (self.is_live or "resume" not in chunk.parameters)
         is_newcomer |= "detect" in chunk.parameters  # nothing waits for those, so they end now
         try:
+            if chunk.start:
+                take_version(parameters)
             if is_newcomer and (self.folder / layout.DRAINING).exists():
                 raise TritoneError("shutting_down", "the node is shutting down")
             rows = cut_rows(wav, lengths)
@@ -158,35 +166,49 @@ class FeaturesAdapter(_Adapter):
 class RecognizerAdapter(_Adapter):
     def initialize(self, args: dict[str, str]) -> None:
         super().initialize(args)
+        self._threads: list[QueueThread] = []
+        self._process = self._recognizer(args) if self.is_live else relay(self.max_batch_size)
+
+    def answer(self, requests: Sequence[Request]) -> list[Response]:
+        answers = _by_request(self._process, list(map(self._read, requests)))
+        return [_pass_on("HYPOTHESES", rows) for rows in answers]
+
+    def finalize(self) -> None:
+        for thread in self._threads:
+            thread.stop()
+
+    def _read(self, request: Request) -> list[Segments]:
+        """A stream's messages have its id. A clip's first has none, and the rest are empty."""
+        rows = _rows("SEGMENTS", request)
+        messages = [_read_segments(row) if row else Segments(Envelope(None)) for row in rows]
+        if not self.is_live or (message := messages[0]).envelope.stream is not None:
+            return messages
+        place = _place_in_sequence(request)
+        flags = RequestFlags.take(json.loads(request.parameters() or "{}"))
+        return [msgspec.structs.replace(message, clip=place, flags=flags)]
+
+    def _recognizer(self, args: dict[str, str]) -> Callable[[Sequence[Segments]], list[Hypotheses]]:
         # Each step of a live search gives up the GIL, and would wait 5 ms to have it back from
-        # the threads that spell hotwords and read files.
+        # the threads that tokenize hotwords and read files.
         sys.setswitchinterval(0.0002)
         on_gpu = args["model_instance_kind"] == "GPU"
         runtime = Runtime(
             gpu=int(args["model_instance_device_id"]) if on_gpu else None,
             threads=int(self.parameters["threads"]),
             max_batch_size=self.max_batch_size,
-            # Recordings and probes need a slot for just one batch.
-            max_streams=int(self.parameters["max_streams"]) + self.max_batch_size,
+            # Beyond the node's limit, clips have a batch of slots and so do probes.
+            max_streams=int(self.parameters["max_streams"]) + 2 * self.max_batch_size,
             fixed_shapes="fixed_shapes" in self.parameters,
         )
 
         def load(family: Family, folder: Path) -> Loaded:
             return Loaded(family.loading.load(folder, runtime), family.description.traits(folder))
 
-        self._stage = Recognizer(
-            self.for_each_model(load), runtime, speakers=self._speakers(runtime)
-        )
-        self._stage.warm_up()
-        self._bulk = BulkThread(self._stage.scheduler)
-        self._read = partial(_received, "SEGMENTS", msgspec.msgpack.Decoder(Segments))
-
-    def answer(self, requests: Sequence[Request]) -> list[Response]:
-        answers = _by_request(self._stage.process, list(map(self._read, requests)))
-        return [_pass_on("HYPOTHESES", rows) for rows in answers]
-
-    def finalize(self) -> None:
-        self._bulk.stop()
+        self.add_final_model()
+        stage = Recognizer(self.for_each_model(load), runtime, speakers=self._speakers(runtime))
+        stage.warm_up()
+        self._threads += map(QueueThread, stage.scheduler.queues.values())
+        return stage.process
 
     def _speakers(self, runtime: Runtime) -> ByModel[Callable[[], SpeakerTrack]] | None:
         if not (self.folder / layout.SPEAKERS).exists():
@@ -211,12 +233,12 @@ class DetokenizerAdapter(_Adapter):
             return Writer(family.description.vocabulary(folder), formatter)
 
         self._stage = Detokenizer(self.for_each_model(writer))
-        self._read = partial(_received, "HYPOTHESES", msgspec.msgpack.Decoder(Hypotheses))
         self._streams = _Gauge(layout.STREAMS_METRIC, "Streams whose end has yet to be answered")
         self.expire_when_idle()
 
     def answer(self, requests: Sequence[Request]) -> list[Response]:
-        answers = _by_request(self._stage.process, list(map(self._read, requests)))
+        messages = [list(map(_read_hypotheses, _rows("HYPOTHESES", each))) for each in requests]
+        answers = _by_request(self._stage.process, messages)
         self._streams.report(self._stage.open_streams)
         return list(map(_respond, answers))
 
@@ -234,8 +256,15 @@ def _by_request(
     return [[next(answers) for _ in rows] for rows in requests]
 
 
-def _received(name: str, decoder: msgspec.msgpack.Decoder[Any], request: Request) -> list[Any]:
-    return list(map(decoder.decode, pb.get_input_tensor_by_name(request, name).as_numpy()[:, 0]))
+def _place_in_sequence(request: Request) -> Envelope:
+    start = bool(request.flags() & pb.TRITONSERVER_REQUEST_FLAG_SEQUENCE_START)
+    end = bool(request.flags() & pb.TRITONSERVER_REQUEST_FLAG_SEQUENCE_END)
+    return Envelope(request.correlation_id(), start, end)
+
+
+def _rows(name: str, request: Request) -> Sequence[bytes]:
+    rows: Sequence[bytes] = pb.get_input_tensor_by_name(request, name).as_numpy()[:, 0]
+    return rows
 
 
 def _pass_on(name: str, messages: Sequence[object]) -> Response:

@@ -1,18 +1,20 @@
 """What a written repository holds. Users store these, so a change here needs a new format."""
 
+import filecmp
+from pathlib import Path
+
 from tritone.engine.errors import SetupError
 
-FORMAT = 6
+FORMAT = 7
 
 # Inside a stage's version folder.
 MODEL = "model"
+FINAL = "final"  # like MODEL, in the live stages of a node that has a final model
 EXTRA = "extra"  # holds a folder like MODEL for each further model, by its name
 VAD = "silero_vad.onnx"
 PUNCTUATION = "punctuation"
 TURN = "smart_turn.onnx"
 SPEAKERS = "speakers"
-
-FINAL_MODEL = f"offline_features/1/{MODEL}"  # from the top of the repository
 
 LOG_PREFIX = "tritone: "  # of what the stages say, among Triton's own output
 
@@ -35,6 +37,16 @@ def check_format(stored: str | None) -> None:
             f"this Tritone reads repositories up to format {FORMAT}, not {stored}: "
             "upgrade it, or run `tritone repository` again"
         )
+
+
+def final_model(folder: Path, format: int) -> Path | None:
+    """For a live stage's version folder. Before format 7 only its offline twin held that model."""
+    if format >= 7:
+        return folder / FINAL if (folder / FINAL).exists() else None
+    twin = folder.parents[1] / folder.parent.name.replace("asr_", "offline_") / folder.name / MODEL
+    names = [path.name for path in twin.iterdir()]
+    _, differing, missing = filecmp.cmpfiles(folder / MODEL, twin, names)
+    return twin if differing or missing else None
 
 
 def is_live(stage: str) -> bool:

@@ -157,7 +157,6 @@ def to_wire(event: Event | TritoneError) -> dict[str, Any]:
         return {"type": "error", **reason}
     kind = next(name for name, each in _EVENT_TYPES.items() if isinstance(event, each))
     values: dict[str, Any] = msgspec.to_builtins(event)
-    values.pop("source", None)
     for word in values.get("words", ()):
         if word.get("speaker") is None:
             word.pop("speaker", None)

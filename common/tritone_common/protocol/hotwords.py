@@ -1,18 +1,16 @@
 """Phrases that a search favours."""
 
-import hashlib
 import re
 from collections.abc import Sequence
 from typing import Annotated
 
-import msgspec
 from msgspec import Meta, Struct
 
 MAX_HOTWORDS = 5_000
 MAX_HOTWORD_CHARACTERS = 100
 MAX_HOTWORD_BOOST = 10
 
-_LONG_LIST_CHARACTERS = 2_000  # a few milliseconds of spelling
+_LONG_LIST_CHARACTERS = 2_000  # a few milliseconds of tokenizing
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 
 
@@ -33,9 +31,5 @@ def clean_hotwords(entries: list[str | Hotword]) -> tuple[Hotword, ...]:
 
 
 def is_long(hotwords: Sequence[Hotword]) -> bool:
-    """Whether spelling or sending the list could hold up other streams."""
+    """Whether tokenizing the list could hold up other streams."""
     return sum(len(each.phrase) for each in hotwords) > _LONG_LIST_CHARACTERS
-
-
-def digest(hotwords: Sequence[Hotword]) -> str:
-    return hashlib.sha256(msgspec.msgpack.encode(hotwords)).hexdigest()

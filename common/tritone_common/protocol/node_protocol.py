@@ -1,18 +1,18 @@
 """What a node and its callers tell each other, besides the audio and the options.
 
-A node serves the gateways of every earlier release, so a field is only ever added here, with a
-default. `VERSION` rises when callers come to need something that earlier nodes lack.
+Both sides must have the same `VERSION`, which rises with every change here.
 """
 
+import secrets
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta, Struct
 
 from tritone_common.protocol.audio_format import SAMPLE_RATE
-from tritone_common.protocol.errors import invalid_argument
+from tritone_common.protocol.errors import TritoneError, invalid_argument
 from tritone_common.protocol.events import (
     EagerFinal,
     Final,
@@ -25,12 +25,31 @@ from tritone_common.protocol.events import (
 from tritone_common.protocol.models import ModelInfo
 from tritone_common.protocol.options import Range, Resume
 
-VERSION = 4
+VERSION = 5
 
-STREAMING, OFFLINE = "streaming_asr", "offline_asr"
+STREAMING = "streaming_asr"
+RECOGNIZER = "asr_recognizer"
+CLIP_FEATURES, CLIP_DETOKENIZER = "offline_features", "offline_detokenizer"
 FEATURES = "asr_features"  # the first stage of STREAMING, which `detect` requests call alone
 MAX_REQUEST_SAMPLES = 4 * SAMPLE_RATE  # that a credit allows
 LINE_BANDS = 14
+
+
+def new_sequence_id() -> int:
+    return secrets.randbelow(2**63 - 1) + 1
+
+
+def other_version(node: str, caller: str) -> TritoneError:
+    versions = f"the node speaks {node} of the node protocol, and its caller {caller}"
+    return TritoneError("unavailable", f"{versions}: run the same release of Tritone on both")
+
+
+def take_version(parameters: dict[str, object]) -> None:
+    """Remove it from a starting request's. Triton's own callers need name none."""
+    is_private = "polls" in parameters or "probe" in parameters
+    if (theirs := parameters.pop("version", None if is_private else VERSION)) != VERSION:
+        named = f"version {theirs}" if isinstance(theirs, int) else "an earlier one"
+        raise other_version(f"version {VERSION}", named)
 
 
 class RequestFlags(Struct, frozen=True):
@@ -65,8 +84,6 @@ class NodeInfo(Struct, frozen=True, kw_only=True):
     final_model: str | None = None
     final_unsupported: list[str] = []  # of this sequence's options
     max_streams: int
-    chunked: bool = False  # only gateways of version 1 read it
-    version: int = 1
     expiry_seconds: float = 0  # a sequence without a request for this long is dropped
     lead_in_seconds: float = 0  # of a segment, before its speech
     models: list[ModelInfo] = []  # all that it serves, the default first
@@ -80,7 +97,7 @@ class Credit(Struct, frozen=True):
 
 
 class Result(Struct, frozen=True, kw_only=True):
-    """The RESULT tensor of a whole recording."""
+    """The RESULT tensor of a clip: audio that came whole, in one request."""
 
     events: list[dict[str, Any]] = []
 
@@ -90,17 +107,12 @@ class StepResult(Result, frozen=True, kw_only=True):
 
     resume: Resume = Resume()  # no audio before it is needed again
     next_samples: int = 1  # how much more audio must come before anything new can be said
-    unhurried_samples: int = 0  # this much more can bring only partials, which may wait a little
     # Set while digital silence would change nothing but the time. The next request may then `skip`
     # any multiple of this many samples of it, and `resume.sample` may be moved on by as many.
     silence_step: int = 0
     credit: Credit = Credit()
     delay: float = 0  # seconds that the request waited for the recognizer
     streams: int = 0  # open on the node
-    # Only gateways of version 1 read these: the seconds of audio that are owed finals, and the
-    # seconds of work that the node has in hand.
-    pending: float = 0
-    backlog: float = 0
     # At the start only.
     settings: dict[str, Any] | msgspec.UnsetType = msgspec.UNSET
     unsupported: list[str] | msgspec.UnsetType = msgspec.UNSET
@@ -122,7 +134,6 @@ class Window:
 @dataclass(frozen=True)
 class NodePartial(Partial):
     heard_language: str | None = None  # for redaction
-    source: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
 
 
 @dataclass(frozen=True)
@@ -133,29 +144,18 @@ class NodeFinal(Final):
     earlier: tuple[Range, ...] | None = None  # the speech before it that a reading may draw on
     joins_next: bool | None = None  # it is read in one window with the next
     timed_out: bool | None = None  # `endpoint_ms` ended it, though the turn model would have waited
-    source: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
 
 
 @dataclass(frozen=True)
 class NodeEagerFinal(EagerFinal):
     samples: tuple[int, int] = (0, 0)
     earlier: tuple[Range, ...] | None = None
-    source: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
 
-    def reading(self, final: Final) -> "NodeEagerFinal":
-        """With the text of that final, and without the node's JSON, which has its own."""
-        return replace(self, text=final.text, words=final.words, language=final.language, source={})
+    def with_text_of(self, final: Final) -> "NodeEagerFinal":
+        return replace(self, text=final.text, words=final.words, language=final.language)
 
 
-@dataclass(frozen=True)
-class OtherEvent:
-    """Of a type that a later node added."""
-
-    channel: int
-    source: Mapping[str, Any]
-
-
-NodeEvent = NodePartial | NodeFinal | NodeEagerFinal | OtherEvent
+NodeEvent = NodePartial | NodeFinal | NodeEagerFinal
 Notice = SpeechStarted | SpeechStopped | Resumed  # the features stage gives these
 
 _KINDS: dict[str, type[NodeEvent | Notice]] = {
@@ -177,18 +177,9 @@ _NOT_FOR_CLIENTS = (
 )
 
 
-def read_event(source: Mapping[str, Any]) -> NodeEvent | Notice:
-    """It keeps its JSON, so that fields which a later node added are not lost on the way."""
-    kind = _KINDS.get(source["type"])
-    if kind is None:
-        return OtherEvent(0, source)
-    return msgspec.convert({**source, "source": source}, kind)
+def read_event(message: Mapping[str, Any]) -> NodeEvent | Notice:
+    return msgspec.convert(message, _KINDS[message["type"]])
 
 
 def for_clients(event: NodeEvent) -> dict[str, Any]:
-    """The node's JSON, with the place that the session has given the event."""
-    message = dict(event.source or to_wire(event))  # type: ignore[arg-type]
-    for name in _NOT_FOR_CLIENTS:
-        message.pop(name, None)
-    placed = (name for name in ("channel", "segment", "reason") if hasattr(event, name))
-    return message | {name: getattr(event, name) for name in placed}
+    return {name: value for name, value in to_wire(event).items() if name not in _NOT_FOR_CLIENTS}

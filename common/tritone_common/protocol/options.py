@@ -157,7 +157,7 @@ class Options(Struct, frozen=True, kw_only=True):
         Option(f"a whole number from 0 to {MAX_IDLE_MS}", Scope.STREAM),
     ] = 2_000
     # All the audio is at hand, so it gives way to live streams and a final may wait for later ones.
-    recording: Annotated[bool, Option(_SWITCH, Scope.STREAM)] = False
+    recording: Annotated[bool, Option(_SWITCH)] = False
     resume: Annotated[Resume, Option("the object that an earlier result gave", Scope.TRITON)] = (
         Resume()
     )
@@ -168,16 +168,13 @@ class Options(Struct, frozen=True, kw_only=True):
     turns: Annotated[
         tuple[Range, ...], Meta(max_length=MAX_TURNS), Option("pairs of samples", Scope.TRITON)
     ] = ()
-    # Finals wait until their turns fill a window, which is read as one.
-    join_turns: Annotated[bool, Option(_SWITCH, Scope.TRITON)] = False
     # Off, the caller labels speakers and redacts, and events come with what that takes.
     postprocess: Annotated[bool, Option(_SWITCH, Scope.TRITON)] = True
     embed: Annotated[bool, Option(_SWITCH, Scope.TRITON)] = True  # off if a second pass will
-    # Stands for a long list of hotwords that the node has been sent before.
-    hotwords_digest: Annotated[str | None, Option("text", Scope.TRITON)] = None
     # With it, a node that masks for everyone leaves that to this caller.
     gateway_key: Annotated[str | None, Option("text", Scope.TRITON)] = None
     is_masked_by_node: bool = False  # whatever `postprocess` says; no caller can give it
+    is_clip: bool = False  # all its audio came in one request; no caller can give this either
 
     @property
     def is_costly(self) -> bool:
@@ -212,7 +209,7 @@ class Options(Struct, frozen=True, kw_only=True):
         return {name: msgspec.to_builtins(getattr(self, name)) for name in names(scope)}
 
     def as_parameters(self, defaults: "Options") -> dict[str, Any]:
-        """Only what differs, so that a node need not know the options that nobody asks for."""
+        """Only what differs from the defaults."""
         usual = defaults.as_dict(Scope.TRITON)
         return {name: v for name, v in self.as_dict(Scope.TRITON).items() if v != usual[name]}
 
@@ -229,7 +226,8 @@ class Options(Struct, frozen=True, kw_only=True):
 
 LIVE = Options()
 # Longer segments read better, and a slow disk must not cut one.
-RECORDING = Options(recording=True, partials=False, endpoint_ms=2_000, idle_ms=0, join_turns=True)
+RECORDING = Options(recording=True, partials=False, endpoint_ms=2_000, idle_ms=0)
+CLIP = msgspec.structs.replace(RECORDING, is_clip=True)
 
 _DECLARED: dict[str, tuple[Any, Option]] = {
     name: (hint, hint.__metadata__[-1])

@@ -7,17 +7,14 @@ import msgspec
 import numpy as np
 
 from tritone_common.protocol.audio_format import SAMPLE_RATE, Samples
-from tritone_common.protocol.errors import TritoneError
 from tritone_common.protocol.events import Final
 from tritone_common.protocol.node_protocol import (
-    VERSION,
     NodeEagerFinal,
     NodeEvent,
     NodeFinal,
     NodeInfo,
     NodePartial,
     Notice,
-    OtherEvent,
     StepResult,
     read_event,
 )
@@ -122,7 +119,6 @@ class SequenceDriver:
 
     def accept(self, result: StepResult) -> list[Said | Progress]:
         if result.node is not msgspec.UNSET:
-            check_version(result.node)
             self.node, self._is_started = result.node, True
         events: list[Said | Progress] = [*self._events(result)]
         earlier, self.result = self.result, result
@@ -145,7 +141,7 @@ class SequenceDriver:
         window: list[NodeFinal] = []  # its turns all come in one result
         for event in map(read_event, result.events):
             event = replace(event, channel=self._channel) if self._channel else event
-            if isinstance(event, OtherEvent | Notice):
+            if isinstance(event, Notice):
                 yield event
             elif event.segment <= self._last_final:
                 continue  # said before the replay
@@ -165,21 +161,13 @@ class SequenceDriver:
                     window = []
 
     def _finals(self, window: Sequence[NodeFinal]) -> Iterator[NodeFinal | FirstPassFinal]:
-        if self._runs_second_pass and self.node.final_model:
+        stands = not self.node.final_model
+        if any(each.language_guessed for each in window) if stands else self._runs_second_pass:
             excerpt = self._excerpt(window)
-            yield from (FirstPassFinal(final, excerpt, stands=False) for final in window)
-        elif any(each.language_guessed for each in window) and not self.node.final_model:
-            excerpt = self._excerpt(window)
-            yield from (FirstPassFinal(final, excerpt, stands=True) for final in window)
+            yield from (FirstPassFinal(final, excerpt, stands) for final in window)
         else:
             yield from window
 
     def _excerpt(self, window: Sequence[NodeFinal | NodeEagerFinal]) -> Excerpt:
         earlier, turns = window[0].earlier or (), tuple(each.samples for each in window)
         return Excerpt(earlier, turns, self._buffer.excerpts([*earlier, *turns]), self._options)
-
-
-def check_version(node: NodeInfo) -> None:
-    if node.version < VERSION:
-        message = f"the node speaks version {node.version} of the protocol, not {VERSION}"
-        raise TritoneError("unavailable", f"{message}: upgrade the nodes first", retryable=False)

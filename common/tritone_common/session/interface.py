@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 from tritone_common.protocol.audio_format import NO_SAMPLES, AudioFormat, Samples
 from tritone_common.protocol.events import Event, Finalized
-from tritone_common.protocol.node_protocol import NodeFinal, OtherEvent, StepResult
+from tritone_common.protocol.node_protocol import NodeFinal, StepResult
 from tritone_common.protocol.options import LIVE, Options
 from tritone_common.transcript.redaction.runs import CallMemory
 
@@ -44,7 +44,7 @@ class Cut(Finalized):
     """Follows the finals of all channels where the caller has asked for no answer."""
 
 
-Report = Event | OtherEvent | Progress
+Report = Event | Progress
 
 
 @dataclass(frozen=True)
@@ -78,6 +78,14 @@ class Transport(Protocol):
         self, model: str, samples: Samples, parameters: Mapping[str, object], timeout: float | None
     ) -> bytes:
         """Make one request and return its one output."""
+
+    async def recognize(
+        self, samples: Samples, options: Options, live: bool, timeout: float | None = None
+    ) -> list[NodeFinal]:
+        """Have the final model read a clip of at most 120 s. A live one goes before files.
+
+        The samples begin with the speech that `options.resume` names as `earlier`.
+        """
 
     async def is_silent(self, seconds: float) -> bool:
         """Whether a ping gets neither an answer nor a refusal in this time."""

@@ -12,7 +12,6 @@ from tritone_common.protocol.node_protocol import (
     NodeEagerFinal,
     NodeFinal,
     NodePartial,
-    OtherEvent,
     Window,
 )
 from tritone_common.protocol.options import RECORDING, Options
@@ -65,8 +64,6 @@ class LastStage:
                     shown = event
                 case Cut():
                     stage.cut()
-                case OtherEvent() if self._redactor:
-                    pass  # it might hold text
                 case _:
                     shown = event
             if isinstance(shown, Finalized):

@@ -218,9 +218,6 @@ class Pump:
 
     def _count(self, samples: Samples) -> None:
         self.samples += samples.shape[1]
-        self._unhurried_until = min(
-            each.samples + each.driver.result.unhurried_samples for each in self._channels
-        )
         self.on_audio(samples.size / SAMPLE_RATE)
 
     async def _hear(self, piece: Piece, rows: Sequence[Samples], waited: float) -> None:

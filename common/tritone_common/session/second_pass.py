@@ -1,4 +1,4 @@
-"""Reads segments again through `offline_asr`, and releases a stream's events in their order.
+"""Has segments read again as clips, and releases a stream's events in their order.
 
 With a final model, every segment is read again. Without one, only a segment whose language was
 guessed is, if the rest of the recording or another channel speaks a different one.
@@ -100,7 +100,7 @@ class SecondPass:
                     await self._release_readings(entry.item, entry)
                 elif isinstance(entry.item, FirstPassEager) and entry.reading:
                     for reading in (await entry.reading)[:1]:
-                        await self._release(entry.item.eager.reading(reading), entry.due)
+                        await self._release(entry.item.eager.with_text_of(reading), entry.due)
                 else:
                     await self._release(entry.item, entry.due)
                 if (channel := _channel_of_final(entry.item)) is not None:

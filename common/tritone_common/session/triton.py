@@ -1,11 +1,11 @@
-"""Calls a node's two ensembles over gRPC.
+"""Calls a node over gRPC.
 
 Requests are filled in as protobuf, without `tritonclient`'s wrappers and their copies.
 """
 
+import asyncio
 import contextlib
 import json
-import secrets
 import struct
 from collections.abc import Mapping
 from typing import Any
@@ -17,15 +17,21 @@ from tritonclient.grpc import service_pb2
 from tritone_common.protocol.audio_format import NO_SAMPLES, Samples
 from tritone_common.protocol.errors import TritoneError, error_in
 from tritone_common.protocol.node_protocol import (
+    CLIP_DETOKENIZER,
+    CLIP_FEATURES,
     FEATURES,
-    OFFLINE,
+    RECOGNIZER,
     STREAMING,
+    VERSION,
+    Credit,
     NodeFinal,
     Result,
     StepResult,
+    new_sequence_id,
+    other_version,
     read_event,
 )
-from tritone_common.protocol.options import LIVE, RECORDING, Options
+from tritone_common.protocol.options import CLIP, LIVE, Options
 from tritone_common.session.interface import Transport
 
 _CHANNEL_OPTIONS = [
@@ -38,6 +44,8 @@ _CHANNEL_OPTIONS = [
     ("grpc.use_local_subchannel_pool", 1),
 ]
 _ABANDON_TIMEOUT_S = 10
+
+_OUTPUTS = {FEATURES: "SEGMENTS", CLIP_FEATURES: "SEGMENTS", RECOGNIZER: "HYPOTHESES"}
 
 _read_step = msgspec.json.Decoder(StepResult).decode
 
@@ -54,19 +62,27 @@ class Triton:
             response_deserializer=service_pb2.ModelInferResponse.FromString,
         )
         self._server_live = self._channel.unary_unary("/inference.GRPCInferenceService/ServerLive")
+        self._endings: set[asyncio.Task[None]] = set()
 
     async def infer(
         self, model: str, samples: Samples, parameters: Mapping[str, object], timeout: float | None
     ) -> bytes:
-        request = _request(model, samples, parameters)
-        try:
-            response = await self._model_infer(request, timeout=timeout)
-        except grpc.aio.AioRpcError as error:
-            raise self._explain(error.code(), error.details() or "") from None
-        except grpc.aio.UsageError:
-            raise TritoneError("unavailable", "the connection to the node was closed") from None
-        result: bytes = response.raw_output_contents[0][4:]  # after its length
-        return result
+        return await self._call(_audio_request(model, samples, parameters), timeout)
+
+    async def recognize(
+        self, samples: Samples, options: Options, live: bool, timeout: float | None = None
+    ) -> list[NodeFinal]:
+        """It calls the stages itself, since `offline_asr` would make it wait for other callers."""
+        parameters = options.as_parameters(CLIP)
+        if options.one_segment:  # a draining node knows a second pass by it, even at sample 0
+            parameters["resume"] = msgspec.to_builtins(options.resume)
+        if options.resume.earlier:
+            parameters["earlier"] = True
+        segments = await self.infer(CLIP_FEATURES, samples, parameters, timeout)
+        hypotheses = await self._await_recognizer(segments, live, timeout)
+        result = await self._call(_message_request(CLIP_DETOKENIZER, hypotheses, {}), timeout)
+        events = map(read_event, msgspec.json.decode(result, type=Result).events)
+        return [event for event in events if isinstance(event, NodeFinal)]
 
     async def is_silent(self, seconds: float) -> bool:
         try:
@@ -76,9 +92,44 @@ class Triton:
         return False
 
     async def close(self) -> None:
+        await asyncio.gather(*self._endings)
         await self._channel.close()
 
+    async def _await_recognizer(self, segments: bytes, live: bool, timeout: float | None) -> bytes:
+        sequence = {"sequence_id": new_sequence_id(), "background": not live}
+        opening = _message_request(RECOGNIZER, segments, sequence | {"sequence_start": True})
+        asking = asyncio.create_task(self._call(opening, timeout))
+        try:
+            # A cancelled request would leave the sequence in an unknown state, so it runs on.
+            while (credit := _peek(await asyncio.shield(asking)).result.credit) != Credit():
+                await asyncio.sleep(credit.poll_after or 0)
+                poll = _message_request(RECOGNIZER, b"", sequence)
+                asking = asyncio.create_task(self._call(poll, timeout))
+            return asking.result()
+        finally:
+            self._endings.add(ending := asyncio.create_task(self._end(sequence, asking)))
+            ending.add_done_callback(self._endings.discard)
+
+    async def _end(self, sequence: dict[str, int], last: asyncio.Task[bytes]) -> None:
+        end = _message_request(RECOGNIZER, b"", sequence | {"sequence_end": True})
+        with contextlib.suppress(TritoneError, TimeoutError):
+            async with asyncio.timeout(_ABANDON_TIMEOUT_S):
+                await asyncio.gather(last, return_exceptions=True)
+                await self._call(end, None)
+
+    async def _call(self, request: Any, timeout: float | None) -> bytes:
+        try:
+            response = await self._model_infer(request, timeout=timeout)
+        except grpc.aio.AioRpcError as error:
+            raise self._explain(error.code(), error.details() or "") from None
+        except grpc.aio.UsageError:
+            raise TritoneError("unavailable", "the connection to the node was closed") from None
+        result: bytes = response.raw_output_contents[0][4:]  # after its length
+        return result
+
     def _explain(self, status: grpc.StatusCode, details: str) -> TritoneError:
+        if "unknown option" in details:  # ours have been checked, so it does not know `version`
+            return other_version("an earlier version", f"version {VERSION}")
         if error := error_in(details):
             return error
         if "must specify the START flag" in details:  # Triton's own words, with no code
@@ -88,35 +139,13 @@ class Triton:
         return TritoneError("unavailable", f"the node at {self._address} failed: {details}")
 
 
-async def recognize(
-    transport: Transport,
-    samples: Samples,
-    options: Options,
-    *,
-    urgent: bool = False,
-    timeout: float | None = None,
-) -> list[NodeFinal]:
-    """Send at most 120 s to `offline_asr`. Urgent requests go before the others.
-
-    The samples begin with the speech that `options.resume` names as `earlier`.
-    """
-    parameters = options.as_parameters(RECORDING) | ({"priority": 1} if urgent else {})
-    if options.one_segment:  # a draining node knows a second pass by it, even at sample 0
-        parameters["resume"] = msgspec.to_builtins(options.resume)
-    if options.resume.earlier:
-        parameters["earlier"] = True
-    result = await transport.infer(OFFLINE, samples, parameters, timeout)
-    events = map(read_event, msgspec.json.decode(result, type=Result).events)
-    return [event for event in events if isinstance(event, NodeFinal)]
-
-
 class NodeSequence:
     """One mono stream on `streaming_asr`. Await each call before making the next."""
 
     def __init__(self, transport: Transport, timeout: float | None = None, id: int = 0) -> None:
         """With an `id`, it stands for a sequence that another process left open."""
         self._transport, self._timeout = transport, timeout
-        self.id = id or secrets.randbelow(2**63 - 1) + 1
+        self.id = id or new_sequence_id()
         self._is_open = bool(id)
 
     async def send(
@@ -129,7 +158,7 @@ class NodeSequence:
     ) -> StepResult:
         """`flags` are those of `RequestFlags`. After a failure, call `abandon`."""
         flags |= {"sequence_start": bool(start), "sequence_end": end}
-        parameters = start.as_parameters(LIVE) if start else {}
+        parameters = start.as_parameters(LIVE) | {"version": VERSION} if start else {}
         parameters.update({name: each for name, each in flags.items() if each}, sequence_id=self.id)
         self._is_open = True
         result = await self._infer(samples, parameters)
@@ -154,11 +183,14 @@ class _Envelope(msgspec.Struct):
     error: str | None = None
 
 
-class _Segments(msgspec.Struct):
-    """What a caller needs of the features stage's message to the recognizer."""
+class _StageMessage(msgspec.Struct):
+    """What a caller needs of one stage's message to the next."""
 
     envelope: _Envelope
     result: StepResult
+
+
+_peek = msgspec.msgpack.Decoder(_StageMessage).decode
 
 
 class DetectorSequence(NodeSequence):
@@ -166,21 +198,31 @@ class DetectorSequence(NodeSequence):
 
     async def _infer(self, samples: Samples, parameters: dict[str, object]) -> StepResult:
         asking = parameters | {"detect": True}
-        message = await self._transport.infer(FEATURES, samples, asking, self._timeout)
-        answer = msgspec.msgpack.decode(message, type=_Segments)
+        answer = _peek(await self._transport.infer(FEATURES, samples, asking, self._timeout))
         if answer.envelope.error:
             raise error_in(answer.envelope.error) or TritoneError("internal", answer.envelope.error)
         return answer.result
 
 
-def _request(model: str, samples: Samples, parameters: Mapping[str, object]) -> Any:
-    count = len(samples)
-    request = service_pb2.ModelInferRequest(model_name=model)
+def _audio_request(model: str, samples: Samples, parameters: Mapping[str, object]) -> Any:
+    request, count = _request(model, parameters), len(samples)
     request.inputs.add(name="WAV", datatype="FP32", shape=(1, max(count, 1)))
     request.inputs.add(name="WAV_LENS", datatype="INT32", shape=(1, 1))
-    request.outputs.add(name="SEGMENTS" if model == FEATURES else "RESULT")
     request.raw_input_contents.append(samples.astype("<f4", copy=False).tobytes() or bytes(4))
     request.raw_input_contents.append(struct.pack("<i", count))
+    return request
+
+
+def _message_request(stage: str, message: bytes, parameters: Mapping[str, object]) -> Any:
+    request, name = _request(stage, parameters), "SEGMENTS" if stage == RECOGNIZER else "HYPOTHESES"
+    request.inputs.add(name=name, datatype="BYTES", shape=(1, 1))
+    request.raw_input_contents.append(struct.pack("<I", len(message)) + message)
+    return request
+
+
+def _request(model: str, parameters: Mapping[str, object]) -> Any:
+    request = service_pb2.ModelInferRequest(model_name=model)
+    request.outputs.add(name=_OUTPUTS.get(model, "RESULT"))
     for name, value in parameters.items():
         if isinstance(value, bool):
             request.parameters[name].bool_param = value

@@ -12,7 +12,6 @@ from tritone_common.protocol.errors import TritoneError
 from tritone_common.protocol.models import choose_model
 from tritone_common.protocol.node_protocol import NodeFinal, StepResult
 from tritone_common.protocol.options import Options
-from tritone_common.session.driver import check_version
 from tritone_common.session.interface import Request, Transport
 from tritone_common.session.session import new_id
 from tritone_gateway import logs, metrics
@@ -63,7 +62,7 @@ class ClusterNodes:
             try:
                 return await node.recognize(samples, options, live)
             except TritoneError as error:
-                failures += 1
+                failures += error.code != "overloaded"
                 if not is_node_fault(error) or failures > _MOST_RETRIES:
                     cause = "no node could run it" if error.retryable else error.message
                     raise TritoneError(error.code, f"the second pass failed: {cause}") from None
@@ -167,7 +166,6 @@ class FailoverLink:
     def _keep_model(self, result: StepResult) -> None:
         """The node's own answer counts, since it may have been restarted since its last probe."""
         assert result.node is not msgspec.UNSET
-        check_version(result.node)
         model = choose_model(result.node.models, result.node.model, None)
         self._choice.given = self._choice.given or model
         if not self._choice.is_given(model):

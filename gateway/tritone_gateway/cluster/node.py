@@ -14,14 +14,11 @@ from tritone_common.audio import SAMPLE_RATE, Samples
 from tritone_common.process.probes import ProbeSchedule
 from tritone_common.process.tally import Tally
 from tritone_common.protocol.errors import TritoneError
-from tritone_common.protocol.hotwords import digest, is_long
 from tritone_common.protocol.node_protocol import NodeFinal, NodeInfo, StepResult
 from tritone_common.protocol.options import Options
-from tritone_common.session.driver import check_version
 from tritone_common.session.interface import Request, Transport, now
-from tritone_common.session.second_pass import MOST_SEGMENTS
 from tritone_common.session.single_node import SingleNodeLink
-from tritone_common.session.triton import NodeSequence, recognize
+from tritone_common.session.triton import NodeSequence
 from tritone_gateway import logs, metrics
 from tritone_gateway.cluster.load import Lag, Occupancy
 
@@ -32,7 +29,6 @@ _READY_FOR_S = 4.5  # after a request has passed every stage
 _FROZEN_AFTER_S = 3.0  # Triton's own ping waits for no model, however busy the node is
 _STUCK_AFTER_S = 60.0
 _FILE_STUCK_AFTER_S = 600.0  # its second pass queues behind all live ones and other files
-_BACKGROUND_BESIDE_LIVE = 2  # requests in flight; a live one waits for all that are ahead of it
 _PROBE_AUDIO = np.zeros(SAMPLE_RATE // 10, np.float32)
 
 _Answer = TypeVar("_Answer")
@@ -63,11 +59,7 @@ class Node:
         self.listed = True  # DNS still names it
         self.info = NodeInfo(model="", max_streams=0)
         self.occupancy = Occupancy()
-        self.live_leases: set[Lease] = set()
         self.transport = transport
-        self._bulk_readings = asyncio.Semaphore(MOST_SEGMENTS)
-        self._bulk_beside_live = asyncio.Lock()
-        self.background_turns = asyncio.Semaphore(_BACKGROUND_BESIDE_LIVE)
         self._changed = changed
         self._first_pass_lag, self._second_pass_lag = Lag(), Lag()
         self._first_passed = self._second_passed = -math.inf
@@ -122,33 +114,9 @@ class Node:
         return result
 
     async def recognize(self, samples: Samples, options: Options, live: bool) -> list[NodeFinal]:
-        """A long list of hotwords is sent only if the node does not know it by its digest."""
         live = live and not options.is_costly
-        if not is_long(options.hotwords):
-            return await self._recognize(samples, options, live)
-        whole = msgspec.structs.replace(options, hotwords_digest=digest(options.hotwords))
-        options = brief = msgspec.structs.replace(whole, hotwords=())
-        deadline = now() + _STUCK_AFTER_S
-        while True:
-            try:
-                return await self._recognize(samples, options, live)
-            except TritoneError as error:
-                if error.code not in ("expired", "overloaded") or now() > deadline:
-                    raise
-                options = whole if error.code == "expired" else brief
-            if options is brief:  # the node is spelling the list
-                await asyncio.sleep(_RETRY_INTERVAL_S)
-
-    async def _recognize(self, samples: Samples, options: Options, live: bool) -> list[NodeFinal]:
-        async with contextlib.AsyncExitStack() as turn:
-            if not live:
-                await turn.enter_async_context(self._bulk_readings)
-            # `offline_asr` finishes a batch before it looks at priorities, so beside live
-            # streams a file's batches hold one segment.
-            if not live and self.live_leases:
-                await turn.enter_async_context(self._bulk_beside_live)
-            began, request = now(), recognize(self.transport, samples, options, urgent=live)
-            finals = await self._call(request, _STUCK_AFTER_S if live else _FILE_STUCK_AFTER_S)
+        began, request = now(), self.transport.recognize(samples, options, live)
+        finals = await self._call(request, _STUCK_AFTER_S if live else _FILE_STUCK_AFTER_S)
         self._second_passed = now()
         if live:
             self._second_pass_lag.add(now() - began, now())
@@ -184,9 +152,9 @@ class Node:
             if (id := name.removeprefix(_lease_prefix(self))) != name:
                 await NodeSequence(self.transport, id=int(id)).abandon()
 
-    async def _call(self, request: Awaitable[_Answer], patience: float = _STUCK_AFTER_S) -> _Answer:
+    async def _call(self, request: Awaitable[_Answer], timeout: float = _STUCK_AFTER_S) -> _Answer:
         try:
-            async with asyncio.timeout(patience) as deadline:
+            async with asyncio.timeout(timeout) as deadline:
                 self._deadlines.add(deadline)
                 return await request
         except TimeoutError:
@@ -227,10 +195,9 @@ class Node:
         probe = NodeSequence(self.transport).send(_PROBE_AUDIO, start=options, end=True, probe=True)
         info = (await self.ask(probe)).node
         assert info is not msgspec.UNSET
-        check_version(info)
         self.info = info
         if self.has_second_pass:
-            await self._call(recognize(self.transport, _PROBE_AUDIO, options, urgent=True))
+            await self._call(self.transport.recognize(_PROBE_AUDIO, options, live=True))
             self._second_passed = now()
         if run_model:
             self._model_probes.passed(began, now())
@@ -242,10 +209,8 @@ class Node:
             if not self._deadlines:
                 continue
             # Two tries, because the first may have run out while this process was held up.
-            patience = _FROZEN_AFTER_S / 2
-            if await self.transport.is_silent(patience) and await self.transport.is_silent(
-                patience
-            ):
+            timeout = _FROZEN_AFTER_S / 2
+            if await self.transport.is_silent(timeout) and await self.transport.is_silent(timeout):
                 self._went_down("it does not answer")
                 self._give_up_calls()
 
@@ -277,17 +242,9 @@ class Lease:
         node.occupancy.opened += 1
 
     async def send(self, request: Request) -> StepResult:
-        if request.background:
-            self.node.live_leases.discard(self)
-        elif len(request.samples):
-            self.node.live_leases.add(self)
-        if request.background and len(request.samples) and self.node.live_leases:
-            async with self.node.background_turns:
-                return await self._link.send(request)
         return await self._link.send(request)
 
     async def release(self) -> None:
-        self.node.live_leases.discard(self)
         try:
             await self._link.release()
         finally:

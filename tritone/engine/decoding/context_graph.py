@@ -18,7 +18,7 @@ from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 from tritone.engine.types import Token
-from tritone_common.protocol.hotwords import Hotword, digest, is_long
+from tritone_common.protocol.hotwords import Hotword, is_long
 
 Phrase = tuple[Sequence[int], float]  # its tokens, and the bonus for each of them
 
@@ -105,14 +105,14 @@ class Speller(ABC):
     is_capped = True
 
     def __init__(self) -> None:
-        self._graphs = WeakValueDictionary[str, ContextGraph]()
+        self._graphs = WeakValueDictionary[tuple[Hotword, ...], ContextGraph]()
 
     @abstractmethod
     def phrases(self, hotword: Hotword) -> Iterable[Phrase]:
         """One for each way in which the model may write it."""
 
     def graph(self, hotwords: Sequence[Hotword]) -> ContextGraph:
-        key = digest(hotwords)
+        key = tuple(hotwords)
         return self._graphs.get(key) or self._graphs.setdefault(key, self._build(hotwords))
 
     def _build(self, hotwords: Sequence[Hotword]) -> ContextGraph:

@@ -1,7 +1,6 @@
 """The first stage: checks a request, finds its speech and turns that into frames."""
 
 import time
-from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -21,17 +20,15 @@ from tritone.engine.families.interface import Traits
 from tritone.engine.stages.feature_stream import FeatureStream, Spans
 from tritone.engine.stages.messages import Envelope, Segments
 from tritone.engine.stages.requests import Chunk, check_audio
-from tritone.engine.stages.served import ByModel, Served, part_for
-from tritone.engine.stages.spelling import RECENT_LISTS
+from tritone.engine.stages.served import FINAL_MODEL, ByModel, Served, part_for
 from tritone.engine.stages.streams import IDLE_SECONDS, Streams, explain
 from tritone.engine.stages.turn_thread import TurnThread
 from tritone.engine.text.spoken_hotwords import unspellable
 from tritone_common.process.tally import Tally
 from tritone_common.protocol.errors import TritoneError
 from tritone_common.protocol.events import to_wire
-from tritone_common.protocol.hotwords import Hotword, digest
-from tritone_common.protocol.node_protocol import VERSION, NodeInfo, RequestFlags, StepResult
-from tritone_common.protocol.options import LIVE, RECORDING, Options, Resume, Scope
+from tritone_common.protocol.node_protocol import NodeInfo, RequestFlags, StepResult
+from tritone_common.protocol.options import CLIP, LIVE, Options, Resume, Scope
 
 LONGEST_SEGMENT_SECONDS = 30  # with voice activity on, so that any family can be the second pass
 
@@ -50,16 +47,13 @@ class Features:
         clock: Callable[[], float] = time.monotonic,
         end_of_turn: EndOfTurn | None = None,
         tally: Tally | None = None,
-        final_traits: Traits | None = None,
     ) -> None:
         """Instances of the stage share a `tally`, and so one limit."""
         self._end_of_turn, self._tally = end_of_turn, tally or Tally()
         self._detectors = Streams[FeatureStream](clock=clock)  # they take no slot in the recognizer
         self._traits, self._silero, self._served, self._clock = traits, silero, served, clock
         self._streams = Streams[FeatureStream](clock=clock)
-        self._final_traits = final_traits
         self._elsewhere = 0  # the other instances' streams
-        self._hotwords: OrderedDict[str, tuple[Hotword, ...]] = OrderedDict()
         self._models = [
             msgspec.structs.replace(info, streaming=own.chunks is not None)
             for info in served.models
@@ -116,10 +110,9 @@ class Features:
             events=list(map(to_wire, stream.notices())),
             resume=stream.resume,
             next_samples=stream.next_samples(flags.detect, to_final),
-            unhurried_samples=to_final or 0,
             silence_step=stream.segmenter.silence_step,
             streams=self._elsewhere + len(self._streams) - chunk.end,
-            **(self._start_fields(stream) if chunk.start else {}),
+            **(self._start_fields(stream) if chunk.start and chunk.stream is not None else {}),
         )
         options = self._served.without_unsupported(stream.options) if chunk.start else None
         envelope = Envelope(chunk.stream, chunk.start, chunk.end, options)
@@ -174,18 +167,13 @@ class Features:
             final_model=final.name if final else None,
             final_unsupported=final.unsupported(options) if final else [],
             max_streams=self._served.max_streams,
-            chunked=stream.traits.chunks is not None,
-            version=VERSION,
             expiry_seconds=IDLE_SECONDS,
             lead_in_seconds=LEAD_IN / SAMPLE_RATE,
             models=self._models,
         )
-        echoed = (
-            msgspec.structs.replace(options, hotwords=()) if options.hotwords_digest else options
-        )
-        settings = echoed.as_dict(Scope.EVERYWHERE)
+        settings = options.as_dict(Scope.EVERYWHERE)
         fields = {"settings": settings, "unsupported": model.unsupported(options), "node": node}
-        lacks = (self._final_traits if final and self._final_traits else stream.traits).lacks
+        lacks = (self._traits.get(FINAL_MODEL, stream.traits) if final else stream.traits).lacks
         if phrases := unspellable(options.hotwords, lacks, options.spoken_language):
             fields["unspellable_hotwords"] = phrases
         return fields
@@ -199,9 +187,8 @@ class Features:
         self, chunk: Chunk, parameters: dict[str, object], flags: RequestFlags
     ) -> tuple[FeatureStream, Chunk]:
         """Also returns the chunk without the earlier speech that may stand before its audio."""
-        is_recording = chunk.stream is None
-        given = (RECORDING if is_recording else LIVE).changed(parameters, Scope.TRITON)
-        options = self._served.settle(self._with_hotwords(given))
+        is_clip = chunk.stream is None
+        options = self._served.settle((CLIP if is_clip else LIVE).changed(parameters, Scope.TRITON))
         traits = part_for(options, self._traits)
         check_audio(chunk)
         earlier = EarlierSpeech.given(
@@ -213,7 +200,7 @@ class Features:
         longest = to_samples(traits.longest_segment_seconds)
         if cuts_at_pauses:
             longest = min(longest, to_samples(LONGEST_SEGMENT_SECONDS))
-        elif not is_recording:
+        elif not is_clip:
             longest = min(longest, to_samples(_LONGEST_LIVE_SECONDS))
         elif len(chunk.samples) <= longest:
             longest *= 2  # it fits, so no pause need be looked for as it nears the limit
@@ -236,21 +223,8 @@ class Features:
         frames = FrameStream(traits.filterbank)
         return FeatureStream(options, traits, segmenter, frames, kept, turns=turns), chunk
 
-    def _with_hotwords(self, options: Options) -> Options:
-        """A second pass sends a long list once, and from then on only its digest."""
-        if not (key := options.hotwords_digest):
-            return options
-        if options.hotwords and digest(options.hotwords) == key:
-            self._hotwords[key] = options.hotwords
-        if key not in self._hotwords:
-            raise TritoneError("expired", "the node does not have these hotwords")
-        self._hotwords.move_to_end(key)
-        if len(self._hotwords) > RECENT_LISTS:
-            self._hotwords.popitem(last=False)
-        return msgspec.structs.replace(options, hotwords=self._hotwords[key])
-
 
 def _joins_turns(options: Options, traits: Traits) -> bool:
     """A first pass that reads nothing joins them for the second. A translation has no times."""
     is_awaited = options.partials or options.eager_ms or options.task == "translate"
-    return options.join_turns and not is_awaited and (traits.joins_turns or not options.recognize)
+    return options.recording and not is_awaited and (traits.joins_turns or not options.recognize)

@@ -1,6 +1,6 @@
 """Runs several streams' work in one call to each model. A failure ends only its own stream."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any
@@ -13,7 +13,7 @@ from tritone.engine.audio import Frames
 from tritone.engine.audio.span import Span
 from tritone.engine.families.interface import Model, Step
 from tritone.engine.runtime.memory import StateLostError
-from tritone.engine.stages.spelling import Spelling
+from tritone.engine.stages.hotword_lists import HotwordList
 from tritone.engine.types import Hypothesis
 from tritone_common.protocol.options import Options, Resume
 
@@ -26,25 +26,26 @@ class ModelStream:
         model: Model[Any],
         options: Options,
         is_streaming: bool,
-        spelling: Spelling | None = None,
+        hotwords: HotwordList | None = None,
     ) -> None:
         self.model, self._options, self.is_streaming = model, options, is_streaming
         # A streaming model's search takes a chunk at a time, which is brief even with a wide beam.
         self.is_costly = options.is_costly and not is_streaming
-        self._spelling = spelling
-        self._state = None if spelling else model.open(options)
+        self._hotwords = hotwords
+        # A clip takes none of the model's slots until its turn has come.
+        self._state = None if hotwords or options.is_clip else model.open(options)
         self._open_frames: list[Frames] = []
         self._language = options.resume.language
 
     @property
-    def is_spelling(self) -> bool:
-        """Whether its work would have to wait for its hotwords."""
-        return self._spelling is not None and not self._spelling.done.is_set()
+    def awaits_hotwords(self) -> bool:
+        return self._hotwords is not None and not self._hotwords.done.is_set()
 
     @property
     def state(self) -> Any:
-        if self._state is None and self._spelling:
-            self._spelling.done.wait()
+        if self._state is None:
+            if self._hotwords:
+                self._hotwords.done.wait()
             self._state = self.model.open(self._options)
         return self._state
 
@@ -89,6 +90,15 @@ class Job:
     def readings(self) -> int:
         """Of closed segments. A window of joined turns is one."""
         return sum(not span.joins_next for span in self.closed_spans)
+
+    def slices(self, frames: int) -> Iterator["Job"]:
+        """The same work in jobs of at most so many frames, for a streaming model."""
+        for step, span in zip(self.steps, self.spans, strict=True):
+            *earlier, last = np.split(step.frames, range(frames, len(step.frames), frames))
+            for part in earlier:
+                unfinished = replace(step, frames=part, last=False, partial=False)
+                yield replace(self, steps=[unfinished], spans=[replace(span, reason=None)])
+            yield replace(self, steps=[replace(step, frames=last)], spans=[span])
 
 
 def run_together(jobs: Sequence[Job]) -> None:

@@ -16,7 +16,7 @@ from tritone_common.protocol.options import Options
 class Envelope(Struct, frozen=True):
     """Which stream a message belongs to, and what has become of it."""
 
-    stream: int | str | None  # None for a whole recording
+    stream: int | str | None  # None for a clip: audio that came whole, in one request
     start: bool = True
     end: bool = True
     options: Options | None = None  # at the start
@@ -46,6 +46,8 @@ class Segments(Struct, frozen=True):
     received: int = 0  # the stream's samples so far
     sent_at: float = 0.0  # on the machine's monotonic clock
     result: StepResult = StepResult()  # as much of the answer as this stage knows
+    # A clip is asked about in a sequence: with its START, until it is done, and with its END.
+    clip: Envelope | None = None
 
 
 class Hypotheses(Struct, frozen=True):

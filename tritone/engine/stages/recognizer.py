@@ -8,25 +8,27 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from tritone.engine.audio import NO_SAMPLES, SAMPLE_RATE, Frames, Samples, to_samples
+from tritone.engine.audio import FRAME_RATE, NO_SAMPLES, SAMPLE_RATE, Frames, Samples, to_samples
 from tritone.engine.audio.filterbank import FrameStream
 from tritone.engine.audio.span import Span
 from tritone.engine.families.interface import Model, Step, Traits
 from tritone.engine.runtime import Runtime
 from tritone.engine.stages.embedding import SpeakerTrack
+from tritone.engine.stages.hotword_lists import HotwordLists
 from tritone.engine.stages.jobs import Job, ModelStream
-from tritone.engine.stages.messages import Hypotheses, Piece, Segments
+from tritone.engine.stages.messages import Envelope, Hypotheses, Piece, Segments
 from tritone.engine.stages.scheduler import Lane, Priority, Scheduler
 from tritone.engine.stages.served import ByModel, part_for
-from tritone.engine.stages.spelling import Spellings
 from tritone.engine.stages.splitting import split_at_switches
-from tritone.engine.stages.streams import Key, Streams, explain
+from tritone.engine.stages.streams import Streams, explain
 from tritone.engine.types import Hypothesis
 from tritone_common.protocol.errors import TritoneError
 from tritone_common.protocol.hotwords import is_long
+from tritone_common.protocol.node_protocol import Credit, StepResult
 from tritone_common.protocol.options import Options, Resume
 
 _FIRST_WORD = to_samples(0.45)  # of speech; a partial of less would make a word of a syllable
+_MOST_WAITING_CLIPS = 1024  # of files; each holds its frames, and one of Triton's sequences
 
 
 class Loaded(NamedTuple):
@@ -49,8 +51,15 @@ class _Stream:
         return np.frombuffer(data, np.float32).reshape(-1, self.traits.filterbank.bins)
 
 
+@dataclass
+class _Clip:
+    stream: _Stream
+    priority: Priority
+    answer: Hypotheses  # so far
+
+
 class Recognizer:
-    """Holds each stream from its start to its end. Someone must run its scheduler's bulk work."""
+    """Holds each stream and clip from its start to its end. Someone must run the job queues."""
 
     def __init__(
         self,
@@ -59,10 +68,12 @@ class Recognizer:
         clock: Callable[[], float] = time.monotonic,
         speakers: ByModel[Callable[[], SpeakerTrack]] | None = None,
     ) -> None:
+        """Of the runtime's `max_streams`, a batch is kept for clips."""
         self._models, self._clock, self._speakers = models, clock, speakers
-        self._max_streams = runtime.max_streams
+        self._max_streams = runtime.max_streams - runtime.max_batch_size
         self._streams = Streams(self._release, clock)
-        self._spellings = Spellings()
+        self._clips = Streams[_Clip](lambda clip: self._release(clip.stream), clock)
+        self._hotwords = HotwordLists()
         self.scheduler = Scheduler(runtime.max_batch_size, clock)
 
     def warm_up(self) -> None:
@@ -74,39 +85,63 @@ class Recognizer:
             model.close(state)
 
     def process(self, messages: Sequence[Segments]) -> list[Hypotheses]:
-        """Take at most one message of each stream."""
+        """Take at most one message of each stream or clip."""
         self._streams.expire()
+        self._clips.expire()
         began = self._clock()
-        # Recordings have no key of their own, and live only for this call.
-        keys: list[Key] = [
-            f"\0{index}" if message.envelope.stream is None else message.envelope.stream
-            for index, message in enumerate(messages)
-        ]
-        for key, message in zip(keys, messages, strict=True):
+        for message in messages:
             try:
-                self._submit(self._stream(key, message), message)
+                if message.clip:
+                    self._advance_clip(message.clip, message)
+                else:
+                    self._submit(self._stream(message), message)
             except Exception as error:
-                self._streams.fail(key, explain(error))
-        delay = max(began - (message.sent_at or began) for message in messages)
-        self.scheduler.run_live(delay, self._count_speakers)
-        return [self._answer(key, each, began) for key, each in zip(keys, messages, strict=True)]
+                self._fail(message, error)
+        delay = max((began - m.sent_at for m in messages if m.sent_at and not m.clip), default=0)
+        self.scheduler.run_live(delay, self._count_active)
+        return [self._answer(message, began) for message in messages]
 
-    def _stream(self, key: Key, message: Segments) -> _Stream:
+    def _stream(self, message: Segments) -> _Stream:
+        key = message.envelope.stream
         if options := message.envelope.opening():
             self._streams.remove(key)
             if len(self._streams) >= self._max_streams:
                 raise TritoneError("overloaded", "the recognizer has no free slot")
-            model, traits = part_for(options, self._models)
-            spells = "hotwords" in traits.supported_options and is_long(options.hotwords)
-            spelling = self._spellings.begin(model, options) if spells else None
-            lane = Lane(ModelStream(model, options, traits.chunks is not None, spelling))
-            if options.hotwords_digest and lane.stream.is_spelling:  # this caller asks again
-                raise TritoneError("overloaded", "the hotwords are still being spelled")
-            track = (
-                part_for(options, self._speakers)() if self._speakers and options.embed else None
-            )
-            self._streams.add(key, _Stream(options, traits, lane, options.resume, track))
+            self._streams.add(key, self._open(options))
         return self._streams.get(key)
+
+    def _open(self, options: Options) -> _Stream:
+        model, traits = part_for(options, self._models)
+        is_slow = "hotwords" in traits.supported_options and is_long(options.hotwords)
+        hotwords = self._hotwords.begin(model, options) if is_slow else None
+        lane = Lane(ModelStream(model, options, traits.chunks is not None, hotwords))
+        track = part_for(options, self._speakers)() if self._speakers and options.embed else None
+        return _Stream(options, traits, lane, options.resume, track)
+
+    def _advance_clip(self, asking: Envelope, message: Segments) -> None:
+        if options := message.envelope.opening():
+            self._clips.remove(asking.stream)
+            is_bulk = message.flags.background or options.is_costly
+            if is_bulk and len(self._clips) >= _MOST_WAITING_CLIPS:
+                raise TritoneError("overloaded", "too many recordings wait for the recognizer")
+            stream = self._open(options)
+            job = self._job(stream, message, is_live=False)
+            is_sliced = stream.traits.chunks or not job.steps  # silence leaves nothing to do
+            stream.lane.held += job.slices(FRAME_RATE) if is_sliced else [job]
+            priority = Priority.BULK if is_bulk else Priority.SECOND_PASS
+            answer = Hypotheses(message.envelope, result=message.result)
+            self._clips.add(asking.stream, _Clip(stream, priority, answer))
+        clip = self._clips.get(asking.stream)
+        if not asking.end:
+            self.scheduler.advance_clip(clip.stream.lane, clip.priority)
+
+    def _job(self, stream: _Stream, message: Segments, is_live: bool) -> Job:
+        steps = [self._step(stream, piece, is_live) for piece in message.pieces]
+        spans = [piece.span for piece in message.pieces]
+        job = Job(stream.lane.stream, steps, spans, message.result.resume)
+        if stream.speakers:
+            job.finish = stream.speakers.take(message.pieces)
+        return job
 
     def _submit(self, stream: _Stream, message: Segments) -> None:
         lane, resume = stream.lane, message.result.resume
@@ -117,10 +152,7 @@ class Recognizer:
         stream.resume = stream.resume.later(message.flags.skip)
         is_aside = lane.stream.is_costly and message.flags.polls
         is_live = not (message.flags.background or is_aside)
-        steps = [self._step(stream, piece, is_live) for piece in message.pieces]
-        job = Job(lane.stream, steps, [piece.span for piece in message.pieces], resume)
-        if stream.speakers:
-            job.finish = stream.speakers.take(message.pieces)
+        job = self._job(stream, message, is_live)
         priority = Priority.LIVE_FINAL if is_live else Priority.BULK
         self.scheduler.submit(lane, job, priority, is_last=message.envelope.end)
         # A streaming model's partials come with its chunks. Any other reads the segment again.
@@ -159,33 +191,43 @@ class Recognizer:
         partial = stream.options.partials and stream.lane.stream.is_streaming and not last
         return replace(step, partial=partial)
 
-    def _count_speakers(self) -> int:
+    def _count_active(self) -> int:
         return sum(bool(each.open_piece and each.options.partials) for each in self._streams)
 
-    def _answer(self, key: Key, message: Segments, began: float) -> Hypotheses:
+    def _answer(self, message: Segments, began: float) -> Hypotheses:
+        asking = message.clip or message.envelope
         try:
-            stream = self._streams.get(key)
-            segments, lane = _collect(stream), stream.lane
-            unsettled = (message.received - stream.resume.sample) / SAMPLE_RATE
-            streams = message.result.streams
-            if (credit := message.result.credit).poll_after is None:  # or the features are busy
-                credit = self.scheduler.credit(lane, message.flags.background, unsettled, streams)
-            result = msgspec.structs.replace(
-                message.result,
-                resume=stream.resume,
-                credit=credit,
-                delay=round(began - message.sent_at, 4),
-                pending=max(lane.pending_seconds, 0.001) if lane.jobs else 0,
-                backlog=round(self.scheduler.backlog, 3) if lane.jobs else 0,
-            )
-            return Hypotheses(message.envelope, segments, result)
+            if message.clip:
+                return self._answer_clip(self._clips.get(asking.stream))
+            return self._answer_stream(self._streams.get(asking.stream), message, began)
         except Exception as error:
-            text = explain(error)
-            self._streams.fail(key, text)
-            return Hypotheses(msgspec.structs.replace(message.envelope, error=text))
+            failure = self._fail(message, error)
+            return Hypotheses(msgspec.structs.replace(message.envelope, error=failure))
         finally:
-            if message.envelope.end:
-                self._streams.remove(key)
+            if asking.end:
+                (self._clips if message.clip else self._streams).remove(asking.stream)
+
+    def _answer_stream(self, stream: _Stream, message: Segments, began: float) -> Hypotheses:
+        segments, result = _collect(stream), message.result
+        if (credit := result.credit).poll_after is None:  # or the features are busy
+            unsettled = (message.received - stream.resume.sample) / SAMPLE_RATE
+            is_ahead = message.flags.background
+            credit = self.scheduler.credit(stream.lane, is_ahead, unsettled, result.streams)
+        delay = round(began - message.sent_at, 4)
+        result = msgspec.structs.replace(result, resume=stream.resume, credit=credit, delay=delay)
+        return Hypotheses(message.envelope, segments, result)
+
+    def _answer_clip(self, clip: _Clip) -> Hypotheses:
+        clip.answer.segments.extend(_collect(clip.stream))
+        wait = self.scheduler.clip_poll_after(clip.stream.lane, clip.priority)
+        if wait is None:
+            return clip.answer
+        return Hypotheses(Envelope(None), result=StepResult(credit=Credit(0, wait)))
+
+    def _fail(self, message: Segments, error: Exception) -> str:
+        key, text = (message.clip or message.envelope).stream, explain(error)
+        (self._clips if message.clip else self._streams).fail(key, text)
+        return text
 
     def _release(self, stream: _Stream) -> None:
         self.scheduler.cancel(stream.lane)

@@ -20,7 +20,7 @@ class Chunk:
 
     samples: Samples
     parameters: Mapping[str, object] = field(default_factory=dict)
-    stream: Key = None  # None for a whole recording
+    stream: Key = None  # None for a clip: audio that came whole, in one request
     start: bool = True
     end: bool = True
     error: TritoneError | None = None  # what is wrong with the request as a whole

@@ -19,6 +19,7 @@ from tritone_common.transcript.redaction.redactor import check_language
 Part = TypeVar("Part")
 # What a stage has of each model: an extra model's under its name, and the default's under None.
 ByModel = Mapping[str | None, Part]
+FINAL_MODEL = "final model"  # the live stages' key for it; no extra model's name has a space
 
 
 class ServedModel(Struct, frozen=True):
@@ -112,7 +113,7 @@ class Served(Struct, frozen=True, dict=True):
         return options
 
     def without_unsupported(self, options: Options) -> Options:
-        """A model might honour what its folder was written too early to offer, against its word."""
+        """Drop the options that the caller is told are unsupported, even if they could apply."""
         lacking = {"prompt", "task"} - self.by_name[str(options.model)].supported_options
         lacking |= withheld(options)
         return msgspec.structs.replace(options, **{name: getattr(LIVE, name) for name in lacking})
@@ -120,4 +121,5 @@ class Served(Struct, frozen=True, dict=True):
 
 def part_for(options: Options, parts: ByModel[Part]) -> Part:
     """That of the model which settled options name."""
-    return parts[options.model if options.model in parts else None]
+    default = FINAL_MODEL if options.is_clip and FINAL_MODEL in parts else None
+    return parts[options.model if options.model in parts else default]

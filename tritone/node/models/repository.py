@@ -147,7 +147,7 @@ def write_repository(contents: Contents, target: Path, place: Place | None = Non
 
 
 def _copying_once() -> Place:
-    """A file's further copies are hard links, so that the ensembles share its weights in memory."""
+    """A file's further copies are hard links, since several stages need a model's small files."""
     copies: dict[Path, Path] = {}
 
     def place(source: Path, target: Path) -> None:
@@ -184,6 +184,8 @@ def _write_ensemble(
         raise SetupError(f"--{refusal.message}") from None
     extras = {f"{layout.EXTRA}/{name}": each for name, each in contents.extras.items()}
     models = {layout.MODEL: model, **extras}
+    if served.final_model:
+        models[layout.FINAL] = contents.final
     for stage in ("features", "recognizer", "detokenizer"):
         folder = target / f"{prefix}_{stage}"
         config = _read_config(folder)
@@ -196,21 +198,22 @@ def _write_ensemble(
             sequences = choices.max_streams + _SPARE_SEQUENCES
             config.sequence_batching.oldest.max_candidate_sequences = sequences
         parameters: dict[str, object] = {"format": layout.FORMAT}
-        for name, each in models.items():
-            _place_folder(each.folder, folder / "1" / name, place, stage == "recognizer")
-        if contents.speakers and stage == "recognizer":
-            _place_folder(contents.speakers.folder, folder / "1" / layout.SPEAKERS, place, True)
+        if stage != "recognizer" or is_live:  # the other only relays to that one
+            for name, each in models.items():
+                _place_folder(each.folder, folder / "1" / name, place, stage == "recognizer")
         if stage == "features":
             place(contents.voice, folder / "1" / layout.VAD)
             if contents.turn:
                 place(contents.turn, folder / "1" / layout.TURN)
             parameters["offer"] = msgspec.json.encode(served, order="sorted").decode()
-        elif stage == "recognizer":
+        elif stage == "recognizer" and is_live:
+            if contents.speakers:
+                _place_folder(contents.speakers.folder, folder / "1" / layout.SPEAKERS, place, True)
             parameters["threads"] = _place_instances(config, contents, models.values())
-            parameters["max_streams"] = choices.max_streams if is_live else 0
+            parameters["max_streams"] = choices.max_streams
             if choices.fixed_shapes:
                 parameters["fixed_shapes"] = True
-        elif contents.punctuation:
+        elif stage == "detokenizer" and contents.punctuation:
             _place_folder(contents.punctuation, folder / "1" / layout.PUNCTUATION, place, True)
         for name, value in parameters.items():
             config.parameters[name].string_value = str(value)

@@ -1,18 +1,29 @@
 """Asks a node for a real inference. Triton itself answers "ready" even with a dead model."""
 
+import asyncio
+import contextlib
+
 import numpy as np
 
+from tritone_common.protocol.errors import TritoneError
 from tritone_common.protocol.options import Options
-from tritone_common.session.triton import NodeSequence, Triton, recognize
+from tritone_common.session.triton import NodeSequence, Triton
 
 _AUDIO = np.zeros(1600, np.float32)
+_RELAY_SECONDS = 1
 
 
 async def probe(triton: Triton, timeout: float, runs_networks: bool = True) -> None:
     """Pass every stage of both ensembles, or raise TritoneError."""
     options = Options(vad=not runs_networks)
     await NodeSequence(triton, timeout).send(_AUDIO, start=options, end=True, probe=True)
-    await recognize(triton, _AUDIO, options, urgent=True, timeout=timeout)
+    try:
+        await asyncio.wait_for(triton.recognize(_AUDIO, options, live=True), timeout)
+    except TimeoutError:
+        raise TritoneError("unavailable", "the final model does not answer") from None
+    # Its relay may wait long behind files, but a dead one fails at once.
+    with contextlib.suppress(TimeoutError):
+        await asyncio.wait_for(triton.infer("offline_asr", _AUDIO, {}, None), _RELAY_SECONDS)
 
 
 async def probe_node(address: str, timeout: float) -> None:

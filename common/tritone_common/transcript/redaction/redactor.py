@@ -101,7 +101,7 @@ class Redactor:
         stop = stop if partial.heard_language in LANGUAGES else 0
         text = with_masks(partial.text, utterance.masks(), 0, stop).strip()
         tokens = partial.tokens if text == partial.text else partial.tokens and ()
-        return replace(partial, text=text, tokens=tokens, source={})
+        return replace(partial, text=text, tokens=tokens)
 
     def eager(self, eager: NodeEagerFinal) -> NodeEagerFinal:
         """As its final will be, if it holds."""
@@ -109,7 +109,7 @@ class Redactor:
         utterance, _ = self._tried(NodeFinal(**shared))
         if any(self._heard[each] <= utterance.last_time for each in self._others(eager.channel)):
             utterance.mask_all(self._any_tag)
-        return eager.reading(utterance.masked())
+        return eager.with_text_of(utterance.masked())
 
     @property
     def _any_tag(self) -> str:

@@ -113,7 +113,7 @@ class Utterance:
 
     def masked(self) -> NodeFinal:
         # The node's own JSON may have fields that this release does not know, with text in them.
-        final, masks = replace(self.final, source={}), self.masks()
+        final, masks = self.final, self.masks()
         if not masks:
             return final
         text, words = with_masks(final.text, masks, 0, len(final.text)), self._words(masks)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
-from tritone_common.protocol.events import to_wire, word_bounds
+from tritone_common.protocol.events import word_bounds
 from tritone_common.protocol.node_protocol import NodeFinal, Window
 from tritone_common.transcript.text import bare, ends_sentence, is_abbreviation
 
@@ -69,6 +69,4 @@ def _window_of_each_word(final: NodeFinal) -> list[int]:
 
 def _spoken_by(final: NodeFinal, speaker: int) -> NodeFinal:
     words = tuple(replace(word, speaker=speaker) for word in final.words)
-    final = replace(final, speaker=speaker, words=words, windows=None)
-    others = {name: value for name, value in final.source.items() if name != "windows"}
-    return replace(final, source=others | to_wire(final))
+    return replace(final, speaker=speaker, words=words, windows=None)

@@ -20,7 +20,7 @@ from tritone.engine.families.whole_segments import Segment, WholeSegments
 from tritone.engine.text import written_language
 from tritone.engine.text.words import group_words, word_starts
 from tritone.engine.types import Hypothesis, Token
-from tritone_common.protocol.options import RECORDING, Options
+from tritone_common.protocol.options import Options
 from tritone_common.transcript.text import bare
 
 _BRIEF = to_samples(1.5)  # with less speech, the model drifts into other languages
@@ -49,11 +49,7 @@ class Parakeet(WholeSegments[StreamState]):
         self._gaps = GapFiller(self.reader, spec.symbols)
 
     def begin(self, options: Options) -> StreamState:
-        # Whoever waits as long as a recording's endpoint wants the best text, not the quickest.
-        is_hurried = options.turn_detection == "model" or options.eager_ms is not None
-        is_live = (options.endpoint_ms < RECORDING.endpoint_ms or is_hurried) and not (
-            options.one_segment or options.join_turns
-        )
+        is_live = not (options.recording or options.is_clip)
         language = options.spoken_language or options.resume.language
         return StreamState(self.reader.search.open(options), language, is_live, options.vad)
 

@@ -54,7 +54,7 @@ class Whisper(WholeSegments[StreamState]):
             beam_size=options.beam_size or (_HOTWORD_BEAM_SIZE if options.hotwords else 1),
             hotwords=self._speller.graph(options.hotwords) if options.hotwords else None,
             trusts_vad=options.vad,
-            is_recording=options.recording,
+            is_clip=options.is_clip,
             translates=options.task == "translate",
             prompt=self._prompt(options.prompt) if options.prompt else (),
         )
@@ -70,11 +70,11 @@ class Whisper(WholeSegments[StreamState]):
 
     def read(self, segments: Sequence[Segment[StreamState]]) -> list[Hypothesis]:
         hypotheses = self._read(segments, depth=0)
-        # A recording's first words, if too few to tell their language, take it from the next.
+        # A clip's first words, if too few to tell their language, take it from the next.
         ahead: dict[int, str | None] = {}
         for index in reversed(range(len(segments))):
             segment, heard = segments[index], hypotheses[index]
-            if segment.stream.is_recording and heard.tokens:
+            if segment.stream.is_clip and heard.tokens:
                 if not heard.language_guessed:
                     ahead[id(segment.stream)] = heard.language
                 elif (later := ahead.get(id(segment.stream), heard.language)) != heard.language:

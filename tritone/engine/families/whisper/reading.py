@@ -56,7 +56,7 @@ class StreamState:
     beam_size: int
     hotwords: ContextGraph | None
     trusts_vad: bool = True
-    is_recording: bool = False  # all its segments are read in one call
+    is_clip: bool = False  # all its segments are read in one call
     translates: bool = False
     prompt: Sequence[int] = ()
 
