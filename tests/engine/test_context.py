@@ -54,7 +54,7 @@ class Parrot(WholeSegments):
     def begin(self, options):
         return None
 
-    def read(self, segments):
+    def decode(self, segments):
         self.lengths += [len(each.frames) for each in segments]
         return [Hypothesis(list(self._spoken(each.frames[:, 0]))) for each in segments]
 

@@ -14,9 +14,9 @@ from tritone.engine.audio.filterbank import FrameStream, standardized
 from tritone.engine.audio.stretches import Stretch
 from tritone.engine.decoding.scripts import scripts_in
 from tritone.engine.errors import SetupError
+from tritone.engine.families.fastconformer.decoding import Excerpt
 from tritone.engine.families.fastconformer.gaps import trimmed
 from tritone.engine.families.fastconformer.prepare.checkpoint import Checkpoint
-from tritone.engine.families.fastconformer.reading import Excerpt
 from tritone.engine.families.fastconformer.spec import FRAME_SECONDS, Spec
 from tritone.engine.families.interface import Step
 from tritone.engine.families.noise import is_noise
@@ -47,8 +47,8 @@ def read_once(driver, audio, **options):
     """With no trimming, and no second reading of what had no words."""
     if driver.traits.chunks:
         return driver.together([audio], parse(options), packet=3001)[0].tokens
-    reader, frames = driver.model.reader, frames_of(driver, audio)
-    return reader.read([Excerpt(frames, 0, len(frames), reader.search.open(parse(options)))])[0]
+    decoder, frames = driver.model.decoder, frames_of(driver, audio)
+    return decoder.decode([Excerpt(frames, 0, len(frames), decoder.search.open(parse(options)))])[0]
 
 
 def placed(tokens):
@@ -121,9 +121,9 @@ def test_a_long_turn_is_read_in_bounded_windows_whose_text_does_not_depend_on_wh
     monkeypatch, way
 ):
     driver, turn = load("parakeet-ctc", "int8"), np.tile(CLIP[RATE:-RATE], 4)
-    expected, reader, lengths = driver.alone(turn, parse({"vad": False})), driver.model.reader, []
-    encode = reader.encode
-    monkeypatch.setattr(reader, "encode", lambda f: lengths.append(sum(map(len, f))) or encode(f))
+    expected, decoder, lengths = driver.alone(turn, parse({"vad": False})), driver.model.decoder, []
+    encode = decoder.encode
+    monkeypatch.setattr(decoder, "encode", lambda f: lengths.append(sum(map(len, f))) or encode(f))
     state = driver.model.open(parse({"vad": False}))
     *early, last = driver.steps(state, turn, range(RATE, len(turn), RATE))
     for step in early:

@@ -7,7 +7,7 @@ import pytest
 from tests.engine.test_fastconformer import CLIP, WHOLE, frames_of, load
 from tests.support.driver import MODELS, Driver, parse
 from tritone.engine.families import Family
-from tritone.engine.families.fastconformer.reading import Excerpt
+from tritone.engine.families.fastconformer.decoding import Excerpt
 from tritone.engine.families.fastconformer.spec import ENCODER, GREEDY_STEP
 from tritone.engine.runtime import Runtime
 from tritone.engine.runtime.fixed import Buffer, FixedNetwork
@@ -27,9 +27,9 @@ def fixed(name, precision="fp32"):
 
 def read(driver, lengths=LENGTHS, options=({},)):
     """The excerpts take turns at the options."""
-    reader, frames = driver.model.reader, frames_of(driver, np.tile(CLIP, 5))
-    beams = [reader.search.open(parse(each)) for each in options]
-    return reader.read(
+    decoder, frames = driver.model.decoder, frames_of(driver, np.tile(CLIP, 5))
+    beams = [decoder.search.open(parse(each)) for each in options]
+    return decoder.decode(
         [
             Excerpt(frames, 50 * n, 50 * n + length, beams[n % len(beams)])
             for n, length in enumerate(lengths)
@@ -62,7 +62,7 @@ def test_half_precision_reads_the_same_whatever_the_batch():
 def test_shapes_are_few_and_bound_once_and_only_choices_leave_the_device(monkeypatch):
     driver, fetched, fetch = fixed("parakeet-tdt"), set(), Buffer.read
     monkeypatch.setattr(Buffer, "read", lambda self: fetched.add(self.shape[1:]) or fetch(self))
-    encoder, step = driver.model.reader.encoder, driver.model.reader.greedy.step
+    encoder, step = driver.model.decoder.encoder, driver.model.decoder.greedy.step
     read(driver)
     assert shapes(encoder, "features") == {(rows, 3008) for rows in (1, 2, 3, 4)}
     plans = len(encoder.plans), len(step.plans)
@@ -88,8 +88,8 @@ def test_a_shape_that_does_not_fit_into_memory_is_never_used(monkeypatch):
 @pytest.mark.parametrize("is_padded", [False, True])
 def test_a_batch_that_runs_out_of_memory_is_split(monkeypatch, caplog, is_padded):
     driver, lengths = (fixed if is_padded else load)("parakeet-tdt"), [1401, 1476, 1402, 1433]
-    expected, reader = read(driver, lengths), driver.model.reader
-    network = reader.encoder if is_padded else reader._encoder
+    expected, decoder = read(driver, lengths), driver.model.decoder
+    network = decoder.encoder if is_padded else decoder._encoder
 
     def cramped(*arguments, run=network.run):
         if arguments[-1]["features"][..., 0].size > 3008:

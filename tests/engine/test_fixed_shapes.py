@@ -135,8 +135,10 @@ def test_only_a_beam_fetches_the_zipformers_encoder_output(monkeypatch):
 def test_whisper_has_the_same_tokens_in_fixed_shapes(monkeypatch, options):
     plain, padding = both_paths(TINY)
     clips = [CLIP, *CLIPS[::2]]  # the first is probed for languages, and the last is brief
-    monkeypatch.setattr(plain.model.reader, "encoder", batching(plain.model.reader.encoder))
-    networks = padding.model.reader.decoder
+    monkeypatch.setattr(
+        plain.model.segment_decoder, "encoder", batching(plain.model.segment_decoder.encoder)
+    )
+    networks = padding.model.segment_decoder.decoder
     networks.caches.write(np.full(networks.caches.shape, np.nan, np.float32))
     networks._stored = networks.ring.shape[0] - 100  # so that it wraps
     assert_alike(padding.together(clips, parse(options)), plain.together(clips, parse(options)))
@@ -155,7 +157,7 @@ def test_whispers_partials_need_few_shapes_and_no_new_memory_for_caches():
         steps = driver.steps(driver.model.open(parse({})), CLIP, range(RATE, len(CLIP), RATE), True)
         partials.append([driver.text(*driver.model.advance([step])) for step in steps])
     assert partials[0] == partials[1]
-    networks = padding.model.reader.decoder
+    networks = padding.model.segment_decoder.decoder
     assert [len(each.plans) for each in (networks.encoder, networks.memory)] == [2, 2]
     assert len(networks.step.plans) == 4
     for plan in networks.step.plans.values():

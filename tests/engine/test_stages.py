@@ -89,7 +89,9 @@ def test_a_final_read_ahead_equals_one_read_afresh(pipeline, monkeypatch, resume
     expected = finals(pipeline.result(Chunk(audio, parameters, 1)))
     model, finals_read = load(TINY).model, []
     monkeypatch.setattr(
-        model, "read", lambda each, read=model.read: finals_read.append(each[0].final) or read(each)
+        model,
+        "decode",
+        lambda each, read=model.decode: finals_read.append(each[0].final) or read(each),
     )
     results, sent = [pipeline.result(start(2, **parameters))], 0
     while sent < len(audio):
@@ -137,7 +139,7 @@ def test_a_fault_in_the_model_fails_only_the_stream_that_caused_it(pipeline, mon
             raise MemoryError
         return read(segments)
 
-    monkeypatch.setattr(model, "read", read)
+    monkeypatch.setattr(model, "decode", read)
     pipeline.process(start(1, vad=False, partials=False), start(2, opening))
     bad, good = pipeline.process(more(1, CLIP, end=True), more(2, rest, end=True))
     assert bad.error.startswith("internal: the node failed with MemoryError")

@@ -13,12 +13,12 @@ from tests.support.engine import load
 from tests.support.servers import TINY
 from tritone.engine.families import coverage
 from tritone.engine.families.interface import Step
+from tritone.engine.families.segment import Segment
 from tritone.engine.families.whisper.decoder import Batch, InputToken, Prediction
 from tritone.engine.families.whisper.prepare.checkpoint import Checkpoint
 from tritone.engine.families.whisper.search import Search
 from tritone.engine.families.whisper.spec import Spec
 from tritone.engine.families.whisper.timing import best_starts
-from tritone.engine.families.whole_segments import Segment
 from tritone.engine.types import Build
 from tritone.node.models.prepare import prepare_model
 from tritone_common.protocol.options import Options
@@ -49,16 +49,16 @@ def test_any_hint_leaves_a_final_as_it_is_and_a_good_one_saves_steps(monkeypatch
     whisper, passes = load(TINY), count_passes(monkeypatch)
     frames, speech = whisper.frames(CLIP), speech_in(CLIP)
 
-    def final(hint):
+    def final(draft):
         passes.clear()
         context = whisper.model.begin(parse({"language": "en", **options}))
-        return whisper.model.read([Segment(context, frames, True, None, speech, hint)])[0]
+        return whisper.model.read([Segment(context, frames, True, None, speech, draft)])[0]
 
     expected = final(())
     right, steps = list(expected.tokens), len(passes)
     amiss = [*right[:4], right[0], *right[5:9], *right[11:]]
-    for hint, most in [(right, steps / 4), (amiss, steps * 0.7), (right[:2] * 20, steps)]:
-        assert final(hint) == expected
+    for draft, most in [(right, steps / 4), (amiss, steps * 0.7), (right[:2] * 20, steps)]:
+        assert final(draft) == expected
         assert len(passes) <= most
 
 
@@ -104,8 +104,8 @@ def test_the_language_follows_clear_speech_and_not_a_short_word(speech):
 
 
 def test_more_text_than_the_decoder_can_hold_is_read_in_parts(monkeypatch):
-    whisper, reader = load(TINY), load(TINY).model.reader
-    monkeypatch.setattr(reader, "spec", replace(reader.spec, max_tokens=19))
+    whisper, segment_decoder = load(TINY), load(TINY).model.segment_decoder
+    monkeypatch.setattr(segment_decoder, "spec", replace(segment_decoder.spec, max_tokens=19))
     hypothesis = whisper.read(CLIP)
     assert plain(whisper.text(hypothesis)) == plain(CLIP_TEXT)
     assert hypothesis.tokens[-2].end == pytest.approx(6.8, abs=0.2)
@@ -113,14 +113,14 @@ def test_more_text_than_the_decoder_can_hold_is_read_in_parts(monkeypatch):
 
 @pytest.mark.parametrize("budget", [0, 4, 8, 13])
 def test_speech_that_a_reading_left_out_is_read_again(monkeypatch, budget):
-    whisper, reader = load(TINY), load(TINY).model.reader
-    search, whole = reader._search, len(whisper.frames(CLIP))
+    whisper, segment_decoder = load(TINY), load(TINY).model.segment_decoder
+    search, whole = segment_decoder._search, len(whisper.frames(CLIP))
 
     def stop_early_unless_cut(segment, skip):
         is_whole = len(segment.frames) == whole
-        return Search(reader.spec, 1, None, budget) if is_whole else search(segment, skip)
+        return Search(segment_decoder.spec, 1, None, budget) if is_whole else search(segment, skip)
 
-    monkeypatch.setattr(reader, "_search", stop_early_unless_cut)
+    monkeypatch.setattr(segment_decoder, "_search", stop_early_unless_cut)
     assert plain(whisper.text(whisper.read(CLIP))) == plain(CLIP_TEXT)
     monkeypatch.setattr(coverage, "unread", lambda speech, _: [False] * len(speech))
     assert len(whisper.read(CLIP).tokens) == budget
@@ -145,9 +145,11 @@ def test_int8_stays_near_the_floats_probabilities():
     text = [token.id for token in load(TINY).read(CLIP).tokens]
 
     def best_logprobs(whisper):
-        reader = whisper.model.reader
-        tokens = [*reader.spec.prompt("en"), *text]
-        batch = reader.decoder.batch(reader.encoder.encode([whisper.frames(CLIP)]))
+        segment_decoder = whisper.model.segment_decoder
+        tokens = [*segment_decoder.spec.prompt("en"), *text]
+        batch = segment_decoder.decoder.batch(
+            segment_decoder.encoder.encode([whisper.frames(CLIP)])
+        )
         [predictions], _ = batch.feed(
             [[InputToken(each, range(n + 1)) for n, each in enumerate(tokens)]]
         )
@@ -157,7 +159,7 @@ def test_int8_stays_near_the_floats_probabilities():
     assert 0 < np.abs(errors).mean() < 0.03
 
 
-def search_over(next_tokens, budget=200, hint=()):
+def search_over(next_tokens, budget=200, draft=()):
     """Run a search on a script: `next_tokens` ranks what may follow the text so far."""
     spec = replace(Spec.read(prepare_model(TINY, Build()).folder), end=0, never_first=[])
 
@@ -165,7 +167,7 @@ def search_over(next_tokens, budget=200, hint=()):
         ranked = next_tokens(text)
         return Prediction(np.array(ranked), -np.arange(1.0, len(ranked) + 1), None)
 
-    search, fed_tokens = Search(spec, 1, None, budget, hint), [None]
+    search, fed_tokens = Search(spec, 1, None, budget, draft), [None]
     search.begin([predict([])], [])
     while not search.done:
         fed = search.to_feed(len(fed_tokens))
@@ -174,10 +176,10 @@ def search_over(next_tokens, budget=200, hint=()):
     return list(search.best.tokens)
 
 
-@pytest.mark.parametrize("hint", [(), (1, *(2, 3) * 30)], ids=["plain", "guessing the loop"])
-def test_a_loop_is_cut_out_and_the_words_behind_it_are_kept(hint):
+@pytest.mark.parametrize("draft", [(), (1, *(2, 3) * 30)], ids=["plain", "guessing the loop"])
+def test_a_loop_is_cut_out_and_the_words_behind_it_are_kept(draft):
     following = {None: [1], 1: [2], 2: [3], 3: [2, 4], 4: [5], 5: [0]}
-    found = search_over(lambda text: following[text[-1] if text else None], hint=hint)
+    found = search_over(lambda text: following[text[-1] if text else None], draft=draft)
     assert found == [1, 2, 3, 4, 5]
 
 
@@ -185,9 +187,9 @@ def test_a_dozen_equal_digits_are_no_loop():
     assert search_over(lambda text: [7, 0] if len(text) < 12 else [0]) == [7] * 12
 
 
-@pytest.mark.parametrize("hint", [(), range(1, 99)], ids=["plain", "guessing"])
-def test_text_that_never_ends_stops_at_the_budget(hint):
-    assert len(search_over(lambda text: [len(text) + 1], budget=50, hint=hint)) == 50
+@pytest.mark.parametrize("draft", [(), range(1, 99)], ids=["plain", "guessing"])
+def test_text_that_never_ends_stops_at_the_budget(draft):
+    assert len(search_over(lambda text: [len(text) + 1], budget=50, draft=draft)) == 50
 
 
 def test_the_alignment_gives_each_row_its_own_run():

@@ -36,20 +36,20 @@ def prepared(checkpoint):
 
 
 def test_the_sinks_of_a_trained_model_are_found():
-    assert {1498, 1499, 1312, 732} < set(load(TINY).model.reader.spec.tail.sinks[:32])
+    assert {1498, 1499, 1312, 732} < set(load(TINY).model.segment_decoder.spec.tail.sinks[:32])
 
 
 def test_a_tail_that_misses_the_padding_fails_its_check(monkeypatch):
-    reader, made = load(TINY).model.reader, tail.Tail
+    segment_decoder, made = load(TINY).model.segment_decoder, tail.Tail
     monkeypatch.setattr(tail, "Tail", lambda *_: made([], [], kept=0, pooled=1))
-    networks = reader.encoder.network, reader.decoder
-    assert tail.choose_tail(reader.spec, *networks, lambda frames: np.zeros(1500)) is None
+    networks = segment_decoder.encoder.network, segment_decoder.decoder
+    assert tail.choose_tail(segment_decoder.spec, *networks, lambda frames: np.zeros(1500)) is None
 
 
 def test_without_a_tail_the_full_window_is_used_and_said_to_be(checkpoint, monkeypatch):
     monkeypatch.setattr(tail, "_MOST_DISAGREEMENT", -1)
     driver = Driver(Family("whisper"), prepared(checkpoint))
-    assert driver.model.reader.encoder.tail is None
+    assert driver.model.segment_decoder.encoder.tail is None
     assert "full 30 s window" in driver.traits.caveat
 
 
@@ -63,7 +63,7 @@ def test_a_folder_of_format_1_is_checked_when_it_is_loaded(tmp_path, monkeypatch
         monkeypatch.setattr(tail, "_MOST_DISAGREEMENT", 0)
     with caplog.at_level(logging.WARNING):
         driver = Driver(Family("whisper"), tmp_path)
-    assert (driver.model.reader.encoder.tail is not None) == passes
+    assert (driver.model.segment_decoder.encoder.tail is not None) == passes
     assert ("full 30 s window" in caplog.text) != passes
     assert plain(driver.text(driver.alone(read()))) == plain(CLIP_TEXT)
 
@@ -100,7 +100,7 @@ def test_turbo_reads_as_well_as_with_the_full_window(speech, folder, stride, poi
 
     def errors(build):
         turbo = load("openai/whisper-large-v3-turbo", build)
-        assert (turbo.model.reader.encoder.tail is None) == build.full_window
+        assert (turbo.model.segment_decoder.encoder.tail is None) == build.full_window
         finals = list(map(turbo.read, clips))
         assert {final.language for final in finals} == {folder}
         return error_rate(references, list(map(turbo.text, finals)), folder)

@@ -13,6 +13,7 @@ from typing import Literal, NamedTuple, Protocol
 import numpy as np
 
 from tritone.engine.audio import NO_SAMPLES, Floats, Samples, to_samples
+from tritone.engine.audio.checkpoint import Checkpoint
 from tritone.engine.audio.end_of_turn import TURN_PAUSE, TURN_SAMPLES, EndOfTurn
 from tritone.engine.audio.joiner import Joiner
 from tritone.engine.audio.span import Reason, Span
@@ -312,26 +313,19 @@ class Segmenter:
         self._audio, self._kept = self._audio[keep - self._kept :].copy(), keep
 
     def _checkpoint(self, first: int) -> bytes:
-        """Where the windows after `first` begin, the open turn, and the detector's memory.
+        return Checkpoint(
+            offset=self._judged - len(self._probabilities) * WINDOW - first,
+            speech_stop=None if self._speech_stop is None else self._speech_stop - first,
+            probabilities=self._probabilities + self._foreknown,
+            state=self._detector.state,
+        ).encode()
 
-        The detector remembers audio that will not be replayed, so a new one would hear differently.
-        """
-        offset = self._judged - len(self._probabilities) * WINDOW - first
-        turn = [0, 0] if self._speech_stop is None else [1, self._speech_stop - first]
-        parts = [offset, *turn], self._probabilities, self._foreknown, self._detector.state
-        return np.concatenate(parts, dtype=np.float32).tobytes()
-
-    def _restore(self, checkpoint: bytes) -> None:
-        values, size = (
-            np.frombuffer(checkpoint, np.float32, len(checkpoint) // 4),
-            len(self._detector.state),
+    def _restore(self, saved: bytes) -> None:
+        offset, speech_stop, self._foreknown, self._detector.state = Checkpoint.decode(
+            saved, len(self._detector.state), LEAD_IN
         )
-        if len(values) < size + 3 or not np.isfinite(values).all() or not 0 <= values[0] <= LEAD_IN:
-            raise invalid_argument("resume must be the object that an earlier result gave")
-        self._speech_stop = self._judged + int(values[2]) if values[1] else None
-        self._judged += int(values[0])
-        self._foreknown = values[3 : len(values) - size].tolist()
-        self._detector.state = values[len(values) - size :]
+        self._speech_stop = None if speech_stop is None else self._judged + speech_stop
+        self._judged += offset
 
     def _slice(self, first: int, stop: int) -> Samples:
         return self._audio[first - self._kept : stop - self._kept]

@@ -43,6 +43,10 @@ def find_stretches(probabilities: Sequence[float], first: int) -> tuple[Stretch,
     )
 
 
+def spoken_samples(speech: Sequence[Stretch]) -> int:
+    return sum(each.length for each in speech)
+
+
 def between(speech: Sequence[Stretch], first: int, stop: int) -> tuple[Stretch, ...]:
     """The speech in a part of a segment, counted from the start of that part."""
     return tuple(

@@ -11,6 +11,7 @@ import numpy as np
 from tritone.engine.audio import FRAME_RATE, NO_SAMPLES, SAMPLE_RATE, Frames, Samples, to_samples
 from tritone.engine.audio.filterbank import FrameStream
 from tritone.engine.audio.span import Span
+from tritone.engine.audio.stretches import spoken_samples
 from tritone.engine.families.interface import Model, Step, Traits
 from tritone.engine.runtime import Runtime
 from tritone.engine.stages.embedding import SpeakerTrack
@@ -247,7 +248,7 @@ def _bare_step(stream: _Stream, piece: Piece) -> Step[None]:
 
 
 def _has_a_word(span: Span, options: Options) -> bool:
-    return not options.vad or sum(each.length for each in span.speech) >= _FIRST_WORD
+    return not options.vad or spoken_samples(span.speech) >= _FIRST_WORD
 
 
 def _collect(stream: _Stream) -> list[tuple[Span, Hypothesis]]:

@@ -8,7 +8,7 @@ from statistics import fmean
 import numpy as np
 
 from tritone.engine.audio import FRAME_RATE
-from tritone.engine.families.fastconformer.reading import Excerpt
+from tritone.engine.families.fastconformer.decoding import Excerpt
 from tritone.engine.families.fastconformer.spec import FRAME_SECONDS
 from tritone.engine.text.words import is_punctuation, word_starts
 from tritone.engine.types import Token

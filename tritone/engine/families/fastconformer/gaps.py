@@ -9,7 +9,7 @@ from itertools import pairwise
 from tritone.engine.audio import FRAME_RATE, FRAME_SHIFT, to_samples
 from tritone.engine.audio.stretches import Stretch, between
 from tritone.engine.families import coverage
-from tritone.engine.families.fastconformer.reading import Excerpt, Reader
+from tritone.engine.families.fastconformer.decoding import Excerpt, ExcerptDecoder
 from tritone.engine.families.noise import is_noise
 from tritone.engine.text.symbols import WORD_START, Symbols
 from tritone.engine.types import Token
@@ -36,8 +36,8 @@ def trimmed(excerpt: Excerpt, speech: Sequence[Stretch], has_context: bool = Fal
 
 
 class GapFiller:
-    def __init__(self, reader: Reader, symbols: Sequence[str]) -> None:
-        self._reader, self._vocabulary = reader, Symbols(symbols)
+    def __init__(self, decoder: ExcerptDecoder, symbols: Sequence[str]) -> None:
+        self._decoder, self._vocabulary = decoder, Symbols(symbols)
         self._is_spoken = [any(map(str.isalnum, each)) and "<" not in each for each in symbols]
         self._begins_word = [each.startswith(WORD_START) for each in symbols]
 
@@ -46,7 +46,7 @@ class GapFiller:
     ) -> list[Token]:
         """`tokens` are the excerpt's first reading."""
         for gap in self._gaps(whole, speech, tokens, depth):
-            [found] = self._reader.read([trimmed(gap, speech)])
+            [found] = self._decoder.decode([trimmed(gap, speech)])
             if depth < _MOST_REREADINGS:
                 found = self.complete(gap, speech, found, depth + 1)
             heard = between(speech, gap.first * FRAME_SHIFT, gap.stop * FRAME_SHIFT)

@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Any
 
+from tritone.engine.families.fastconformer.decoding import PackedDecoder
 from tritone.engine.families.fastconformer.nemotron import Nemotron
-from tritone.engine.families.fastconformer.padded import PaddedReader
+from tritone.engine.families.fastconformer.padded import PaddedDecoder
 from tritone.engine.families.fastconformer.parakeet import Parakeet
-from tritone.engine.families.fastconformer.reading import PackedReader
 from tritone.engine.families.fastconformer.spec import Padded, Spec
 from tritone.engine.families.interface import Model
 from tritone.engine.runtime import Runtime
@@ -17,5 +17,5 @@ def load(folder: Path, runtime: Runtime) -> Model[Any]:
     if spec.chunk:
         return Nemotron(folder, spec, runtime)
     if layout := Padded.read(folder):
-        return Parakeet(PaddedReader(folder, spec, runtime, layout), spec)
-    return Parakeet(PackedReader(folder, spec, runtime), spec)
+        return Parakeet(PaddedDecoder(folder, spec, runtime, layout), spec)
+    return Parakeet(PackedDecoder(folder, spec, runtime), spec)

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from tritone.engine.audio import Floats
-from tritone.engine.families.fastconformer.reading import Excerpt, Reader
+from tritone.engine.families.fastconformer.decoding import Excerpt, ExcerptDecoder
 from tritone.engine.families.fastconformer.search import Choice, Integers, RecurrentSearch
 from tritone.engine.families.fastconformer.spec import (
     ENCODER,
@@ -33,7 +33,7 @@ _ROWS = (1, 2, 3, 4, 6, 8, 12, 16)
 _LEAST_SEARCHED = 8  # segments; fewer take no less time
 
 
-class PaddedReader(Reader):
+class PaddedDecoder(ExcerptDecoder):
     def __init__(self, folder: Path, spec: Spec, runtime: Runtime, layout: Padded) -> None:
         super().__init__(folder, spec, runtime)
         self._runtime, self._bins, self._gap = runtime, spec.bins, layout.gap
@@ -43,15 +43,15 @@ class PaddedReader(Reader):
             self.greedy = DeviceSearch(folder, spec, runtime, self.search)
         self._shapes = list(self._plan_shapes())
 
-    def hear(self, excerpts: Sequence[Excerpt]) -> list[Sequence[Token]]:
-        def hear_batch(indices: Sequence[int]) -> list[Sequence[Token]]:
+    def _decode(self, excerpts: Sequence[Excerpt]) -> list[Sequence[Token]]:
+        def decode_batch(indices: Sequence[int]) -> list[Sequence[Token]]:
             batch = [excerpts[index] for index in indices]
             places, inputs = self._lay_out(batch)  # before taking a turn on the device
-            return on_device_thread(partial(self._hear_batch, batch, places, inputs))
+            return on_device_thread(partial(self._decode_batch, batch, places, inputs))
 
         heard: dict[int, Sequence[Token]] = {}
         for batch in self._batches(excerpts):
-            heard.update(zip(batch, in_halves(hear_batch, batch), strict=True))
+            heard.update(zip(batch, in_halves(decode_batch, batch), strict=True))
         return [heard[index] for index in range(len(excerpts))]
 
     def _plan_shapes(self) -> Iterator[int]:
@@ -97,7 +97,7 @@ class PaddedReader(Reader):
         features = np.zeros((*shape, self._bins), np.float32)
         return {"features": features, "segments": np.zeros(shape, np.float32)}
 
-    def _hear_batch(
+    def _decode_batch(
         self, batch: Sequence[Excerpt], places: Integers, inputs: dict[str, Floats]
     ) -> list[Sequence[Token]]:
         rows, frames, width = (encoded := self.encoder.run(inputs)["encoded"]).shape

@@ -6,17 +6,19 @@ from dataclasses import dataclass, field, replace
 
 from tritone.engine.audio import to_samples
 from tritone.engine.audio.filterbank import nemo_filterbank
+from tritone.engine.audio.stretches import spoken_samples
 from tritone.engine.decoding.beam import Beam
 from tritone.engine.decoding.context_graph import ContextGraph
 from tritone.engine.decoding.scripts import looks_foreign, script_of, scripts_in
 from tritone.engine.families.fastconformer import extra_words
+from tritone.engine.families.fastconformer.decoding import Excerpt, ExcerptDecoder
 from tritone.engine.families.fastconformer.gaps import GapFiller, trimmed
-from tritone.engine.families.fastconformer.reading import Excerpt, Reader
 from tritone.engine.families.fastconformer.spec import Spec
 from tritone.engine.families.fastconformer.vocabulary import Vocabulary
 from tritone.engine.families.fastconformer.windows import splice, windows
 from tritone.engine.families.noise import is_noise
-from tritone.engine.families.whole_segments import Segment, WholeSegments
+from tritone.engine.families.segment import Segment
+from tritone.engine.families.whole_segments import WholeSegments
 from tritone.engine.text import written_language
 from tritone.engine.text.words import group_words, word_starts
 from tritone.engine.types import Hypothesis, Token
@@ -43,25 +45,25 @@ class StreamState:
 
 
 class Parakeet(WholeSegments[StreamState]):
-    def __init__(self, reader: Reader, spec: Spec) -> None:
+    def __init__(self, decoder: ExcerptDecoder, spec: Spec) -> None:
         super().__init__(nemo_filterbank(spec.bins), Vocabulary(spec.symbols))
-        self.reader, self._spec = reader, spec
-        self._gaps = GapFiller(self.reader, spec.symbols)
+        self.decoder, self._spec = decoder, spec
+        self._gaps = GapFiller(self.decoder, spec.symbols)
 
     def begin(self, options: Options) -> StreamState:
         is_live = not (options.recording or options.is_clip)
         language = options.spoken_language or options.resume.language
-        return StreamState(self.reader.search.open(options), language, is_live, options.vad)
+        return StreamState(self.decoder.search.open(options), language, is_live, options.vad)
 
     def hotwords(self, stream: StreamState) -> ContextGraph | None:
         return stream.beam.hotwords
 
-    def read(self, segments: Sequence[Segment[StreamState]]) -> list[Hypothesis]:
+    def decode(self, segments: Sequence[Segment[StreamState]]) -> list[Hypothesis]:
         plans = list(map(_plan, segments))
-        readings = self._read_once([each.stream for each in segments], plans)
+        readings = self._decode_once([each.stream for each in segments], plans)
         return list(map(self._hypothesis, segments, plans, readings))
 
-    def read_again(
+    def decode_again(
         self, segments: Sequence[Segment[StreamState]], firsts: Sequence[Hypothesis]
     ) -> list[Hypothesis]:
         wholes = [
@@ -73,7 +75,7 @@ class Parakeet(WholeSegments[StreamState]):
             )
             for each in segments
         ]
-        readings = self.reader.read(wholes)
+        readings = self.decoder.decode(wholes)
         return [Hypothesis(extra_words.without_stutter(own, self.pieces(own))) for own in readings]
 
     def confidence(self, segment: Segment[StreamState], heard: Hypothesis) -> float:
@@ -84,10 +86,12 @@ class Parakeet(WholeSegments[StreamState]):
         text = b"".join(self.pieces(tokens)).decode(errors="ignore")
         return looks_foreign(text, segment.stream.beam.language)
 
-    def read_ahead(self, segments: Sequence[Segment[StreamState]]) -> None:
-        self._read_once([each.stream for each in segments], [_plan(each)[:-1] for each in segments])
+    def decode_ahead(self, segments: Sequence[Segment[StreamState]]) -> None:
+        self._decode_once(
+            [each.stream for each in segments], [_plan(each)[:-1] for each in segments]
+        )
 
-    def _read_once(
+    def _decode_once(
         self, streams: Sequence[StreamState], plans: Sequence[Sequence[Excerpt]]
     ) -> list[list[list[Token]]]:
         """Each excerpt's tokens. One that its stream's last reading had is not read again."""
@@ -103,7 +107,7 @@ class Parakeet(WholeSegments[StreamState]):
             for key, excerpt in own.items()
             if key not in stream.last_read
         }
-        known.update(zip(unread, self.reader.read(list(unread.values())), strict=True))
+        known.update(zip(unread, self.decoder.decode(list(unread.values())), strict=True))
         readings = []
         for stream, own in zip(streams, keyed, strict=True):
             stream.last_read = {key: known[id(stream), key] for key in own}
@@ -133,7 +137,7 @@ class Parakeet(WholeSegments[StreamState]):
         self, segment: Segment[StreamState], tokens: list[Token]
     ) -> list[Token]:
         """The last word goes if another reading ends with the word before it."""
-        [other] = self.reader.read([extra_words.ending_behind_silence(_spoken(segment))])
+        [other] = self.decoder.decode([extra_words.ending_behind_silence(_spoken(segment))])
         ours, theirs = (
             [bare(word.text).casefold() for word in group_words(own, self.pieces(own))]
             for own in (tokens, other)
@@ -150,7 +154,7 @@ class Parakeet(WholeSegments[StreamState]):
     def settle(self, segment: Segment[StreamState], heard: Hypothesis) -> Hypothesis:
         """Tell its language. A mere hiss that is still read as a foreign word was no word."""
         stream, known, tokens = segment.stream, self._spec.languages, heard.tokens
-        spoken = sum(each.length for each in segment.speech)
+        spoken = spoken_samples(segment.speech)
         if stream.trusts_vad and spoken < _SYLLABLE and self._has_drifted(segment, tokens):
             tokens = ()
         if stream.beam.language or len(known) < 2:
@@ -166,7 +170,7 @@ class Parakeet(WholeSegments[StreamState]):
         if spoken >= _BRIEF:
             return Hypothesis(tokens)
         told = _spoken(segment)._replace(beam=replace(stream.beam, language=stream.language))
-        return Hypothesis(self.reader.read([told])[0], stream.language)
+        return Hypothesis(self.decoder.decode([told])[0], stream.language)
 
 
 def _spoken(segment: Segment[StreamState]) -> Excerpt:

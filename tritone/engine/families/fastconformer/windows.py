@@ -7,7 +7,7 @@ whole, and the final is the same whenever that was.
 from collections.abc import Sequence
 
 from tritone.engine.audio import FRAME_RATE
-from tritone.engine.families.fastconformer.reading import Excerpt
+from tritone.engine.families.fastconformer.decoding import Excerpt
 from tritone.engine.text.symbols import WORD_START
 from tritone.engine.types import Token
 

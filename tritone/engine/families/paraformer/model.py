@@ -18,7 +18,8 @@ from tritone.engine.families.funasr.front_end import (
     stacked,
 )
 from tritone.engine.families.paraformer.traits import END, GRAPH, traits, vocabulary
-from tritone.engine.families.whole_segments import Segment, WholeSegments
+from tritone.engine.families.segment import Segment
+from tritone.engine.families.whole_segments import WholeSegments
 from tritone.engine.runtime import Runtime
 from tritone.engine.runtime.memory import in_halves
 from tritone.engine.text.symbols import read_symbols
@@ -52,7 +53,7 @@ class Paraformer(WholeSegments[None]):
     def begin(self, options: Options) -> None:
         return None
 
-    def read(self, segments: Sequence[Segment[None]]) -> list[Hypothesis]:
+    def decode(self, segments: Sequence[Segment[None]]) -> list[Hypothesis]:
         rows = [self._front_end.segment_rows(segment.frames) for segment in segments]
         found: dict[int, Hypothesis] = {}
         for batch in batches(rows, self._runtime):

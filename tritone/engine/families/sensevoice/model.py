@@ -14,8 +14,9 @@ from tritone.engine.families.funasr.front_end import (
     read_metadata,
     stacked,
 )
+from tritone.engine.families.segment import Segment
 from tritone.engine.families.sensevoice.traits import GRAPH, languages_of, traits, vocabulary
-from tritone.engine.families.whole_segments import Segment, WholeSegments
+from tritone.engine.families.whole_segments import WholeSegments
 from tritone.engine.runtime import Array, Runtime
 from tritone.engine.runtime.memory import in_halves
 from tritone.engine.text.symbols import read_symbols
@@ -44,7 +45,7 @@ class SenseVoice(WholeSegments[Queries]):
         numbers = "with_itn" if options.itn else "without_itn"
         return int(self._metadata[f"lang_{language}"]), int(self._metadata[numbers])
 
-    def read(self, segments: Sequence[Segment[Queries]]) -> list[Hypothesis]:
+    def decode(self, segments: Sequence[Segment[Queries]]) -> list[Hypothesis]:
         rows = [self._front_end.segment_rows(segment.frames) for segment in segments]
         found: dict[int, Hypothesis] = {}
         for batch in batches(rows, self._runtime):

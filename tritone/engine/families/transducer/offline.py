@@ -9,9 +9,10 @@ import numpy as np
 from tritone.engine.audio import Floats, Frames
 from tritone.engine.decoding.beam import Beam, Search
 from tritone.engine.decoding.context_graph import ContextGraph
+from tritone.engine.families.segment import Segment
 from tritone.engine.families.transducer import layout
 from tritone.engine.families.transducer.traits import traits, vocabulary
-from tritone.engine.families.whole_segments import Segment, WholeSegments
+from tritone.engine.families.whole_segments import WholeSegments
 from tritone.engine.runtime import Runtime
 from tritone.engine.runtime.memory import in_halves, rows_within_scratch
 from tritone.engine.types import Hypothesis
@@ -39,7 +40,7 @@ class OfflineTransducer(WholeSegments[Beam]):
     def hotwords(self, stream: Beam) -> ContextGraph | None:
         return stream.hotwords
 
-    def read(self, segments: Sequence[Segment[Beam]]) -> list[Hypothesis]:
+    def decode(self, segments: Sequence[Segment[Beam]]) -> list[Hypothesis]:
         order = sorted(range(len(segments)), key=lambda index: -len(segments[index].frames))
         beams = [segment.stream.fresh() for segment in segments]
         encoded: list[Floats] = []

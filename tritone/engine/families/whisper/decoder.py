@@ -1,7 +1,7 @@
 """Runs Whisper's decoder over a batch of segments, with their keys and values cached.
 
 Every token fed takes the next *column* of its row's cache, and names the columns that it attends
-to. So the beams of a search share one row, and a rejected guess is simply never named again.
+to. So the beams of a search share one row, and a rejected draft token is simply never named again.
 """
 
 from abc import ABC, abstractmethod
@@ -32,6 +32,10 @@ class InputToken(NamedTuple):
     columns: Sequence[int]  # of the text so far, the token's own column last
 
 
+def in_order(tokens: Sequence[int]) -> list[InputToken]:
+    return [InputToken(token, range(column + 1)) for column, token in enumerate(tokens)]
+
+
 class Prediction(NamedTuple):
     """What the decoder makes of one column."""
 
@@ -44,7 +48,7 @@ class Decoder:
     def __init__(self, folder: Path, spec: Spec, runtime: Runtime) -> None:
         self.memory = CrossAttentionCache(folder, spec, runtime)
         self.step = Network(runtime, folder / DECODER)
-        self.takes_guesses = self.step.description == IGNORES_LAYOUT
+        self.verifies_drafts = self.step.description == IGNORES_LAYOUT
         text = [f"text_{part}{index}" for index in range(spec.decoder_layers) for part in "kv"]
         self.caches = [*self.memory.names, *text]
         self.pick_rows: Callable[[Mapping[str, Resident], Array], list[Resident]] = _pick_on_host

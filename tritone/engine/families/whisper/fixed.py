@@ -44,7 +44,7 @@ def _padded_columns(count: int, positions: int) -> int:
 class FixedNetworks:
     """Serves as the encoder's network and as the decoder."""
 
-    takes_guesses = False
+    verifies_drafts = False
 
     def __init__(self, folder: Path, capacity: Capacity) -> None:
         from tritone.engine.families.whisper import fixed_graphs  # which loads the onnx package

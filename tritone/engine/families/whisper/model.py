@@ -7,15 +7,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tritone.engine.audio import FRAME_RATE, FRAME_SHIFT, to_samples
-from tritone.engine.audio.stretches import between
+from tritone.engine.audio.stretches import between, spoken_samples
 from tritone.engine.decoding.context_graph import ContextGraph
 from tritone.engine.families import coverage
 from tritone.engine.families.context import Doubts
+from tritone.engine.families.segment import Segment
 from tritone.engine.families.whisper import language
+from tritone.engine.families.whisper.decoding import DecodingResult, SegmentDecoder
 from tritone.engine.families.whisper.hotwords import HotwordSpeller
-from tritone.engine.families.whisper.reading import Reader, Reading, StreamState
+from tritone.engine.families.whisper.stream import StreamState
 from tritone.engine.families.whisper.traits import traits, vocabulary
-from tritone.engine.families.whole_segments import Segment, WholeSegments
+from tritone.engine.families.whole_segments import WholeSegments
 from tritone.engine.runtime import Runtime
 from tritone.engine.text.words import is_punctuation
 from tritone.engine.types import Hypothesis, Switch, Token
@@ -41,11 +43,11 @@ class Whisper(WholeSegments[StreamState]):
 
     def __init__(self, folder: Path, runtime: Runtime) -> None:
         super().__init__(traits(folder).filterbank, vocabulary(folder))
-        self.reader = Reader(folder, runtime)
+        self.segment_decoder = SegmentDecoder(folder, runtime)
         self._speller = HotwordSpeller(folder)
 
     def begin(self, options: Options) -> StreamState:
-        known = self.reader.spec.languages
+        known = self.segment_decoder.spec.languages
         given = options.spoken_language if known else "en"
         earlier = options.resume.language if options.resume.language in known else None
         return StreamState(
@@ -61,15 +63,15 @@ class Whisper(WholeSegments[StreamState]):
 
     def _prompt(self, text: str) -> list[int]:
         """A caller's text may spell a special token, which must not act as one."""
-        spec = self.reader.spec
+        spec = self.segment_decoder.spec
         tokens = [each for each in self._speller.tokens(f" {text}") if each < spec.end]
         return tokens[1 - spec.max_tokens // 2 :]
 
     def hotwords(self, stream: StreamState) -> ContextGraph | None:
         return stream.hotwords
 
-    def read(self, segments: Sequence[Segment[StreamState]]) -> list[Hypothesis]:
-        hypotheses = self._read(segments, depth=0)
+    def decode(self, segments: Sequence[Segment[StreamState]]) -> list[Hypothesis]:
+        hypotheses = self._decode(segments, depth=0)
         # A clip's first words, if too few to tell their language, take it from the next.
         ahead: dict[int, str | None] = {}
         for index in reversed(range(len(segments))):
@@ -79,40 +81,42 @@ class Whisper(WholeSegments[StreamState]):
                     ahead[id(segment.stream)] = heard.language
                 elif (later := ahead.get(id(segment.stream), heard.language)) != heard.language:
                     told = replace(segment, stream=replace(segment.stream, language=later))
-                    [hypotheses[index]] = self._read([told], depth=0)
+                    [hypotheses[index]] = self._decode([told], depth=0)
         return hypotheses
 
-    def read_again(
+    def decode_again(
         self, segments: Sequence[Segment[StreamState]], firsts: Sequence[Hypothesis]
     ) -> list[Hypothesis]:
         told = [
             replace(each, stream=replace(each.stream, language=first.language, detects=False))
             for each, first in zip(segments, firsts, strict=True)
         ]
-        return [reading.hypothesis for reading in self.reader.read(told)]
+        return [result.hypothesis for result in self.segment_decoder.decode(told)]
 
-    def _read(self, segments: Sequence[Segment[StreamState]], depth: int) -> list[Hypothesis]:
+    def _decode(self, segments: Sequence[Segment[StreamState]], depth: int) -> list[Hypothesis]:
         return [
-            self._complete(segment, reading, depth + 1) if segment.final else reading.hypothesis
-            for segment, reading in zip(segments, self.reader.read(segments), strict=True)
+            self._complete(segment, result, depth + 1) if segment.final else result.hypothesis
+            for segment, result in zip(segments, self.segment_decoder.decode(segments), strict=True)
         ]
 
-    def _complete(self, segment: Segment[StreamState], reading: Reading, depth: int) -> Hypothesis:
-        whole, speech = reading.hypothesis, segment.speech
-        if reading.languages:
-            starts = language.changes(speech, reading.languages)
+    def _complete(
+        self, segment: Segment[StreamState], result: DecodingResult, depth: int
+    ) -> Hypothesis:
+        whole, speech = result.hypothesis, segment.speech
+        if result.languages:
+            starts = language.changes(speech, result.languages)
             cuts = [coverage.in_pause_before(speech, index) for index in starts]
-            spoken = [next(filter(None, reading.languages[index:])) for index in (0, *starts)]
+            spoken = [next(filter(None, result.languages[index:])) for index in (0, *starts)]
             parts = _cut(segment, cuts, spoken)
             for part in parts:  # heard alone, it tells its language better than the probe did
-                if sum(each.length for each in part.segment.speech) >= language.CONFIDENT_SAMPLES:
+                if spoken_samples(part.segment.speech) >= language.CONFIDENT_SAMPLES:
                     part.segment.stream.language = None
-            return _join(parts, self._read([part.segment for part in parts], depth - 1), whole)
+            return _join(parts, self._decode([part.segment for part in parts], depth - 1), whole)
 
         if segment.stream.translates:  # a translation does not follow the audio word by word
             return whole
-        missed = coverage.unread(speech, reading.trusted)
-        repeated = coverage.repeated(speech, reading.spoken, reading.anchors)
+        missed = coverage.unread(speech, result.trusted)
+        repeated = coverage.repeated(speech, result.spoken, result.anchors)
         missed = list(map(max, missed, repeated))
         if not any(missed) or depth > _MOST_REREADINGS:
             return whole
@@ -125,13 +129,13 @@ class Whisper(WholeSegments[StreamState]):
                 return whole
             cuts, is_gap = [coverage.quiet_middle(segment.frames, speech)], [True, True]
         parts = _cut(segment, cuts, [whole.language] * len(is_gap))
-        found = self._read_some(parts, is_gap, depth)
+        found = self._decode_some(parts, is_gap, depth)
         if not any(each.tokens for each in found.values()):
             return whole
 
         # The text of the other parts stands, but for a gap's neighbours if some may be the gap's.
         gaps = [stretch for stretch, is_missed in zip(speech, missed, strict=True) if is_missed]
-        is_clean = not any(len(coverage.within(gap, reading.anchors)) for gap in gaps) and all(
+        is_clean = not any(len(coverage.within(gap, result.anchors)) for gap in gaps) and all(
             self._was_skipped(parts[index], heard, whole) for index, heard in found.items()
         )
         if is_clean:
@@ -140,13 +144,13 @@ class Whisper(WholeSegments[StreamState]):
             is_near = [
                 not own and any(is_gap[max(n - 1, 0) : n + 2]) for n, own in enumerate(is_gap)
             ]
-            found |= self._read_some(parts, is_near, depth)
+            found |= self._decode_some(parts, is_near, depth)
             found = _share_out(whole, parts, [False] * len(parts)) | found
         return _join(parts, [found[index] for index in range(len(parts))], whole)
 
     def _was_skipped(self, gap: _Part, found: Hypothesis, whole: Hypothesis) -> bool:
         """A brief stretch may be a word that the text does have, attended to in the wrong place."""
-        if sum(each.length for each in gap.segment.speech) >= _SURELY_SKIPPED:
+        if spoken_samples(gap.segment.speech) >= _SURELY_SKIPPED:
             return True
         before = sum((each.start or 0) * FRAME_RATE < gap.first for each in whole.tokens)
         near = whole.tokens[max(before - _NEIGHBOURS, 0) : before + _NEIGHBOURS]
@@ -155,11 +159,11 @@ class Whisper(WholeSegments[StreamState]):
         )
         return all(is_punctuation(each.decode(errors="replace")) for each in ours & theirs)
 
-    def _read_some(
+    def _decode_some(
         self, parts: Sequence[_Part], wanted: Sequence[bool], depth: int
     ) -> dict[int, Hypothesis]:
         indices = [index for index, is_wanted in enumerate(wanted) if is_wanted]
-        hypotheses = self._read([parts[index].segment for index in indices], depth)
+        hypotheses = self._decode([parts[index].segment for index in indices], depth)
         return dict(zip(indices, hypotheses, strict=True))
 
 

@@ -7,11 +7,16 @@ regression over everyday noises and single words, which came out alike for tiny,
 import math
 from collections.abc import Sequence
 
+from tritone.engine.audio import Floats
 from tritone.engine.audio.stretches import Stretch
+from tritone.engine.families.segment import Segment
+from tritone.engine.families.whisper import language
+from tritone.engine.families.whisper.spec import Spec
+from tritone.engine.families.whisper.stream import StreamState
 from tritone.engine.types import Token
 
 _CLARITY_WEIGHT, _FIRST_TOKEN_WEIGHT, _LANGUAGE_WEIGHT, _BIAS = 1.2, 3.3, 5.3, 0.6
-USUAL_LANGUAGE_PROBABILITY = 0.65  # stands in for a model that cannot tell languages
+_USUAL_LANGUAGE_PROBABILITY = 0.65  # stands in for a model that cannot tell languages
 _BASE_WIDTH = 512
 
 # So many different tokens, each this likely, are a sentence however faint the speech.
@@ -21,6 +26,22 @@ _SURE_LOGPROB = -0.3
 # Whisper's own test, for audio that the caller has declared to be speech.
 _NO_SPEECH_PROBABILITY = 0.6
 _DOUBTFUL_LOGPROB = -1.0
+
+
+def is_invented(
+    spec: Spec,
+    segment: Segment[StreamState],
+    tokens: Sequence[Token],
+    first_logprob: float,
+    language_logprobs: Floats,
+) -> bool:
+    if not segment.stream.trusts_vad:
+        return is_doubted(tokens, language_logprobs[0])
+    tells_languages = spec.languages and not spec.language
+    probability = _USUAL_LANGUAGE_PROBABILITY
+    if tells_languages:
+        probability = language.probability(language_logprobs[1:-1])
+    return is_noise(tokens, segment.speech, first_logprob, probability, spec.width)
 
 
 def is_noise(

@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 
 from tritone.engine.audio import Floats
 from tritone.engine.decoding.context_graph import NO_MATCH, ContextGraph, Match, at_stake
-from tritone.engine.families.whisper.decoder import InputToken, Prediction
+from tritone.engine.families.whisper.decoder import Batch, InputToken, Prediction
 from tritone.engine.families.whisper.spec import Spec
+from tritone.engine.types import Token
 
 # A loop is a phrase said this often, over this many tokens: more than any dictated number holds.
 _LOOP_REPEATS = 4
@@ -15,8 +16,9 @@ _LOOP_TOKENS = 32
 _LONGEST_LOOPED_PHRASE = 40
 
 # A partial keeps a word of its predecessor that is at least half as likely as the best one.
-_DRAFT_TOLERANCE = math.log(2)
-_MOST_GUESSES = 7  # in one step
+_PREFIX_TOLERANCE = math.log(2)
+_MOST_DRAFT_TOKENS = 7  # in one step
+_FINISHED_SHARE_WORTH_A_COPY = 0.25
 
 
 @dataclass(frozen=True)
@@ -40,14 +42,14 @@ class Search:
         width: int,
         hotwords: ContextGraph | None,
         budget: int,
-        hint: Sequence[int] = (),
+        draft: Sequence[int] = (),
     ) -> None:
         """`budget` is the most tokens that the segment may take.
 
-        A greedy search also feeds what follows its text in the `hint`. Each guess that turns out
-        right saves a step, and no guess changes the result.
+        A greedy search decodes speculatively: it also feeds what follows its text in the `draft`.
+        Each draft token that turns out right saves a step, and none changes the result.
         """
-        self._hint = tuple(hint) if width == 1 else ()
+        self._draft = tuple(draft) if width == 1 else ()
         self._spec, self._width, self._hotwords, self._budget = spec, width, hotwords, budget
         self._predictions: dict[int, Prediction] = {}
         self._banned: dict[tuple[int, ...], list[int]] = {(): list(spec.never_first)}
@@ -63,6 +65,12 @@ class Search:
         return max(self._ended, key=lambda path: path.score)
 
     @property
+    def tokens(self) -> list[Token]:
+        return [
+            Token(id, logprob=p) for id, p in zip(self.best.tokens, self.best.logprobs, strict=True)
+        ]
+
+    @property
     def first_logprob(self) -> float:
         """Of the likeliest first token, whichever was taken."""
         return float(self._predictions[self._prompt_length - 1].logprobs[0])
@@ -72,37 +80,37 @@ class Search:
         columns = path.columns[-len(path.tokens) - 1 :]
         return [self._predictions[column].attention for column in columns]
 
-    def begin(self, predictions: Sequence[Prediction], draft: Sequence[int]) -> None:
-        """Take the predictions for the prompt and the draft, and keep the draft while it holds."""
+    def begin(self, predictions: Sequence[Prediction], prefix: Sequence[int]) -> None:
+        """Take the predictions for the prompt and the prefix, and keep that while it holds."""
         self._predictions = dict(enumerate(predictions))
-        self._prompt_length = len(predictions) - len(draft)
+        self._prompt_length = len(predictions) - len(prefix)
         path = Path(columns=tuple(range(self._prompt_length)))
-        for token in draft:
+        for token in prefix:
             options = {each.tokens[-1]: each for each in self._successors(path, also=token)}
             best = max(each.score for each in options.values())
-            if token not in options or options[token].score < best - _DRAFT_TOLERANCE:
+            if token not in options or options[token].score < best - _PREFIX_TOLERANCE:
                 break
             path = replace(options[token], columns=(*path.columns, len(path.columns)))
         self._extend([path])
 
     def to_feed(self, first_column: int) -> list[InputToken]:
-        """Each path's last token, and then the guesses."""
+        """Each path's last token, and then the draft tokens."""
         fed = [
             InputToken(path.tokens[-1], (*path.columns, column))
             for column, path in enumerate(self._live, first_column)
         ]
-        for token in _following(self._hint, self._live[0].tokens) if self._live else ():
+        for token in _following(self._draft, self._live[0].tokens) if self._live else ():
             fed.append(InputToken(token, (*fed[-1].columns, first_column + len(fed))))
         return fed
 
     def advance(self, fed: Sequence[InputToken], predictions: Sequence[Prediction]) -> None:
         count = len(self._live)
         self._step(fed[:count], predictions[:count])
-        for guess, prediction in zip(fed[count:], predictions[count:], strict=True):
+        for drafted, prediction in zip(fed[count:], predictions[count:], strict=True):
             wanted = [(path.tokens[-1], path.columns) for path in self._live]
-            if wanted != [(guess.token, guess.columns[:-1])]:
+            if wanted != [(drafted.token, drafted.columns[:-1])]:
                 break
-            self._step([guess], [prediction])
+            self._step([drafted], [prediction])
 
     def _step(self, fed: Sequence[InputToken], predictions: Sequence[Prediction]) -> None:
         paths = []
@@ -162,12 +170,24 @@ class Search:
         return Path(tokens, logprobs, path.columns[: start - len(path.tokens)], sum(logprobs))
 
 
-def _following(hint: tuple[int, ...], tokens: tuple[int, ...]) -> tuple[int, ...]:
-    """What follows the text's last two tokens in the hint, at the nearest place that has them."""
+def run_searches(batch: Batch, searches: Sequence[Search], width: int) -> None:
+    while unfinished := [row for row, search in enumerate(searches) if not search.done]:
+        if len(unfinished) <= (1 - _FINISHED_SHARE_WORTH_A_COPY) * len(searches):
+            batch.keep(unfinished)
+            searches = [searches[row] for row in unfinished]
+        fed = [search.to_feed(batch.columns) for search in searches]
+        # Always the full width: a row's columns must not depend on how many paths others have.
+        predictions, _ = batch.feed(fed, max(width, *map(len, fed)))
+        for search, tokens, predicted in zip(searches, fed, predictions, strict=True):
+            search.advance(tokens, predicted)
+
+
+def _following(draft: tuple[int, ...], tokens: tuple[int, ...]) -> tuple[int, ...]:
+    """What follows the text's last two tokens in the draft, at the nearest place that has them."""
     ending = tokens[-2:]
-    stops = (n for n in range(len(ending), len(hint)) if hint[n - len(ending) : n] == ending)
-    stop = min(stops, key=lambda n: abs(n - len(tokens)), default=len(hint))
-    return hint[stop : stop + _MOST_GUESSES]
+    stops = (n for n in range(len(ending), len(draft)) if draft[n - len(ending) : n] == ending)
+    stop = min(stops, key=lambda n: abs(n - len(tokens)), default=len(draft))
+    return draft[stop : stop + _MOST_DRAFT_TOKENS]
 
 
 def _second_round_of_loop(tokens: Sequence[int]) -> int | None:

@@ -1,68 +1,48 @@
-"""Reads segments once: encodes them, settles their language and searches for the text."""
+"""Decodes segments once: encodes them, settles their language and searches for the text."""
 
 import itertools
-import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from statistics import fmean
 
 import numpy as np
 
-from tritone.engine.audio import FRAME_RATE, SAMPLE_RATE, Floats
-from tritone.engine.audio.stretches import Stretch
-from tritone.engine.decoding.context_graph import ContextGraph
+from tritone.engine.audio import FRAME_RATE, Floats
 from tritone.engine.families.coverage import Anchors
+from tritone.engine.families.segment import Segment
 from tritone.engine.families.whisper import fixed, language, noise, timing
 from tritone.engine.families.whisper.capacity import Capacity
-from tritone.engine.families.whisper.decoder import Batch, Decoder, InputToken
+from tritone.engine.families.whisper.decoder import Decoder, InputToken, in_order
 from tritone.engine.families.whisper.encoder import Encoded, Encoder, fetching
 from tritone.engine.families.whisper.language import Verdict
-from tritone.engine.families.whisper.search import Search
+from tritone.engine.families.whisper.language_detector import LanguageDetector
+from tritone.engine.families.whisper.search import Search, run_searches
 from tritone.engine.families.whisper.spec import (
     ENCODER,
-    POSITION_SAMPLES,
     WINDOW_POSITIONS,
     Spec,
     read_pieces,
 )
+from tritone.engine.families.whisper.stream import StreamState
 from tritone.engine.families.whisper.tail import tail_for_format_1
-from tritone.engine.families.whole_segments import Segment
 from tritone.engine.runtime import Network, Runtime
 from tritone.engine.runtime.memory import in_halves
 from tritone.engine.text.words import is_punctuation
-from tritone.engine.types import Hypothesis, Token
+from tritone.engine.types import Hypothesis
 
 # Scripts that Whisper spells in bytes take up to this many tokens.
 _TOKENS_PER_SECOND = 30
 _SPARE_TOKENS = 24
 _SPECIAL_TOKENS = 5  # the most in a prompt
 
-_FINISHED_SHARE_WORTH_A_COPY = 0.25
-_PROBE_MARGIN = 3  # positions on either side of a stretch
 _WIDE_TAIL = 240  # pooled positions
 _BEYOND_DOUBT = 0.98
-_TRIAL_TOKENS = 12
-
-
-@dataclass
-class StreamState:
-    """What Whisper keeps for a whole stream."""
-
-    language: str | None
-    detects: bool
-    beam_size: int
-    hotwords: ContextGraph | None
-    trusts_vad: bool = True
-    is_clip: bool = False  # all its segments are read in one call
-    translates: bool = False
-    prompt: Sequence[int] = ()
 
 
 @dataclass(frozen=True)
-class Reading:
+class DecodingResult:
     hypothesis: Hypothesis
     spoken: Sequence[bytes] = ()  # the tokens that are not punctuation, and their anchors
     anchors: Anchors = field(default_factory=lambda: np.zeros(0, np.int64))
@@ -71,7 +51,7 @@ class Reading:
     languages: Sequence[str | None] = ()
 
 
-class Reader:
+class SegmentDecoder:
     def __init__(self, folder: Path, runtime: Runtime) -> None:
         self.spec = spec = Spec.read(folder)
         self._runtime, self._capacity = runtime, Capacity(spec, runtime)
@@ -85,15 +65,15 @@ class Reader:
             if not tail and not spec.full_window:
                 tail = tail_for_format_1(spec, network, self.decoder)
             self.encoder = Encoder(network, tail, batches=runtime.pads_batches)
-        self._languages = list(spec.languages)
+        self._detector = LanguageDetector(spec, self.decoder)
         self._pieces = read_pieces(folder)
 
-    def read(self, segments: Sequence[Segment[StreamState]]) -> list[Reading]:
-        readings: dict[int, Reading] = {}
+    def decode(self, segments: Sequence[Segment[StreamState]]) -> list[DecodingResult]:
+        results: dict[int, DecodingResult] = {}
         for indices in self._batches(segments):
             batch = in_halves(self._try_batch, [segments[index] for index in indices])
-            readings.update(zip(indices, batch, strict=True))
-        return [readings[index] for index in range(len(segments))]
+            results.update(zip(indices, batch, strict=True))
+        return [results[index] for index in range(len(segments))]
 
     def _batches(self, segments: Sequence[Segment[StreamState]]) -> Iterator[list[int]]:
         """Group segments that are searched alike, and by length, keeping each stream's in order."""
@@ -123,17 +103,17 @@ class Reader:
             return fixed.most_rows(self._capacity, positions, _most_columns(segments))
         return self._capacity.rows(positions)
 
-    def _try_batch(self, segments: Sequence[Segment[StreamState]]) -> list[Reading]:
+    def _try_batch(self, segments: Sequence[Segment[StreamState]]) -> list[DecodingResult]:
         """If it raises, the streams keep their languages, so that it can be done again."""
         languages = [each.stream.language for each in segments]
         try:
-            return self._runtime.call(lambda: self._read_batch(segments))
+            return self._runtime.call(lambda: self._decode_batch(segments))
         except Exception:
             for segment, earlier in zip(segments, languages, strict=True):
                 segment.stream.language = earlier
             raise
 
-    def _read_batch(self, segments: Sequence[Segment[StreamState]]) -> list[Reading]:
+    def _decode_batch(self, segments: Sequence[Segment[StreamState]]) -> list[DecodingResult]:
         encoded = self._encode(segments)
         batch = self.decoder.batch(encoded, _most_columns(segments))
 
@@ -142,9 +122,9 @@ class Reader:
         guesses = list(map(_guess_language, segments))
         openings = map(partial(self._opening, prompted=False), segments, guesses)
         predictions, language_logprobs = batch.feed(list(openings))
-        probes = self._probe_stretches(batch, segments, encoded)
+        probes = self._detector.probe_stretches(batch, segments, encoded)
         trials: list[Encoded] = []
-        settle = partial(self._settle_language, trials)
+        settle = partial(self._detector.settle, trials)
         settled = list(map(settle, segments, encoded, language_logprobs, probes))
         if trials and self._runtime.fixed_shapes:  # they have overwritten its caches
             batch = self.decoder.batch(encoded, _most_columns(segments))
@@ -156,9 +136,9 @@ class Reader:
         searches = []
         for segment, (_, mixed), predicted in zip(segments, settled, predictions, strict=True):
             searches.append(self._search(segment, skip=bool(mixed)))
-            searches[-1].begin(predicted, _draft(segment))
-        _finish(batch, searches, width=segments[0].stream.beam_size)
-        return list(map(self._reading, segments, searches, encoded, settled, language_logprobs))
+            searches[-1].begin(predicted, _prefix(segment))
+        run_searches(batch, searches, width=segments[0].stream.beam_size)
+        return list(map(self._result, segments, searches, encoded, settled, language_logprobs))
 
     def _encode(self, segments: Sequence[Segment[StreamState]]) -> list[Encoded]:
         """A short tail draws a large model's language towards English, and it then translates.
@@ -179,102 +159,34 @@ class Reader:
 
     def _search(self, segment: Segment[StreamState], skip: bool) -> Search:
         stream, budget = segment.stream, _budget(segment)
-        hint = [token.id for token in segment.hint] if self.decoder.takes_guesses else []
-        return Search(self.spec, stream.beam_size, stream.hotwords, 0 if skip else budget, hint)
+        draft = [token.id for token in segment.draft] if self.decoder.verifies_drafts else []
+        return Search(self.spec, stream.beam_size, stream.hotwords, 0 if skip else budget, draft)
 
     def _opening(
         self, segment: Segment[StreamState], spoken: str, prompted: bool = True
     ) -> list[InputToken]:
         stream = segment.stream
         prompt = self.spec.prompt(spoken, stream.translates, stream.prompt if prompted else ())
-        return _in_order([*prompt, *_draft(segment)])
+        return in_order([*prompt, *_prefix(segment)])
 
-    def _probe_stretches(
-        self, batch: Batch, segments: Sequence[Segment[StreamState]], encoded: Sequence[Encoded]
-    ) -> list[dict[Stretch, Floats]]:
-        """Each stretch's own language scores, for which the decoder is shown no other speech."""
-        wanted = [
-            [each for each in segment.speech if each.length >= language.SHORTEST_PROBED]
-            if segment.final and segment.stream.detects and len(segment.speech) > 1
-            else []
-            for segment in segments
-        ]
-        probes: list[dict[Stretch, Floats]] = [{} for _ in segments]
-        for turn in itertools.zip_longest(*wanted):
-            hidden = list(map(_all_but, turn, encoded))
-            language_logprobs = batch.language_logprobs_within(self.spec.start, hidden)
-            for probed, stretch, own in zip(probes, turn, language_logprobs, strict=True):
-                if stretch:
-                    probed[stretch] = own
-        return probes
-
-    def _settle_language(
-        self,
-        trials: list[Encoded],
-        segment: Segment[StreamState],
-        encoded: Encoded,
-        language_logprobs: Floats,
-        probes: dict[Stretch, Floats],
-    ) -> tuple[Verdict, list[str | None]]:
-        """The segment's language, and that of each stretch if it has more than one.
-
-        A segment whose readings had to be compared is added to `trials`.
-        """
-        stream = segment.stream
-        if stream.language and not stream.detects:
-            return Verdict(stream.language, sure=True), []
-        spoken = sum(each.length for each in segment.speech)
-        if not stream.trusts_vad:
-            spoken = len(segment.frames) * SAMPLE_RATE // FRAME_RATE
-        whole = language.decide(language_logprobs[1:-1], self._languages, spoken, stream.language)
-        scores = {stretch: probe[1:-1] for stretch, probe in probes.items()}
-        own = language.by_stretch(scores, self._languages, [whole.language, stream.language])
-        heard = {verdict.language for verdict in own.values()}
-        is_clear = language.probability(language_logprobs[1:-1]) >= language.CLEAR_PROBABILITY
-        if len(heard) == 1 and whole.language not in heard and not is_clear:
-            whole = next(iter(own.values()))
-        rival = language.rival(language_logprobs[1:-1], whole.language, stream.language)
-        if segment.final and rival and len(heard) < 2:
-            trials.append(encoded)
-            ours, theirs = (self._trial(encoded, each) for each in (whole.language, rival))
-            # For a noise, some language has a sentence by heart. Only its first token is unsure.
-            first = _tokens(theirs)[:1]
-            is_noise = self._is_invented(segment, first, theirs.first_logprob, language_logprobs)
-            if rival == "en" or not is_noise:
-                lead = _mean_logprob(theirs) - _mean_logprob(ours)
-                whole = language.compared(language_logprobs[1:-1], whole, rival, lead, spoken)
-        if segment.final:
-            sure = [each for each in (own.values() if len(heard) > 1 else [whole]) if each.sure]
-            stream.language = sure[-1].language if sure else stream.language
-        languages = [own[each].language if each in own else None for each in segment.speech]
-        return whole, languages if len(heard) > 1 else []
-
-    def _trial(self, encoded: Encoded, spoken: str) -> Search:
-        """Read the first words in that language."""
-        prompt = self.spec.prompt(spoken)
-        batch = self.decoder.batch([encoded], len(prompt) + _TRIAL_TOKENS)
-        [predictions], _ = batch.feed([_in_order(prompt)])
-        search = Search(self.spec, 1, None, _TRIAL_TOKENS)
-        search.begin(predictions, ())
-        _finish(batch, [search], width=1)
-        return search
-
-    def _reading(
+    def _result(
         self,
         segment: Segment[StreamState],
         search: Search,
         encoded: Encoded,
         settled: tuple[Verdict, list[str | None]],
         language_logprobs: Floats,
-    ) -> Reading:
+    ) -> DecodingResult:
         path, (verdict, mixed) = search.best, settled
-        tokens = _tokens(search)
-        if not tokens or self._is_invented(
-            segment, tokens, search.first_logprob, language_logprobs
+        tokens = search.tokens
+        if not tokens or noise.is_invented(
+            self.spec, segment, tokens, search.first_logprob, language_logprobs
         ):
-            return Reading(Hypothesis([], verdict.language, {}, not verdict.sure), languages=mixed)
+            return DecodingResult(
+                Hypothesis([], verdict.language, {}, not verdict.sure), languages=mixed
+            )
         if not segment.final:
-            return Reading(Hypothesis(tokens, verdict.language))
+            return DecodingResult(Hypothesis(tokens, verdict.language))
         times, anchors = timing.align(search.attention(path), encoded.heard, segment.speech)
         timed = [each._replace(start=a, end=b) for each, (a, b) in zip(tokens, times, strict=True)]
         pieces = [self._pieces[token] for token in path.tokens]
@@ -288,45 +200,7 @@ class Reader:
         if path.ran_out:  # so the stretch that it was reading is unfinished
             begun = [each.first for each in segment.speech if each.first <= anchors.max(initial=0)]
             trusted = trusted[trusted < max(begun, default=0)]
-        return Reading(hypothesis, spoken, anchors, trusted)
-
-    def _is_invented(
-        self,
-        segment: Segment[StreamState],
-        tokens: Sequence[Token],
-        first: float,
-        language_logprobs: Floats,
-    ) -> bool:
-        if not segment.stream.trusts_vad:
-            return noise.is_doubted(tokens, language_logprobs[0])
-        tells_languages = self._languages and not self.spec.language
-        probability = noise.USUAL_LANGUAGE_PROBABILITY
-        if tells_languages:
-            probability = language.probability(language_logprobs[1:-1])
-        return noise.is_noise(tokens, segment.speech, first, probability, self.spec.width)
-
-
-def _tokens(search: Search) -> list[Token]:
-    path = search.best
-    return [Token(id, logprob=p) for id, p in zip(path.tokens, path.logprobs, strict=True)]
-
-
-def _mean_logprob(search: Search) -> float:
-    return fmean(search.best.logprobs or [-math.inf])
-
-
-def _in_order(tokens: Sequence[int]) -> list[InputToken]:
-    return [InputToken(token, range(column + 1)) for column, token in enumerate(tokens)]
-
-
-def _all_but(stretch: Stretch | None, encoded: Encoded) -> list[slice]:
-    """The positions of the audio before and after a stretch."""
-    if not stretch:
-        return []
-    begins, ends = encoded.heard.start, encoded.heard.stop
-    first = begins + max(stretch.first // POSITION_SAMPLES - _PROBE_MARGIN, 0)
-    stop = begins + stretch.stop // POSITION_SAMPLES + _PROBE_MARGIN
-    return [slice(begins, first), slice(stop, ends)]
+        return DecodingResult(hypothesis, spoken, anchors, trusted)
 
 
 def _budget(segment: Segment[StreamState]) -> int:
@@ -337,8 +211,8 @@ def _most_columns(segments: Sequence[Segment[StreamState]]) -> int:
     """The rows advance together, from the end of the longest opening."""
     stream = segments[0].stream
     prompt = _SPECIAL_TOKENS + len(stream.prompt)
-    draft = max(len(_draft(each)) for each in segments)
-    return prompt + draft + stream.beam_size * max(map(_budget, segments))
+    prefix = max(len(_prefix(each)) for each in segments)
+    return prompt + prefix + stream.beam_size * max(map(_budget, segments))
 
 
 def _guess_language(segment: Segment[StreamState]) -> str:
@@ -349,19 +223,7 @@ def _guess_language(segment: Segment[StreamState]) -> str:
     )
 
 
-def _draft(segment: Segment[StreamState]) -> list[int]:
+def _prefix(segment: Segment[StreamState]) -> list[int]:
     return (
         [token.id for token in segment.previous_partial.tokens] if segment.previous_partial else []
     )
-
-
-def _finish(batch: Batch, searches: Sequence[Search], width: int) -> None:
-    while unfinished := [row for row, search in enumerate(searches) if not search.done]:
-        if len(unfinished) <= (1 - _FINISHED_SHARE_WORTH_A_COPY) * len(searches):
-            batch.keep(unfinished)
-            searches = [searches[row] for row in unfinished]
-        fed = [search.to_feed(batch.columns) for search in searches]
-        # Always the full width: a row's columns must not depend on how many paths others have.
-        predictions, _ = batch.feed(fed, max(width, *map(len, fed)))
-        for search, tokens, predicted in zip(searches, fed, predictions, strict=True):
-            search.advance(tokens, predicted)

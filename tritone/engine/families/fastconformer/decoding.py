@@ -37,22 +37,22 @@ class Excerpt(NamedTuple):
         return standardized(self.frames[self.first : self.stop])
 
 
-class Reader(ABC):
+class ExcerptDecoder(ABC):
     def __init__(self, folder: Path, spec: Spec, runtime: Runtime) -> None:
         self.search = load_search(folder, spec, runtime)
 
     @abstractmethod
-    def hear(self, excerpts: Sequence[Excerpt]) -> list[Sequence[Token]]:
+    def _decode(self, excerpts: Sequence[Excerpt]) -> list[Sequence[Token]]:
         """The tokens' times count from the start of the excerpt."""
 
-    def read(self, excerpts: Sequence[Excerpt]) -> list[list[Token]]:
+    def decode(self, excerpts: Sequence[Excerpt]) -> list[list[Token]]:
         """The tokens' times count from the start of the segment."""
         return [
             [
                 token.within(each.length / FRAME_RATE).shifted(each.first / FRAME_RATE)
                 for token in tokens
             ]
-            for each, tokens in zip(excerpts, self.hear(excerpts), strict=True)
+            for each, tokens in zip(excerpts, self._decode(excerpts), strict=True)
         ]
 
     def _search_on_host(
@@ -66,7 +66,7 @@ class Reader(ABC):
         ]
 
 
-class PackedReader(Reader):
+class PackedDecoder(ExcerptDecoder):
     """Lays the excerpts end to end, so that nothing is padded."""
 
     def __init__(self, folder: Path, spec: Spec, runtime: Runtime) -> None:
@@ -74,7 +74,7 @@ class PackedReader(Reader):
         self._encoder = runtime.session(folder / ENCODER)
         self._most_frames = FRAME_RATE * (_CPU_SECONDS if runtime.gpu is None else _GPU_SECONDS)
 
-    def hear(self, excerpts: Sequence[Excerpt]) -> list[Sequence[Token]]:
+    def _decode(self, excerpts: Sequence[Excerpt]) -> list[Sequence[Token]]:
         return self._search_on_host(excerpts, self.encode([each.features() for each in excerpts]))
 
     def encode(self, features: Sequence[Frames]) -> list[Floats]:
