@@ -66,6 +66,13 @@ async def test_a_short_turn_stays_in_english(hear, sides, side, phrase, offset):
     assert phrase in turns.spelled(text) and text.isascii(), text
 
 
+@pytest.mark.parametrize("offset", turns.OFFSETS_MS)
+async def test_two_zeros_do_not_become_three(hear, sides, offset):
+    [delayed] = turns.delayed([sides["02e4", 0]], offset)
+    text = await hear(delayed.samples[: 45 * RATE], BASE, recording=True, endpoint_ms=600)
+    assert "address is 0 0 1 " in turns.spelled(text)
+
+
 @pytest.mark.parametrize("model", BOTH)
 async def test_a_phrase_is_not_lost_to_a_deaf_detector(hear, sides, model):
     audio = sides["0002", 1].samples[: 12 * RATE]

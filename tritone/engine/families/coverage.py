@@ -24,7 +24,6 @@ _LONGEST_BREATH = to_samples(0.6)
 _REACH = to_samples(0.1)  # an anchor may lie this far outside its stretch
 _SENTENCE_PAUSE, _TURN_PAUSE = to_samples(0.4), to_samples(0.55)
 _REPEATS = re.compile(r"(.{1,24}?)\1{2,}", re.DOTALL)
-_REPEATS_IN_ONE_BREATH = 3  # as in "five five five"; these are left alone
 _QUIET_FRAMES = 10
 
 
@@ -59,8 +58,7 @@ def repeated(speech: Sequence[Stretch], pieces: Sequence[bytes], anchors: Anchor
         under = [
             each.first < own.max() + _REACH and own.min() - _REACH < each.stop for each in speech
         ]
-        if sum(under) > 1 or len(run[0]) > _REPEATS_IN_ONE_BREATH * len(run[1]):
-            doubtful = list(map(max, doubtful, under))
+        doubtful = list(map(max, doubtful, under))
     return doubtful
 
 
