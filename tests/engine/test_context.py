@@ -91,6 +91,14 @@ def test_a_doubtful_turn_is_read_behind_earlier_speech_whose_words_do_not_come_a
     assert heard(model, turn(state, ONE, earlier=earlier(TWO))) == [[(" one", 0.4)]]
 
 
+@pytest.mark.parametrize(("logprob", "kept"), [(-1.5, [(" Juan", 0.4)]), (-3.0, [])])
+def test_a_wild_guess_that_a_second_reading_does_not_hear_is_a_noise(logprob, kept):
+    model = Parrot()
+    model.decode = lambda segments: [Hypothesis([Token(JUAN, 0.4, 1.0, logprob)])] * len(segments)
+    model.decode_again = lambda segments, firsts: [Hypothesis()] * len(segments)
+    assert heard(model, turn(model.open(Options()), ONE, earlier=earlier(TWO))) == [kept]
+
+
 @pytest.mark.parametrize(
     ("before", "alone", "behind", "echoes"),
     [

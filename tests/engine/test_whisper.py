@@ -11,6 +11,7 @@ from tests.support.audio import CLIP_TEXT, RATE, plain, read, silence, utterance
 from tests.support.driver import parse, speech_in
 from tests.support.engine import load
 from tests.support.servers import TINY
+from tritone.engine.audio.stretches import Stretch
 from tritone.engine.families import coverage
 from tritone.engine.families.interface import Step
 from tritone.engine.families.segment import Segment
@@ -131,6 +132,15 @@ def test_a_phrase_said_six_times_comes_out_six_times(pause):
     whisper, phrase = load(TINY), CLIP[int(3.9 * RATE) : int(6.9 * RATE)]
     heard = whisper.text(whisper.read(np.concatenate([phrase, silence(pause)] * 6)))
     assert [plain(heard).count(word) for word in ("appear", "screen", "speaking")] == [6] * 3
+
+
+@pytest.mark.parametrize(
+    ("piece", "is_unread"), [(b" 1963", False), (b" 19", True), (b" dam", True)]
+)
+def test_a_long_number_accounts_for_more_speech_than_a_word(piece, is_unread):
+    speech, anchors = [Stretch(0, int(2.6 * RATE), 9)], np.array([0.3, 0.6, 2.3]) * RATE
+    later = coverage.later_digits(speech, [b" in", piece, b" it"], anchors)
+    assert coverage.unread(speech, np.append(anchors, later)) == [is_unread]
 
 
 def test_loud_noise_beside_speech_is_given_no_words(speech):

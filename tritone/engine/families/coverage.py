@@ -20,6 +20,7 @@ Anchors = npt.NDArray[np.int64]  # in samples, of the tokens that are spoken, in
 
 _LONGEST_WORD = to_samples(1.3)  # slow readers leave 1.25 s between anchors
 _LONGEST_TOKEN = to_samples(1.0)
+_DIGIT = to_samples(0.3)
 _LONGEST_BREATH = to_samples(0.6)
 _REACH = to_samples(0.1)  # an anchor may lie this far outside its stretch
 _SENTENCE_PAUSE, _TURN_PAUSE = to_samples(0.4), to_samples(0.55)
@@ -31,6 +32,17 @@ def midpoints(spoken: Iterable[Token]) -> Anchors:
     """For tokens that have times, and no better anchor."""
     seconds = (((each.start or 0) + (each.end or each.start or 0)) / 2 for each in spoken)
     return np.array(list(map(to_samples, seconds)), np.int64)
+
+
+def later_digits(speech: Sequence[Stretch], pieces: Sequence[bytes], anchors: Anchors) -> Anchors:
+    """Further anchors for tokens such as "1963", which take far longer to say than a word."""
+    later = [
+        min(anchor + (len(digits) - 2) * _DIGIT, stretch.stop)
+        for digits, anchor in zip(map(bytes.strip, pieces), anchors.tolist(), strict=True)
+        for stretch in speech
+        if digits.isdigit() and len(digits) > 2 and stretch.first <= anchor < stretch.stop
+    ]
+    return np.array(later, np.int64)
 
 
 def unread(speech: Sequence[Stretch], anchors: Anchors) -> list[bool]:

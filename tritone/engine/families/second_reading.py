@@ -19,6 +19,7 @@ from tritone.engine.types import Hypothesis, Token
 State = TypeVar("State")
 Pieces = Callable[[Sequence[Token]], list[bytes]]
 
+_WILD = -2.0  # a lone word this unlikely is a noise, if a second reading finds none there
 _LEAST_CLARITY = 0.5  # of a turn that is worth a second reading
 # The last few words before a turn do, unless it is one word or a part of it was skipped.
 _USUAL_CONTEXT, _ONE_WORD = to_samples(1.0), to_samples(0.7)
@@ -82,6 +83,9 @@ class SecondReading(Generic[State]):
 
     def _choose(self, attempt: Attempt[State], whole: Hypothesis, second: Hypothesis) -> None:
         alone, tokens = self._words(attempt.heard.tokens), second.tokens
+        if not tokens and alone.total() == 1 and (attempt.heard.tokens[0].logprob or 0) < _WILD:
+            attempt.heard = replace(attempt.heard, tokens=())
+            return
         if self._words(tokens).total() > max(alone.total(), 1):
             tokens = self._without_additions(attempt, tokens)
         if context.echoes(self._words(whole.tokens), alone, self._words(tokens)):

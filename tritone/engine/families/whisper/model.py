@@ -6,6 +6,8 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from tritone.engine.audio import FRAME_RATE, FRAME_SHIFT, to_samples
 from tritone.engine.audio.stretches import between, spoken_samples
 from tritone.engine.decoding.context_graph import ContextGraph
@@ -28,6 +30,7 @@ _MOST_REREADINGS = 5  # of the same audio, in ever smaller parts
 _SHORTEST_HALVED = to_samples(2.5)
 _SHORTEST_REPEATS = to_samples(1.0)
 _NEIGHBOURS = 4  # tokens on either side
+_MARKS = {mark.encode() for mark in ",.?!，。？！"}
 _SURELY_SKIPPED = to_samples(1.0)
 
 
@@ -115,7 +118,8 @@ class Whisper(WholeSegments[StreamState]):
 
         if segment.stream.translates:  # a translation does not follow the audio word by word
             return whole
-        missed = coverage.unread(speech, result.trusted)
+        numbers = coverage.later_digits(speech, result.spoken, result.anchors)
+        missed = coverage.unread(speech, np.append(result.trusted, numbers))
         repeated = coverage.repeated(speech, result.spoken, result.anchors)
         missed = list(map(max, missed, repeated))
         if not any(missed) or depth > _MOST_REREADINGS:
@@ -146,7 +150,16 @@ class Whisper(WholeSegments[StreamState]):
             ]
             found |= self._decode_some(parts, is_near, depth)
             found = _share_out(whole, parts, [False] * len(parts)) | found
-        return _join(parts, [found[index] for index in range(len(parts))], whole)
+        ordered = [found[index] for index in range(len(parts))]
+        return _join(
+            parts, [ordered[0], *map(self._without_stray_mark, ordered, ordered[1:])], whole
+        )
+
+    def _without_stray_mark(self, before: Hypothesis, heard: Hypothesis) -> Hypothesis:
+        """The mark of a word that was decoded again may be timed in the next part."""
+        marks = self.pieces([*before.tokens[-1:], *heard.tokens[:1]])
+        is_doubled = len(marks) == 2 and set(marks) <= _MARKS and not heard.switches
+        return replace(heard, tokens=heard.tokens[1:]) if is_doubled else heard
 
     def _was_skipped(self, gap: _Part, found: Hypothesis, whole: Hypothesis) -> bool:
         """A brief stretch may be a word that the text does have, attended to in the wrong place."""
