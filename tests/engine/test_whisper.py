@@ -46,14 +46,14 @@ def count_passes(monkeypatch):
 
 
 @pytest.mark.parametrize("options", [{}, {"hotwords": ["screen"], "beam_size": 1}])
-def test_any_hint_leaves_a_final_as_it_is_and_a_good_one_saves_steps(monkeypatch, options):
+def test_any_draft_leaves_a_final_as_it_is_and_a_good_one_saves_steps(monkeypatch, options):
     whisper, passes = load(TINY), count_passes(monkeypatch)
     frames, speech = whisper.frames(CLIP), speech_in(CLIP)
 
     def final(draft):
         passes.clear()
         context = whisper.model.begin(parse({"language": "en", **options}))
-        return whisper.model.read([Segment(context, frames, True, None, speech, draft)])[0]
+        return whisper.model.decode([Segment(context, frames, True, None, speech, draft)])[0]
 
     expected = final(())
     right, steps = list(expected.tokens), len(passes)
