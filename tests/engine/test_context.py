@@ -54,7 +54,7 @@ class Parrot(WholeSegments):
     def begin(self, options):
         return None
 
-    def read(self, segments):
+    def decode(self, segments):
         self.lengths += [len(each.frames) for each in segments]
         return [Hypothesis(list(self._spoken(each.frames[:, 0]))) for each in segments]
 
@@ -89,6 +89,14 @@ def test_a_doubtful_turn_is_read_behind_earlier_speech_whose_words_do_not_come_a
     state = model.open(Options())
     assert heard(model, turn(state, ONE)) == [[(" Juan", 0.4)]]
     assert heard(model, turn(state, ONE, earlier=earlier(TWO))) == [[(" one", 0.4)]]
+
+
+@pytest.mark.parametrize(("logprob", "kept"), [(-1.5, [(" Juan", 0.4)]), (-3.0, [])])
+def test_a_wild_guess_that_a_second_reading_does_not_hear_is_a_noise(logprob, kept):
+    model = Parrot()
+    model.decode = lambda segments: [Hypothesis([Token(JUAN, 0.4, 1.0, logprob)])] * len(segments)
+    model.decode_again = lambda segments, firsts: [Hypothesis()] * len(segments)
+    assert heard(model, turn(model.open(Options()), ONE, earlier=earlier(TWO))) == [kept]
 
 
 @pytest.mark.parametrize(
@@ -271,7 +279,7 @@ def conversation():
 @pytest.mark.parametrize("joins", [False, True])
 def test_a_stream_that_is_resumed_with_its_earlier_speech_has_the_same_finals(joins):
     audio, pipeline = conversation(), Pipeline(load(TINY))
-    options = {"language": "en", "partials": False, "join_turns": joins}
+    options = {"language": "en", "partials": False, "recording": joins}
 
     def send(first, packet):
         for at in range(first, len(audio), packet):

@@ -11,14 +11,15 @@ from tests.support.audio import CLIP_TEXT, RATE, plain, read, silence, utterance
 from tests.support.driver import parse, speech_in
 from tests.support.engine import load
 from tests.support.servers import TINY
+from tritone.engine.audio.stretches import Stretch
 from tritone.engine.families import coverage
 from tritone.engine.families.interface import Step
+from tritone.engine.families.segment import Segment
 from tritone.engine.families.whisper.decoder import Batch, InputToken, Prediction
 from tritone.engine.families.whisper.prepare.checkpoint import Checkpoint
 from tritone.engine.families.whisper.search import Search
 from tritone.engine.families.whisper.spec import Spec
 from tritone.engine.families.whisper.timing import best_starts
-from tritone.engine.families.whole_segments import Segment
 from tritone.engine.types import Build
 from tritone.node.models.prepare import prepare_model
 from tritone_common.protocol.options import Options
@@ -45,20 +46,20 @@ def count_passes(monkeypatch):
 
 
 @pytest.mark.parametrize("options", [{}, {"hotwords": ["screen"], "beam_size": 1}])
-def test_any_hint_leaves_a_final_as_it_is_and_a_good_one_saves_steps(monkeypatch, options):
+def test_any_draft_leaves_a_final_as_it_is_and_a_good_one_saves_steps(monkeypatch, options):
     whisper, passes = load(TINY), count_passes(monkeypatch)
     frames, speech = whisper.frames(CLIP), speech_in(CLIP)
 
-    def final(hint):
+    def final(draft):
         passes.clear()
         context = whisper.model.begin(parse({"language": "en", **options}))
-        return whisper.model.read([Segment(context, frames, True, None, speech, hint)])[0]
+        return whisper.model.decode([Segment(context, frames, True, None, speech, draft)])[0]
 
     expected = final(())
     right, steps = list(expected.tokens), len(passes)
     amiss = [*right[:4], right[0], *right[5:9], *right[11:]]
-    for hint, most in [(right, steps / 4), (amiss, steps * 0.7), (right[:2] * 20, steps)]:
-        assert final(hint) == expected
+    for draft, most in [(right, steps / 4), (amiss, steps * 0.7), (right[:2] * 20, steps)]:
+        assert final(draft) == expected
         assert len(passes) <= most
 
 
@@ -104,8 +105,8 @@ def test_the_language_follows_clear_speech_and_not_a_short_word(speech):
 
 
 def test_more_text_than_the_decoder_can_hold_is_read_in_parts(monkeypatch):
-    whisper, reader = load(TINY), load(TINY).model.reader
-    monkeypatch.setattr(reader, "spec", replace(reader.spec, max_tokens=19))
+    whisper, segment_decoder = load(TINY), load(TINY).model.segment_decoder
+    monkeypatch.setattr(segment_decoder, "spec", replace(segment_decoder.spec, max_tokens=19))
     hypothesis = whisper.read(CLIP)
     assert plain(whisper.text(hypothesis)) == plain(CLIP_TEXT)
     assert hypothesis.tokens[-2].end == pytest.approx(6.8, abs=0.2)
@@ -113,14 +114,14 @@ def test_more_text_than_the_decoder_can_hold_is_read_in_parts(monkeypatch):
 
 @pytest.mark.parametrize("budget", [0, 4, 8, 13])
 def test_speech_that_a_reading_left_out_is_read_again(monkeypatch, budget):
-    whisper, reader = load(TINY), load(TINY).model.reader
-    search, whole = reader._search, len(whisper.frames(CLIP))
+    whisper, segment_decoder = load(TINY), load(TINY).model.segment_decoder
+    search, whole = segment_decoder._search, len(whisper.frames(CLIP))
 
     def stop_early_unless_cut(segment, skip):
         is_whole = len(segment.frames) == whole
-        return Search(reader.spec, 1, None, budget) if is_whole else search(segment, skip)
+        return Search(segment_decoder.spec, 1, None, budget) if is_whole else search(segment, skip)
 
-    monkeypatch.setattr(reader, "_search", stop_early_unless_cut)
+    monkeypatch.setattr(segment_decoder, "_search", stop_early_unless_cut)
     assert plain(whisper.text(whisper.read(CLIP))) == plain(CLIP_TEXT)
     monkeypatch.setattr(coverage, "unread", lambda speech, _: [False] * len(speech))
     assert len(whisper.read(CLIP).tokens) == budget
@@ -131,6 +132,15 @@ def test_a_phrase_said_six_times_comes_out_six_times(pause):
     whisper, phrase = load(TINY), CLIP[int(3.9 * RATE) : int(6.9 * RATE)]
     heard = whisper.text(whisper.read(np.concatenate([phrase, silence(pause)] * 6)))
     assert [plain(heard).count(word) for word in ("appear", "screen", "speaking")] == [6] * 3
+
+
+@pytest.mark.parametrize(
+    ("piece", "is_unread"), [(b" 1963", False), (b" 19", True), (b" dam", True)]
+)
+def test_a_long_number_accounts_for_more_speech_than_a_word(piece, is_unread):
+    speech, anchors = [Stretch(0, int(2.6 * RATE), 9)], np.array([0.3, 0.6, 2.3]) * RATE
+    later = coverage.later_digits(speech, [b" in", piece, b" it"], anchors)
+    assert coverage.unread(speech, np.append(anchors, later)) == [is_unread]
 
 
 def test_loud_noise_beside_speech_is_given_no_words(speech):
@@ -145,9 +155,11 @@ def test_int8_stays_near_the_floats_probabilities():
     text = [token.id for token in load(TINY).read(CLIP).tokens]
 
     def best_logprobs(whisper):
-        reader = whisper.model.reader
-        tokens = [*reader.spec.prompt("en"), *text]
-        batch = reader.decoder.batch(reader.encoder.encode([whisper.frames(CLIP)]))
+        segment_decoder = whisper.model.segment_decoder
+        tokens = [*segment_decoder.spec.prompt("en"), *text]
+        batch = segment_decoder.decoder.batch(
+            segment_decoder.encoder.encode([whisper.frames(CLIP)])
+        )
         [predictions], _ = batch.feed(
             [[InputToken(each, range(n + 1)) for n, each in enumerate(tokens)]]
         )
@@ -157,7 +169,7 @@ def test_int8_stays_near_the_floats_probabilities():
     assert 0 < np.abs(errors).mean() < 0.03
 
 
-def search_over(next_tokens, budget=200, hint=()):
+def search_over(next_tokens, budget=200, draft=()):
     """Run a search on a script: `next_tokens` ranks what may follow the text so far."""
     spec = replace(Spec.read(prepare_model(TINY, Build()).folder), end=0, never_first=[])
 
@@ -165,7 +177,7 @@ def search_over(next_tokens, budget=200, hint=()):
         ranked = next_tokens(text)
         return Prediction(np.array(ranked), -np.arange(1.0, len(ranked) + 1), None)
 
-    search, fed_tokens = Search(spec, 1, None, budget, hint), [None]
+    search, fed_tokens = Search(spec, 1, None, budget, draft), [None]
     search.begin([predict([])], [])
     while not search.done:
         fed = search.to_feed(len(fed_tokens))
@@ -174,10 +186,10 @@ def search_over(next_tokens, budget=200, hint=()):
     return list(search.best.tokens)
 
 
-@pytest.mark.parametrize("hint", [(), (1, *(2, 3) * 30)], ids=["plain", "guessing the loop"])
-def test_a_loop_is_cut_out_and_the_words_behind_it_are_kept(hint):
+@pytest.mark.parametrize("draft", [(), (1, *(2, 3) * 30)], ids=["plain", "guessing the loop"])
+def test_a_loop_is_cut_out_and_the_words_behind_it_are_kept(draft):
     following = {None: [1], 1: [2], 2: [3], 3: [2, 4], 4: [5], 5: [0]}
-    found = search_over(lambda text: following[text[-1] if text else None], hint=hint)
+    found = search_over(lambda text: following[text[-1] if text else None], draft=draft)
     assert found == [1, 2, 3, 4, 5]
 
 
@@ -185,9 +197,9 @@ def test_a_dozen_equal_digits_are_no_loop():
     assert search_over(lambda text: [7, 0] if len(text) < 12 else [0]) == [7] * 12
 
 
-@pytest.mark.parametrize("hint", [(), range(1, 99)], ids=["plain", "guessing"])
-def test_text_that_never_ends_stops_at_the_budget(hint):
-    assert len(search_over(lambda text: [len(text) + 1], budget=50, hint=hint)) == 50
+@pytest.mark.parametrize("draft", [(), range(1, 99)], ids=["plain", "guessing"])
+def test_text_that_never_ends_stops_at_the_budget(draft):
+    assert len(search_over(lambda text: [len(text) + 1], budget=50, draft=draft)) == 50
 
 
 def test_the_alignment_gives_each_row_its_own_run():

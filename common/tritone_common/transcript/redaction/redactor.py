@@ -106,7 +106,7 @@ class Redactor:
         sure = min(partial.stable, stop, utterance.undecided_from([memory.run.id, memory.row.id]))
         sure = min([sure, *(mask.start for mask in masks if mask.stop >= sure)])
         stable = through_last_word(with_masks(partial.text, masks, 0, sure))
-        return replace(partial, text=text, tokens=tokens, stable=stable, source={})
+        return replace(partial, text=text, tokens=tokens, stable=stable)
 
     def eager(self, eager: NodeEagerFinal) -> NodeEagerFinal:
         """As its final will be, if it holds."""
@@ -114,7 +114,7 @@ class Redactor:
         utterance, _ = self._tried(NodeFinal(**shared))
         if any(self._heard[each] <= utterance.last_time for each in self._others(eager.channel)):
             utterance.mask_all(self._any_tag)
-        return eager.reading(utterance.masked())
+        return eager.with_text_of(utterance.masked())
 
     @property
     def _any_tag(self) -> str:
