@@ -235,6 +235,16 @@ def test_the_turn_model_holds_up_only_its_own_stream_and_changes_no_final(backgr
     assert "timed_out" not in at_once[0]
 
 
+@pytest.mark.parametrize(("threshold", "timed_out"), [(None, None), (0.5, None), ("0.7", True)])
+def test_a_turn_ends_once_the_turn_model_is_surer_than_the_threshold(threshold, timed_out):
+    pipeline = Pipeline(load(MODELS / "zipformer"), end_of_turn=lambda samples: 0.6)
+    options = {"turn_detection": "model", "endpoint_ms": 1500, "turn_threshold": threshold}
+    result = pipeline.result(start(1, np.append(CLIP, silence(2)), **options))
+    assert {final.get("timed_out") for final in finals(result)} == {timed_out}
+    assert result["unsupported"] == []
+    assert pipeline.result(start(2, turn_threshold=0.9))["unsupported"] == ["turn_threshold"]
+
+
 def test_a_final_says_when_the_turn_model_would_have_waited():
     pipeline = Pipeline(load(MODELS / "zipformer"), end_of_turn=lambda samples: False)
     audio = np.append(CLIP, silence(2))

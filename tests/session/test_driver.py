@@ -1,6 +1,7 @@
 """The sequence driver, given results by hand."""
 
 import numpy as np
+import pytest
 
 from tritone_common.protocol.node_protocol import Credit, NodeInfo, StepResult
 from tritone_common.protocol.options import Options, Resume

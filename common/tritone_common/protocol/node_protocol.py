@@ -134,6 +134,7 @@ class Window:
 @dataclass(frozen=True)
 class NodePartial(Partial):
     heard_language: str | None = None  # for redaction
+    awaits_forms: bool | None = None  # see NodeFinal
 
 
 @dataclass(frozen=True)
@@ -144,12 +145,14 @@ class NodeFinal(Final):
     earlier: tuple[Range, ...] | None = None  # the speech before it that a reading may draw on
     joins_next: bool | None = None  # it is read in one window with the next
     timed_out: bool | None = None  # `endpoint_ms` ended it, though the turn model would have waited
+    awaits_forms: bool | None = None  # `itn` has written its numbers; the rest follows the masks
 
 
 @dataclass(frozen=True)
 class NodeEagerFinal(EagerFinal):
     samples: tuple[int, int] = (0, 0)
     earlier: tuple[Range, ...] | None = None
+    awaits_forms: bool | None = None
 
     def with_text_of(self, final: Final) -> "NodeEagerFinal":
         return replace(self, text=final.text, words=final.words, language=final.language)
@@ -174,6 +177,7 @@ _NOT_FOR_CLIENTS = (
     "timed_out",
     "earlier",
     "joins_next",
+    "awaits_forms",
 )
 
 

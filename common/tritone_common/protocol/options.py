@@ -22,6 +22,12 @@ from tritone_common.protocol.hotwords import (
     clean_hotwords,
 )
 from tritone_common.protocol.languages import AUTO, language_tag
+from tritone_common.protocol.replacements import (
+    MAX_REPLACEMENT_CHARACTERS,
+    MAX_REPLACEMENTS,
+    Replacement,
+    clean_replacements,
+)
 
 MAX_NAME_CHARACTERS = 256
 MAX_BEAM_SIZE = 16
@@ -109,6 +115,15 @@ class Options(Struct, frozen=True, kw_only=True):
     ] = None
     partials: Annotated[bool, Option(_SWITCH)] = True
     itn: Annotated[bool, Option(_SWITCH, optional=True)] = False
+    replace: Annotated[
+        tuple[Replacement, ...],
+        Option(
+            f"a list of at most {MAX_REPLACEMENTS} pairs of a phrase and what to write for it, "
+            f"each of at most {MAX_REPLACEMENT_CHARACTERS} characters",
+            given_as=list[Replacement] | dict[str, str],
+            clean=clean_replacements,
+        ),
+    ] = ()
     endpoint_ms: Annotated[
         int, Meta(ge=0, le=MAX_ENDPOINT_MS), Option(f"a whole number from 0 to {MAX_ENDPOINT_MS}")
     ] = 600
@@ -138,6 +153,9 @@ class Options(Struct, frozen=True, kw_only=True):
     turn_detection: Annotated[
         Literal["silence", "model"], Option('"silence" or "model"', optional=True)
     ] = "silence"
+    turn_threshold: Annotated[
+        float, Meta(ge=0, le=1), Option("a number from 0 to 1", optional=True)
+    ] = 0.5
     task: Annotated[
         Literal["transcribe", "translate"], Option('"transcribe" or "translate"', optional=True)
     ] = "transcribe"
@@ -188,7 +206,12 @@ class Options(Struct, frozen=True, kw_only=True):
 
     @property
     def needs_postprocessing(self) -> bool:
-        return self.labels_speakers or bool(self.redact)
+        return self.labels_speakers or self.joins_numbers or bool(self.redact or self.replace)
+
+    @property
+    def joins_numbers(self) -> bool:
+        """Whether a number that is read across several segments becomes one."""
+        return self.itn and self.recording
 
     @property
     def spoken_language(self) -> str | None:
@@ -264,7 +287,9 @@ def _parse(name: str, value: object) -> Any:
     hint, option = _DECLARED[name]
     try:
         # Triton's parameters hold no lists, and perf_analyzer sends "true" as text.
-        if isinstance(value, str) and isinstance(getattr(LIVE, name), bool | tuple | Struct):
+        if isinstance(value, str) and isinstance(
+            getattr(LIVE, name), bool | float | tuple | Struct
+        ):
             value = msgspec.json.decode(value)
         return option.clean(msgspec.convert(value, option.given_as or hint))
     except (ValueError, RecursionError, msgspec.MsgspecError):

@@ -25,7 +25,7 @@ from tritone_common.transcript.turn_events import TurnEvents
 LONGEST_CLIP_SECONDS = 30  # of a known speaker
 
 _MOST_WAITING_EVENTS = 8
-_KEPT_OPTIONS = ("speakers", "min_speakers", "max_speakers", "redact", "gateway_key")
+_KEPT_OPTIONS = ("speakers", "min_speakers", "max_speakers", "redact", "replace", "gateway_key")
 
 
 class Session:
@@ -108,7 +108,7 @@ class Session:
     async def configure(self, options: Options) -> None:
         """Close the open segment, and hear the audio after it with these options.
 
-        Speakers and redaction stay as they were at the start.
+        Speakers, redaction and replacements stay as they were at the start.
         """
         if not self._ended:
             if self._last_stage:
@@ -157,7 +157,7 @@ class Session:
     def _for_nodes(self, options: Options) -> Options:
         first = self._start.options
         kept = {name: getattr(first, name) for name in _KEPT_OPTIONS}
-        is_ours = first.needs_postprocessing or options.eager_ms is not None
+        is_ours = first.needs_postprocessing or options.itn or options.eager_ms is not None
         language = options.language or first.language
         return msgspec.structs.replace(options, postprocess=not is_ours, language=language, **kept)
 

@@ -1,6 +1,8 @@
-"""Redaction and speaker labels, which need all of a call's events in their order.
+"""What needs all of a call's events in their order, and what must follow its masks.
 
-A session runs this after its second pass, so neither is touched by failover. The detokenizer runs
+The steps are redaction, joined numbers, speaker labels, written forms and replacements.
+
+A session runs this after its second pass, so failover touches none of it. The detokenizer runs
 it for Triton's own callers, and hands them what it remembers in `resume`.
 """
 
@@ -8,6 +10,7 @@ import heapq
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from typing import TypeVar
 
 import msgspec
 
@@ -17,18 +20,34 @@ from tritone_common.protocol.options import Options, Resume
 from tritone_common.transcript.redaction.redactor import Redactor
 from tritone_common.transcript.redaction.runs import CallMemory
 from tritone_common.transcript.speakers.labels import Labeller
+from tritone_common.transcript.written.forms import with_written_forms
+from tritone_common.transcript.written.joined_numbers import NumberJoiner
+from tritone_common.transcript.written.replacements import Replacements
 
 # About four hours of speech. A longer recording is labelled a stretch at a time.
 MOST_HELD_WINDOWS = 12_000
+
+_Event = TypeVar("_Event", NodePartial, NodeEagerFinal, NodeFinal)
 
 
 @dataclass
 class _Channel:
     labeller: Labeller | None
+    joiner: NumberJoiner | None
     held: list[NodeFinal] = field(default_factory=list)  # masked, and yet to be labelled
     held_windows: int = 0
     added: int = 0  # segments, by changes of speaker
     shown: str = ""
+
+    @property
+    def shift(self) -> int:
+        """Of the numbers of its later segments."""
+        return self.added - (self.joiner.removed if self.joiner else 0)
+
+    def keep(self, finals: Iterable[NodeFinal]) -> None:
+        for final in finals:
+            self.held.append(final)
+            self.held_windows += len(final.windows or ()) or bool(self.held_windows)
 
     def release(self) -> list[NodeFinal]:
         held, self.held, self.held_windows = self.held, [], 0
@@ -55,8 +74,13 @@ class Postprocessor:
         """`memory` is that of the call's earlier streams."""
         self._is_recording = options.recording
         self._channels = defaultdict[int, _Channel](
-            lambda: _Channel(Labeller(options, known) if options.labels_speakers else None)
+            lambda: _Channel(
+                Labeller(options, known) if options.labels_speakers else None,
+                NumberJoiner() if options.joins_numbers else None,
+            )
         )
+        self._replacements = Replacements(options.replace)
+        self._is_last = options.postprocess  # or else its caller masks again, and then writes
         try:
             memory = memory or msgspec.json.decode(
                 options.resume.redaction or b"{}", type=CallMemory
@@ -74,12 +98,10 @@ class Postprocessor:
         """For what its caller leaves to it, and the masks that it leaves to no caller."""
         if options.postprocess:
             return cls(options) if options.needs_postprocessing else None
+        if not options.is_masked_by_node:
+            return None
         unlabelled = {"speakers": False, "min_speakers": None, "max_speakers": None}
-        return (
-            cls(msgspec.structs.replace(options, **unlabelled))
-            if options.is_masked_by_node
-            else None
-        )
+        return cls(msgspec.structs.replace(options, itn=False, replace=(), **unlabelled))
 
     @property
     def is_due(self) -> bool:
@@ -87,24 +109,25 @@ class Postprocessor:
 
     def is_holding(self, channel: int) -> bool:
         is_undecided = self.redactor and self.redactor.is_holding(channel)
-        return bool(is_undecided or self._channels[channel].held)
+        own = self._channels[channel]
+        return bool(is_undecided or own.held or (own.joiner and own.joiner.held))
 
     def partial(self, partial: NodePartial) -> NodePartial | None:
         """None if it has nothing new to show, or would overtake a final."""
         if self.is_holding(partial.channel):
             return None
         channel = self._channels[partial.channel]
-        partial = self.redactor.partial(partial) if self.redactor else partial
+        partial = self._written(self.redactor.partial(partial) if self.redactor else partial)
         if partial.text == channel.shown:
             return None
         channel.shown = partial.text
-        return replace(partial, segment=partial.segment + channel.added)
+        return replace(partial, segment=partial.segment + channel.shift)
 
     def eager(self, eager: NodeEagerFinal) -> NodeEagerFinal | None:
         if self.is_holding(eager.channel):
             return None
-        eager = self.redactor.eager(eager) if self.redactor else eager
-        return replace(eager, segment=eager.segment + self._channels[eager.channel].added)
+        eager = self._written(self.redactor.eager(eager) if self.redactor else eager)
+        return replace(eager, segment=eager.segment + self._channels[eager.channel].shift)
 
     def hold(self, final: NodeFinal) -> None:
         self._channels[final.channel].shown = ""
@@ -117,6 +140,12 @@ class Postprocessor:
         if self.redactor:
             self.redactor.advance(channel, seconds)
             self._keep(self.redactor.decided())
+        own, is_undecided = (
+            self._channels[channel],
+            self.redactor and self.redactor.is_holding(channel),
+        )
+        if own.joiner and not is_undecided:
+            own.keep(own.joiner.advance(seconds))
 
     def cut(self, is_complete: bool = True) -> None:
         """No more finals will come for the audio so far. If not `is_complete`, some were lost."""
@@ -124,13 +153,15 @@ class Postprocessor:
             self._keep(
                 self.redactor.decided(is_cut=True) if is_complete else self.redactor.abandon()
             )
+        for channel in self._channels.values():
+            channel.keep(channel.joiner.flush() if channel.joiner else ())
 
     def release_due(self) -> list[NodeFinal]:
-        return _in_time_order(filter(self._is_due, self._channels.values()))
+        return self._release(filter(self._is_due, self._channels.values()))
 
     def release(self) -> list[NodeFinal]:
         self.cut()
-        return _in_time_order(self._channels.values())
+        return self._release(self._channels.values())
 
     def checkpoint(self, resume: Resume) -> Resume:
         """A single channel's resume point, with all that it takes to go on from there."""
@@ -140,7 +171,7 @@ class Postprocessor:
         )
         return msgspec.structs.replace(
             resume,
-            segment=resume.segment + channel.added,
+            segment=resume.segment + channel.shift,
             speakers=channel.labeller.save() if channel.labeller else None,
             redaction=msgspec.json.encode(memory) if memory else None,
         )
@@ -148,13 +179,17 @@ class Postprocessor:
     def _keep(self, finals: Iterable[NodeFinal]) -> None:
         for final in finals:
             channel = self._channels[final.channel]
-            channel.held.append(final)
-            channel.held_windows += len(final.windows or ()) or bool(channel.held_windows)
+            channel.keep(channel.joiner.add(final) if channel.joiner else [final])
 
     def _is_due(self, channel: _Channel) -> bool:
         waits = self._is_recording and 0 < channel.held_windows < MOST_HELD_WINDOWS
         return bool(channel.held) and not waits
 
+    def _release(self, channels: Iterable[_Channel]) -> list[NodeFinal]:
+        finals = heapq.merge(*(each.release() for each in channels), key=lambda final: final.start)
+        return list(map(self._written, finals))
 
-def _in_time_order(channels: Iterable[_Channel]) -> list[NodeFinal]:
-    return list(heapq.merge(*(each.release() for each in channels), key=lambda final: final.start))
+    def _written(self, event: _Event) -> _Event:
+        if event.awaits_forms and self._is_last:
+            event = replace(with_written_forms(event), awaits_forms=None)
+        return self._replacements.apply(event)

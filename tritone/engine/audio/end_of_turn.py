@@ -17,6 +17,7 @@ TURN_SAMPLES = to_samples(8)  # the most that it is shown
 
 # Given the end of a segment so far, says whether its turn is over.
 EndOfTurn = Callable[[Samples], bool]
+TurnModel = Callable[[Samples], float]  # the same, as a probability
 
 _BINS = 80
 
@@ -25,10 +26,7 @@ class SmartTurn:
     def __init__(self, graph: Path) -> None:
         self._session = Runtime().session(graph)
 
-    def __call__(self, samples: Samples) -> bool:
-        return self.probability(samples) > 0.5
-
-    def probability(self, samples: Samples) -> float:
+    def __call__(self, samples: Samples) -> float:
         audio = np.pad(samples[-TURN_SAMPLES:], (max(TURN_SAMPLES - len(samples), 0), 0))
         audio = (audio - audio.mean()) / np.sqrt(audio.var() + np.float32(1e-7))
         [answer] = self._session.run(None, {"input_features": _log_mel(audio)[None]})

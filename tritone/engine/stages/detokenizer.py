@@ -14,7 +14,7 @@ from tritone.engine.stages.messages import Hypotheses
 from tritone.engine.stages.served import ByModel, part_for
 from tritone.engine.stages.streams import Streams, explain
 from tritone.engine.stages.words import spoken_words
-from tritone.engine.text.formatter import Formatter
+from tritone.engine.text.formatter import Formatter, formats_numbers
 from tritone.engine.text.spoken_hotwords import SymbolWriter
 from tritone.engine.text.stability import Stability
 from tritone.engine.text.words import Word, join_words
@@ -32,6 +32,7 @@ from tritone_common.protocol.options import Options
 from tritone_common.transcript.postprocessing import Postprocessor
 from tritone_common.transcript.text import joined
 from tritone_common.transcript.turn_events import TurnEvents
+from tritone_common.transcript.written.forms import with_written_forms
 
 TRANSCRIPT_BYTES = 16_384
 
@@ -108,7 +109,7 @@ class Detokenizer:
             stream = _Stream(options, Postprocessor.on_a_node(options), symbols)
             self._streams.add(envelope.stream, stream)
         stream = self._streams.get(envelope.stream)
-        told = [self._event(*segment, stream) for segment in message.segments]
+        told = [self._written(*segment, stream) for segment in message.segments]
         result = message.result
         if postprocessor := stream.postprocessor:
             told = list(_postprocessed(told, postprocessor, envelope.end))
@@ -130,13 +131,18 @@ class Detokenizer:
         whole = Result() if envelope.stream is None else result
         return Reply(transcript, msgspec.json.encode(msgspec.structs.replace(whole, events=said)))
 
+    def _written(self, span: Span, hypothesis: Hypothesis, stream: _Stream) -> _Event:
+        event, options = self._event(span, hypothesis, stream), stream.options
+        if not (options.itn and formats_numbers(_written_language(hypothesis, options))):
+            return event
+        # Redaction must read the words as they were spoken.
+        return replace(event, awaits_forms=True) if options.redact else with_written_forms(event)
+
     def _event(self, span: Span, hypothesis: Hypothesis, stream: _Stream) -> _Event:
         options = stream.options
         vocabulary, formatter = part_for(options, self._writers)
         pieces = vocabulary.pieces([token.id for token in hypothesis.tokens])
-        written_in = (
-            "en" if options.task == "translate" else options.language or hypothesis.language
-        )
+        written_in = _written_language(hypothesis, options)
         words = formatter.format(
             stream.symbols.write(spoken_words(span, hypothesis.tokens, pieces)),
             written_in,
@@ -196,6 +202,10 @@ def _postprocessed(told: Sequence[_Event], stage: Postprocessor, ends: bool) -> 
             yield from stage.release()
     if ends:
         yield from stage.release()
+
+
+def _written_language(hypothesis: Hypothesis, options: Options) -> str | None:
+    return "en" if options.task == "translate" else options.language or hypothesis.language
 
 
 def _speech_seconds(span: Span, options: Options) -> tuple[float, float]:

@@ -10,7 +10,7 @@ import msgspec
 
 from tritone.engine.audio import SAMPLE_RATE, Samples, to_samples
 from tritone.engine.audio.earlier_speech import EarlierSpeech, cut
-from tritone.engine.audio.end_of_turn import EndOfTurn
+from tritone.engine.audio.end_of_turn import TurnModel
 from tritone.engine.audio.filterbank import FrameStream
 from tritone.engine.audio.joiner import Joiner
 from tritone.engine.audio.segmenter import LEAD_IN, Pauses, Segmenter
@@ -45,7 +45,7 @@ class Features:
         silero: Silero,
         served: Served,
         clock: Callable[[], float] = time.monotonic,
-        end_of_turn: EndOfTurn | None = None,
+        end_of_turn: TurnModel | None = None,
         tally: Tally | None = None,
     ) -> None:
         """Instances of the stage share a `tally`, and so one limit."""
@@ -206,7 +206,7 @@ class Features:
             longest *= 2  # it fits, so no pause need be looked for as it nears the limit
         turns = None
         if self._end_of_turn and options.turn_detection == "model":
-            turns = TurnThread[Spans](self._end_of_turn)
+            turns = TurnThread[Spans](self._end_of_turn, options.turn_threshold)
         segmenter = Segmenter(
             Vad(self._silero),
             endpoint=to_samples(options.endpoint_ms / 1000) if cuts_at_pauses else None,

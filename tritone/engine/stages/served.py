@@ -54,8 +54,10 @@ class ServedModel(Struct, frozen=True):
 
     @property
     def _options(self) -> frozenset[str]:
-        """No repository lists `min_speakers`, which takes nothing but the speaker model."""
-        return self.supported_options | ({"min_speakers"} if self.speaker_model else set())
+        """No repository lists those that take nothing but the speaker model or the turn model."""
+        has_turn_model = "turn_detection" in self.supported_options
+        implied = {"min_speakers": self.speaker_model, "turn_threshold": has_turn_model}
+        return self.supported_options | set(filter(implied.get, implied))
 
     def info(self, final_model: "ServedModel | None" = None) -> ModelInfo:
         return ModelInfo(
@@ -72,7 +74,8 @@ class ServedModel(Struct, frozen=True):
         """The options that were asked for and will have no effect."""
         besides = {"language": self.languages, "itn": formats_numbers(options.spoken_language)}
         supported = self._options | set(filter(besides.get, besides))
-        return options.unsupported(supported - withheld(options))
+        unused = {"turn_threshold"} if options.turn_detection != "model" else set()
+        return options.unsupported(supported - withheld(options) - unused)
 
 
 class Served(Struct, frozen=True, dict=True):

@@ -6,7 +6,7 @@ from concurrent.futures import Future
 from typing import Generic, TypeVar
 
 from tritone.engine.audio import Samples
-from tritone.engine.audio.end_of_turn import EndOfTurn
+from tritone.engine.audio.end_of_turn import TurnModel
 from tritone_common.protocol.node_protocol import Credit
 
 # By whether the audio is ahead of the clock, so that no recording makes a live turn wait.
@@ -19,8 +19,8 @@ Result = TypeVar("Result")
 class TurnThread(Generic[Result]):
     """One stream's `EndOfTurn`. Work that comes to ask it goes on while its caller polls."""
 
-    def __init__(self, end_of_turn: EndOfTurn) -> None:
-        self._end_of_turn = end_of_turn
+    def __init__(self, model: TurnModel, threshold: float) -> None:
+        self._model, self._threshold = model, threshold
         self._asked_or_done = threading.Event()
         self._background = False
         self._work: Future[Result] | None = None
@@ -28,7 +28,7 @@ class TurnThread(Generic[Result]):
     def __call__(self, samples: Samples) -> bool:
         self._asked_or_done.set()
         with _AT_ONCE[self._background]:
-            return self._end_of_turn(samples)
+            return self._model(samples) > self._threshold
 
     @property
     def credit(self) -> Credit | None:

@@ -146,7 +146,7 @@ def prepare_turn_model(model: str) -> Path:
     if model == "smart-turn":
         return _fetched(SMART_TURN, model, "turn.onnx")
     try:
-        SmartTurn(graph := Path(model).expanduser().absolute()).probability(np.zeros(1, np.float32))
+        SmartTurn(graph := Path(model).expanduser().absolute())(np.zeros(1, np.float32))
     except Exception:
         wanted = Path(SMART_TURN.member).name
         raise SetupError(f"--turn-model takes smart-turn, or a file like its {wanted}") from None

@@ -9,7 +9,7 @@ from tritone_common.transcript.text import through_last_word, units
 # A word that may belong to a number, a date, an address or a spelling.
 _IN_A_FORM = re.compile(
     rf"\b(?i:{ONE_TO_99}|{ORDINAL}|{SCALE}|{MONTHS.replace(' ', '|')}|zero|oh|point|plus"
-    r"|double|triple|at|dot|dash|hyphen|underscore|slash|colon|www|https?)\b"
+    r"|double|triple|at|dot|dash|hyphen|underscore|slash|colon|www|https?|e-?mail|address(?:es)?)\b"
     r"|(?<![\w'’])[A-HJ-Zb-z](?![\w'’])|\w\.\w|\d|[零〇幺一二两兩三四五六七八九十百千万萬亿億]"
 )
 _REACH = 3  # words, as in "B as in boy"

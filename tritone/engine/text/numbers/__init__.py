@@ -8,8 +8,8 @@ from bisect import bisect_left, bisect_right
 from itertools import accumulate, pairwise
 
 from tritone.engine.text.numbers import english, mandarin
-from tritone.engine.text.numbers.rewrite import Rewrite
 from tritone.engine.text.words import Word
+from tritone_common.transcript.written.rewrites import Rewrite
 
 
 def write_numbers(words: list[Word]) -> list[Word]:

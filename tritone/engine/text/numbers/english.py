@@ -7,7 +7,6 @@ and "fifty fifty" stay as spoken, and no figure is made from a piece of a longer
 import re
 from collections.abc import Iterator
 
-from tritone.engine.text.numbers.rewrite import Rewrite
 from tritone_common.transcript.numerals import (
     MONTHS,
     ONE_TO_99,
@@ -20,6 +19,7 @@ from tritone_common.transcript.numerals import (
     TEN_TO_99,
     UNIT,
 )
+from tritone_common.transcript.written.rewrites import Rewrite
 
 _VALUES = {"a": 1, "oh": 0, "o": 0, "and": 0} | {word: n for n, word in enumerate(SMALL)}
 _VALUES |= {word: 10 * n for n, word in enumerate(ROUND, 2)}

@@ -7,7 +7,7 @@ has one reading, so rough counts such as 三四百 and idioms such as 一五一�
 import re
 from collections.abc import Callable, Iterator
 
-from tritone.engine.text.numbers.rewrite import Rewrite
+from tritone_common.transcript.written.rewrites import Rewrite
 
 _DIGITS = {"〇": 0, "幺": 1, "两": 2} | {digit: n for n, digit in enumerate("零一二三四五六七八九")}
 _UNITS = {"十": 10, "百": 100, "千": 1000, "万": 10**4, "亿": 10**8}
