@@ -120,6 +120,10 @@ AS_SPOKEN = """
     Take vitamins D, B, C and E.
     He read J. R. R. Tolkien in the U.S.A.
     WAS I A B STUDENT
+    A tuple, a.k.a. a pair.
+    Come at 9 p.m., I, uh, think.
+    I got an A, a B, a C.
+    Take plan B, I, I, uh, think.
     One, two, three, four, five, go.
     Ten, nine, eight, seven, six.
     Answer questions 1, 3, 4, 7, 9.

@@ -141,7 +141,7 @@ _EVENT_TYPES: dict[str, type[Event]] = {
 _SENT_AS_NULL = frozenset({"language"})
 
 
-def word_bounds(final: Final) -> list[tuple[int, int]]:
+def word_bounds(final: Final | EagerFinal) -> list[tuple[int, int]]:
     """Where each word stands in the text. Empty unless all of them do."""
     bounds, stop = [], 0
     for word in final.words:

@@ -51,7 +51,7 @@ _NAMED_EMAIL = _pattern(
     rf",? (?P<at>at|and) (?P<host>{_WORDS_OF_A_NAME}(?={_NAME}\b){_HOST})){_END}"
 )
 _EMAIL = _pattern(
-    rf"(?<![\w'’.@$-])(?P<address>(?P<user>{_USER})(?:,? at |@)(?P<host>(?={_NAME}\b){_HOST})){_END}"
+    rf"(?<![\w'’.@$-])(?P<user>{_USER})(?:,? at |@)(?P<host>(?={_NAME}\b){_HOST}){_END}"
 )
 _MAIL_PROVIDER = _pattern(r"(?:gmail|hotmail|outlook|icloud|protonmail|gmx)\.")
 _OTHER_PROVIDER = _pattern(r"(?:yahoo|aol|live|msn)\.")

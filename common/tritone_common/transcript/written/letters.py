@@ -51,8 +51,8 @@ def _without_words(run: _Run, text: str) -> _Run:
     """The "a" and "I" at its ends may be words. If that cannot be told, nothing is left."""
     if len(run) < _LEAST_LETTERS:
         return run
-    gaps, has_one_case = _gaps(run, text), text.isupper() or text.islower()
-    is_capitals = run[1]["letter"].isupper()
+    gaps, is_capitals = _gaps(run, text), run[1]["letter"].isupper()
+    has_one_case = text.isupper() or all(each["letter"].islower() for each in run)
     goes_on = re.match(r" \w", text[run[-1].end() :])
     first, last = run[0][0], run[-1][0]
     if has_one_case and (first in "aAiI" or (goes_on and last in "aAiI")):
@@ -68,11 +68,16 @@ def _without_words(run: _Run, text: str) -> _Run:
 
 def _is_a_spelling(run: _Run, spelled: str, text: str) -> bool:
     before, after, gaps = text[: run[0].start()], text[run[-1].end() :], set(_gaps(run, text))
-    if re.search(r"\w[-.]?$", before) or re.match(r"-?\w", after) or gaps == {"."}:
-        return False  # a piece of a word, or the like of "U.S.A."
+    if re.search(r"\w[-.]?$", before) or re.match(r"-?\w", after):
+        return False  # a piece of a word
     if _SPELLS.search(before) or any(each["example"] for each in run) or spelled == "WWW":
         return True
-    is_stutter = len(set(spelled)) == 1 or set(spelled) <= set("AIO")
+    letters = [each["letter"] for each in run]
+    is_abbreviated = "." in gaps or (spelled[:2] in ("AM", "PM") and re.search(r"\d $", before))
+    has_an_article = "a" in letters and not "".join(letters).islower()  # "an A, a B, a C"
+    if is_abbreviated or has_an_article:
+        return False
+    is_stutter = set(spelled[1:]) <= {"I"} or len(set(spelled)) == 1 or set(spelled) <= set("AIO")
     is_list = ", " in gaps and all(one < other for one, other in pairwise(spelled))
     are_initials = gaps == {". "} and re.match(r"\. [A-Z]", after) and len(spelled) == 3
     return not (is_stutter or is_list or are_initials or re.match(r",? (?:and|or) [A-Z]\b", after))
