@@ -9,7 +9,7 @@ from dataclasses import replace
 import msgspec
 from more_itertools import roundrobin
 
-from tritone_common.process.tally import Tally
+from tritone_common.process.shared_counter import SharedCounter
 from tritone_common.protocol.errors import TritoneError
 from tritone_common.protocol.events import Ready
 from tritone_common.protocol.models import ModelInfo
@@ -38,12 +38,12 @@ class Service:
         self,
         settings: Settings,
         cluster: Cluster,
-        tally: Tally | None = None,
+        counter: SharedCounter | None = None,
         keys: Sequence[Key] | None = None,
     ) -> None:
         self.settings = settings
-        self.tally = tally or Tally()
-        self.keys = Keys(settings, self.tally, keys)
+        self.counter = counter or SharedCounter()
+        self.keys = Keys(settings, self.counter, keys)
         self._cluster = cluster
         self._streams: set[Stream] = set()
         self._draining = False

@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from starlette.requests import Request
 
-from tritone_common.process.tally import Tally
+from tritone_common.process.shared_counter import SharedCounter
 from tritone_common.protocol.errors import TritoneError
 from tritone_common.protocol.events import Done, Final, Finalized, Partial, Token, Word
 from tritone_common.protocol.models import ModelInfo
@@ -258,7 +258,7 @@ async def test_a_damaged_form(first, length, inserted, type_parameters):
 
     headers = [(b"content-type", f"multipart/form-data; {type_parameters}".encode())]
     try:
-        async with Uploads(Tally()).form(
+        async with Uploads(SharedCounter()).form(
             Request({"type": "http", "headers": headers}, receive)
         ) as form:
             assert form[1].size <= len(FORM)

@@ -7,7 +7,7 @@ from urllib.parse import parse_qsl
 import pytest
 from starlette.requests import Request
 
-from tritone_common.process.tally import Tally
+from tritone_common.process.shared_counter import SharedCounter
 from tritone_common.protocol.errors import TritoneError
 from tritone_common.protocol.events import Done, Final, Finalized, Partial, Word
 from tritone_common.protocol.hotwords import Hotword
@@ -244,7 +244,7 @@ async def test_uploads_share_a_limit_and_give_their_room_back(monkeypatch):
 
     monkeypatch.setattr(uploads, "MAX_UPLOAD_BYTES", 100)
     monkeypatch.setattr(uploads, "MAX_WAITING_BYTES", 150)
-    waiting = uploads.Uploads(Tally())
+    waiting = uploads.Uploads(SharedCounter())
     async with waiting.body(request(100)):
         for size, code in [(101, "too_large"), (51, "overloaded")]:
             with pytest.raises(TritoneError, match=code):

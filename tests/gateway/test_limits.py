@@ -163,7 +163,7 @@ async def test_so_does_wyoming(gateway, missing):
 @pytest.mark.parametrize("path", ["/v1/stream", "/", "/v1/realtime", "/v1/listen", "/v2/listen"])
 async def test_a_connection_without_audio_counts_against_its_key(gateway, path):
     async with gateway.connect(path), gateway.http() as http:
-        await until(lambda: gateway.service.tally.total("key tenant"))
+        await until(lambda: gateway.service.counter.total("key tenant"))
         with pytest.raises(InvalidStatus, match="503"):
             await gateway.connect("/v1/realtime")
         assert (await http.post("/v1/listen", content=b"a")).status_code == 503
@@ -171,7 +171,7 @@ async def test_a_connection_without_audio_counts_against_its_key(gateway, path):
             await surplus.send('{"type": "start"}')
             assert "at its limit of 1" in await surplus.recv()
     await gateway.is_empty()
-    assert gateway.service.tally.total("key tenant") == 0
+    assert gateway.service.counter.total("key tenant") == 0
 
 
 async def test_a_connection_counts_once_in_and_between_its_utterances(gateway):
@@ -180,13 +180,13 @@ async def test_a_connection_counts_once_in_and_between_its_utterances(gateway):
             for frame in ['{"mode": "offline"}', WORD, '{"is_speaking": false}']:
                 await caller.send(frame)
             assert json.loads(await caller.recv())["text"] == "w1"
-            assert gateway.service.tally.total("key tenant") == 1
+            assert gateway.service.counter.total("key tenant") == 1
 
 
 async def test_an_upload_counts_while_it_comes_in_and_not_once_it_is_answered(gateway):
     async def body():
         yield WORD
-        await until(lambda: gateway.service.tally.total("key tenant"))
+        await until(lambda: gateway.service.counter.total("key tenant"))
 
     async with gateway.http() as http:
         for _ in range(2):

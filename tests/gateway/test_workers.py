@@ -7,8 +7,8 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, gene
 
 from tests.support.fake_node import FakeNode
 from tests.support.virtual_time import in_virtual_time
-from tritone_common.process import tally
-from tritone_common.process.tally import SharedTally
+from tritone_common.process import shared_counter
+from tritone_common.process.shared_counter import SqliteCounter
 from tritone_common.protocol.options import Options
 from tritone_common.session.interface import Request
 from tritone_gateway.cluster.cluster import Cluster
@@ -21,7 +21,7 @@ def test_members_who_race_take_exactly_the_limit(tmp_path):
     taken = []
 
     def take(member):
-        own = SharedTally(tmp_path / "tally", member)
+        own = SqliteCounter(tmp_path / "counter", member)
         taken.extend(own.add("slots", 1, 100) for _ in range(60))
 
     racers = [threading.Thread(target=take, args=[name]) for name in "abcd"]
@@ -33,17 +33,17 @@ def test_members_who_race_take_exactly_the_limit(tmp_path):
 
 
 def test_a_member_that_is_replaced_gives_up_its_share(tmp_path):
-    one, two = (SharedTally(tmp_path / "tally", name) for name in "ab")
+    one, two = (SqliteCounter(tmp_path / "counter", name) for name in "ab")
     assert one.add("slots", 2, 3) and not two.add("slots", 2, 3)
-    SharedTally(tmp_path / "tally", "a")
+    SqliteCounter(tmp_path / "counter", "a")
     assert two.add("slots", 2, 3) and two.total("slots") == 2
 
 
 def test_a_member_that_hangs_with_the_lock_makes_nobody_fail_or_leak(tmp_path, monkeypatch):
-    monkeypatch.setattr(tally, "_LOCK_WAIT_MS", 1)
-    one, two = (SharedTally(tmp_path / "tally", name) for name in "ab")
+    monkeypatch.setattr(shared_counter, "_LOCK_WAIT_MS", 1)
+    one, two = (SqliteCounter(tmp_path / "counter", name) for name in "ab")
     assert one.add("slots", 2, 3)
-    (hung := sqlite3.connect(tmp_path / "tally")).execute("BEGIN EXCLUSIVE")
+    (hung := sqlite3.connect(tmp_path / "counter")).execute("BEGIN EXCLUSIVE")
     assert not two.add("slots", 1, 3) and one.add("slots", -2)
     hung.close()
     one.set("anything else", 0)
@@ -69,12 +69,12 @@ def test_workers_metrics_add_up_and_counts_outlive_a_worker(tmp_path):
 def test_counts_and_metrics_outlive_a_cleaned_folder(tmp_path):
     folder, registry = tmp_path / "scratch", CollectorRegistry()
     Counter("ended", "", registry=registry).inc(2)
-    one, snapshots = SharedTally(folder / "tally", "a"), Snapshots(folder, 0, registry)
+    one, snapshots = SqliteCounter(folder / "counter", "a"), Snapshots(folder, 0, registry)
     assert one.add("slots", 2, 3)
     shutil.rmtree(folder)
     assert b"ended_total 2.0" in generate_latest(snapshots)
     shutil.rmtree(folder)
-    replacement = SharedTally(folder / "tally", "b")
+    replacement = SqliteCounter(folder / "counter", "b")
     one.set("connections", 0)  # as its listener does every second
     assert not replacement.add("slots", 2, 3) and replacement.add("slots", 1, 3)
     assert one.total("slots") == 3
@@ -86,7 +86,9 @@ async def test_a_replacement_frees_the_slots_of_a_killed_worker(tmp_path):
         return {"node:1"}
 
     def worker(name):
-        return Cluster(Settings(), resolve, lambda _: node, SharedTally(tmp_path / "tally", name))
+        return Cluster(
+            Settings(), resolve, lambda _: node, SqliteCounter(tmp_path / "counter", name)
+        )
 
     node = FakeNode()
     killed, other = worker("a"), worker("b")
@@ -102,8 +104,8 @@ async def test_a_replacement_frees_the_slots_of_a_killed_worker(tmp_path):
 
 
 def test_a_name_that_is_forgotten_leaves_the_file(tmp_path):
-    own = SharedTally(tmp_path / "tally", "a")
+    own = SqliteCounter(tmp_path / "counter", "a")
     own.set("first", 1)
     own.forget("first")
     own.set("second", 1)
-    assert SharedTally(tmp_path / "tally", "a").inherited == ["second"]
+    assert SqliteCounter(tmp_path / "counter", "a").inherited == ["second"]

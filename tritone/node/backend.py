@@ -38,7 +38,7 @@ from tritone.engine.text.formatter import Formatter
 from tritone.engine.text.punctuation import Punctuator
 from tritone.node import layout
 from tritone.node.models.aliases import recipe_options
-from tritone_common.process.tally import SharedTally
+from tritone_common.process.shared_counter import SqliteCounter
 from tritone_common.protocol.errors import TritoneError
 
 Request = Any
@@ -113,14 +113,14 @@ class FeaturesAdapter(_Adapter):
         served = msgspec.json.decode(self.parameters["offer"], type=Served)
         traits = self.for_each_model(lambda family, folder: family.description.traits(folder))
         turn = SmartTurn(graph) if (graph := self.folder / layout.TURN).exists() else None
-        tally = None
+        counter = None
         if self.is_live and self.has_siblings:
-            tally = SharedTally(_tally_file(args["model_name"]), args["model_instance_name"])
+            counter = SqliteCounter(_counter_file(args["model_name"]), args["model_instance_name"])
         silero = Silero(self.folder / layout.VAD)
         final = self.folder.parents[1] / layout.FINAL_MODEL
         final_traits = Family.of(final).description.traits(final) if served.final_model else None
         self._stage = Features(
-            traits, silero, served, end_of_turn=turn, tally=tally, final_traits=final_traits
+            traits, silero, served, end_of_turn=turn, counter=counter, final_traits=final_traits
         )
         self._streams = _Gauge(layout.ADMITTED_METRIC, "Streams whose end has yet to come in")
         self.expire_when_idle()
@@ -221,9 +221,9 @@ class DetokenizerAdapter(_Adapter):
         return list(map(_respond, answers))
 
 
-def _tally_file(model: str) -> Path:
+def _counter_file(model: str) -> Path:
     """The same for all instances in one Triton, which is their parent."""
-    return Path(tempfile.gettempdir(), f"tritone-{model}-{os.getppid()}.tally")
+    return Path(tempfile.gettempdir(), f"tritone-{model}-{os.getppid()}.counter")
 
 
 def _by_request(

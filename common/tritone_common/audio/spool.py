@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from typing import IO
 
-from tritone_common.process.tally import Tally
+from tritone_common.process.shared_counter import SharedCounter
 from tritone_common.protocol.audio_format import AudioError
 
 MAX_SPOOL_MIB = 4096  # for one file that cannot be decoded until all of it is here
@@ -16,13 +16,13 @@ _SHORTAGES = (errno.ENOSPC, errno.EDQUOT, errno.EMFILE, errno.ENFILE)
 
 _TAKEN = "spooled MiB"
 
-_tally = Tally()
+_counter = SharedCounter()
 
 
-def share_room(tally: Tally) -> None:
+def share_room(counter: SharedCounter) -> None:
     """Keep to the total together with the other processes that do."""
-    global _tally
-    _tally = tally
+    global _counter
+    _counter = counter
 
 
 @contextlib.contextmanager
@@ -47,13 +47,13 @@ def spooled(parts: Iterable[bytes], stated_size: int) -> Iterator[IO[bytes]]:
         for data in parts:
             if spool.tell() + len(data) > reserved << 20:
                 _check_size(spool.tell() + len(data))
-                if not _tally.add(_TAKEN, 1, MAX_TOTAL_SPOOL_MIB):
+                if not _counter.add(_TAKEN, 1, MAX_TOTAL_SPOOL_MIB):
                     raise AudioError(
                         "other files whose index is at their end have taken all the room; "
                         "try again shortly",
                         "overloaded",
                     )
-                reservations.callback(_tally.add, _TAKEN, -1)
+                reservations.callback(_counter.add, _TAKEN, -1)
                 reserved += 1
             spool.write(data)
         spool.seek(0)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tritone_common.process.lines import lines_of
-from tritone_common.process.tally import Tally
+from tritone_common.process.shared_counter import SharedCounter
 from tritone_common.protocol.errors import TritoneError
 from tritone_gateway import logs
 from tritone_gateway.settings import Settings, StartError
@@ -29,12 +29,15 @@ class Keys:
     """Keys of the same name are one tenant's, and share a limit."""
 
     def __init__(
-        self, settings: Settings, tally: Tally | None = None, known: Sequence[Key] | None = None
+        self,
+        settings: Settings,
+        counter: SharedCounter | None = None,
+        known: Sequence[Key] | None = None,
     ) -> None:
         """`known` are another worker's, whose file may have been changed since it was read."""
         self._unnamed = [Key(UNNAMED, secret) for secret in settings.api_keys]
         self._file = settings.api_keys_file
-        self._tally = tally or Tally()
+        self._counter = counter or SharedCounter()
         self._take_over(self._read() if known is None else known)
 
     def reload(self) -> None:
@@ -50,17 +53,21 @@ class Keys:
         return next(filter(None, (self._names.get(digest(each)) for each in offered)), None)
 
     def check_room(self, name: str | None) -> None:
-        if name and name in self._limits and self._tally.total(f"key {name}") >= self._limits[name]:
+        if (
+            name
+            and name in self._limits
+            and self._counter.total(f"key {name}") >= self._limits[name]
+        ):
             raise self._full(name)
 
     def take(self, name: str | None) -> None:
         """Count a stream, or a caller that has yet to open one, against the key. Or raise."""
-        if name and not self._tally.add(f"key {name}", 1, self._limits.get(name)):
+        if name and not self._counter.add(f"key {name}", 1, self._limits.get(name)):
             raise self._full(name)
 
     def give_back(self, name: str | None) -> None:
         if name:
-            self._tally.add(f"key {name}", -1)
+            self._counter.add(f"key {name}", -1)
 
     def _full(self, name: str) -> TritoneError:
         message = f"the key {name} is at its limit of {self._limits[name]} streams"

@@ -6,7 +6,7 @@ import socket
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from typing import Any
 
-from tritone_common.process.tally import Tally
+from tritone_common.process.shared_counter import SharedCounter
 from tritone_common.protocol.errors import TritoneError
 from tritone_common.protocol.models import ModelInfo, choose_model
 from tritone_common.session.interface import Transport
@@ -49,9 +49,9 @@ class Cluster:
         settings: Settings,
         resolver: Resolver = resolve,
         connect: Callable[[str], Transport] = Triton,
-        tally: Tally | None = None,
+        counter: SharedCounter | None = None,
     ) -> None:
-        self._connect, self._tally = connect, tally or Tally()
+        self._connect, self._counter = connect, counter or SharedCounter()
         self._settings = settings
         self._resolve = resolver
         self._names = [split_address(address) for address in settings.triton]
@@ -157,7 +157,9 @@ class Cluster:
                 logs.warning("name not found", name=name[0], reason=str(error))
         listed = set().union(*self._resolved.values())
         for address in sorted(listed - self._nodes.keys()):
-            self._nodes[address] = Node(address, self._connect(address), self._changed, self._tally)
+            self._nodes[address] = Node(
+                address, self._connect(address), self._changed, self._counter
+            )
             _start(self._watch(self._nodes[address]), self._watchers)
         for address, node in self._nodes.items():
             node.listed = address in listed

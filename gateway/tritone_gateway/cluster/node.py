@@ -12,7 +12,7 @@ import numpy as np
 
 from tritone_common.audio import SAMPLE_RATE, Samples
 from tritone_common.process.probes import ProbeSchedule
-from tritone_common.process.tally import Tally
+from tritone_common.process.shared_counter import SharedCounter
 from tritone_common.protocol.errors import TritoneError
 from tritone_common.protocol.hotwords import digest, is_long
 from tritone_common.protocol.node_protocol import NodeFinal, NodeInfo, StepResult
@@ -56,9 +56,9 @@ class Node:
     """Probes one node, and learns from every call to it how busy and how healthy it is."""
 
     def __init__(
-        self, address: str, transport: Transport, changed: asyncio.Event, tally: Tally
+        self, address: str, transport: Transport, changed: asyncio.Event, counter: SharedCounter
     ) -> None:
-        self.address, self.tally = address, tally
+        self.address, self.counter = address, counter
         self.health = Health.UNKNOWN
         self.listed = True  # DNS still names it
         self.info = NodeInfo(model="", max_streams=0)
@@ -180,7 +180,7 @@ class Node:
 
     async def _end_orphans(self) -> None:
         """A killed worker's sequences would hold their slots until they expired."""
-        for name in self.tally.inherited:
+        for name in self.counter.inherited:
             if (id := name.removeprefix(_lease_prefix(self))) != name:
                 await NodeSequence(self.transport, id=int(id)).abandon()
 
@@ -273,7 +273,7 @@ class Lease:
         self.node = node
         self._link = SingleNodeLink(sequence := NodeSequence(node.transport), node.ask)
         self._name = f"{_lease_prefix(node)}{sequence.id}"
-        node.tally.set(self._name, 1)  # for the worker that replaces this one, if it is killed
+        node.counter.set(self._name, 1)  # for the worker that replaces this one, if it is killed
         node.occupancy.opened += 1
 
     async def send(self, request: Request) -> StepResult:
@@ -292,7 +292,7 @@ class Lease:
             await self._link.release()
         finally:
             self.node.occupancy.closed += 1
-            self.node.tally.forget(self._name)
+            self.node.counter.forget(self._name)
 
 
 def _lease_prefix(node: Node) -> str:

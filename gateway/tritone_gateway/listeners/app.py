@@ -41,7 +41,7 @@ def build_app(service: Service, collector: Collector) -> Starlette:
             return refusal(error, to_wire)
         return Response(generate_latest(shown), media_type=CONTENT_TYPE_LATEST)
 
-    uploads = Uploads(service.tally)
+    uploads = Uploads(service.counter)
     routes = [
         *(_route(endpoint, service, uploads) for endpoint in ENDPOINTS),
         Route("/healthz", healthz),

@@ -9,7 +9,7 @@ import ssl
 import sys
 from collections.abc import Callable, Collection
 
-from tritone_common.process.tally import SharedTally, Tally
+from tritone_common.process.shared_counter import SharedCounter, SqliteCounter
 from tritone_gateway import logs, metrics
 from tritone_gateway.listeners.keepalive import Peer
 from tritone_gateway.settings import StartError
@@ -38,9 +38,13 @@ class Listener:
     """
 
     def __init__(
-        self, port: socket.socket, tls: ssl.SSLContext | None, patience: float, tally: Tally
+        self,
+        port: socket.socket,
+        tls: ssl.SSLContext | None,
+        patience: float,
+        counter: SharedCounter,
     ) -> None:
-        self._socket, self._tls, self._patience, self._tally = port, tls, patience, tally
+        self._socket, self._tls, self._patience, self._counter = port, tls, patience, counter
         port.setblocking(False)
         self.limit = max((_allow_many_files() - _RESERVED_FILES) // _FILES_FOR_A_CONNECTION, 1)
         self._silent: dict[asyncio.Task[None], Peer] = {}  # the oldest first
@@ -81,13 +85,13 @@ class Listener:
     async def _accept(self, count: Callable[[], int]) -> socket.socket:
         """Of the workers on the port, one with more connections lets the others go first."""
         loop = asyncio.get_running_loop()
-        if not isinstance(self._tally, SharedTally):
+        if not isinstance(self._counter, SqliteCounter):
             return (await loop.sock_accept(self._socket))[0]
         while True:
-            self._tally.set(_CONNECTIONS, count())
+            self._counter.set(_CONNECTIONS, count())
             if not await _has_caller(self._socket):
                 continue
-            if any(other < count() for other in self._tally.others(_CONNECTIONS)):
+            if any(other < count() for other in self._counter.others(_CONNECTIONS)):
                 await asyncio.sleep(_COURTESY_S)
             with contextlib.suppress(BlockingIOError):
                 connection, _ = self._socket.accept()

@@ -11,7 +11,7 @@ from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import Request
 
 from tritone_common.audio.spool import spooling
-from tritone_common.process.tally import Tally
+from tritone_common.process.shared_counter import SharedCounter
 from tritone_common.protocol.errors import TritoneError, invalid_argument
 from tritone_gateway.dialects.interface import Fields
 
@@ -38,8 +38,8 @@ class _FormParser(MultiPartParser):
 
 
 class Uploads:
-    def __init__(self, tally: Tally) -> None:
-        self._tally = tally
+    def __init__(self, counter: SharedCounter) -> None:
+        self._counter = counter
 
     @contextlib.asynccontextmanager
     async def form(self, request: Request) -> AsyncIterator[tuple[Fields, UploadFile]]:
@@ -69,8 +69,8 @@ class Uploads:
             yield file
 
     def _reserve(self, least: int) -> int:
-        for size in (least + _SPARE_BYTES, least):  # so that the tally is seldom asked
-            if self._tally.add(_WAITING, size, MAX_WAITING_BYTES):
+        for size in (least + _SPARE_BYTES, least):  # so that the counter is seldom asked
+            if self._counter.add(_WAITING, size, MAX_WAITING_BYTES):
                 return size
         raise _no_room()
 
@@ -93,7 +93,7 @@ class Uploads:
             with spooling():
                 yield body()
         finally:
-            self._tally.add(_WAITING, -reserved)
+            self._counter.add(_WAITING, -reserved)
 
 
 def file_name_of(request: Request) -> str:

@@ -25,7 +25,7 @@ class Place:
     """Where a worker stands among the others."""
 
     number: int  # 0 for the first
-    folder: Path  # of their tally and their metrics
+    folder: Path  # of their counter and their metrics
     keys: Sequence[Key] | None = None  # those that the first has now
 
 

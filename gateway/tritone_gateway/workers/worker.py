@@ -15,7 +15,7 @@ from prometheus_client import REGISTRY
 from prometheus_client.registry import Collector
 
 from tritone_common.audio.spool import share_room
-from tritone_common.process.tally import SharedTally, Tally
+from tritone_common.process.shared_counter import SharedCounter, SqliteCounter
 from tritone_gateway.cluster.cluster import Cluster
 from tritone_gateway.listeners.app import build_app
 from tritone_gateway.listeners.keepalive import Peer, watchful_protocols
@@ -40,15 +40,19 @@ class _Uvicorn(uvicorn.Server):
 class Worker:
     def __init__(self, settings: Settings, port: socket.socket, place: Place | None) -> None:
         """It has no `place` if it is the only one."""
-        self._tally = SharedTally(place.folder / "tally", str(place.number)) if place else Tally()
+        self._counter = (
+            SqliteCounter(place.folder / "counter", str(place.number)) if place else SharedCounter()
+        )
         self._snapshots = Snapshots(place.folder, place.number) if place else None
         self._is_first = not (place and place.number)
-        share_room(self._tally)
-        self._cluster = Cluster(settings, tally=self._tally)
-        self.service = Service(settings, self._cluster, self._tally, place.keys if place else None)
+        share_room(self._counter)
+        self._cluster = Cluster(settings, counter=self._counter)
+        self.service = Service(
+            settings, self._cluster, self._counter, place.keys if place else None
+        )
         collector = self._snapshots or REGISTRY
         self._server = _Uvicorn(config := _configure(settings, self.service, collector))
-        self.listener = Listener(port, config.ssl, settings.peer_timeout, self._tally)
+        self.listener = Listener(port, config.ssl, settings.peer_timeout, self._counter)
 
     async def serve(self, stop: asyncio.Event, linger: Awaitable[None] | None = None) -> None:
         """Until `stop` is set and it has drained. It answers on until `linger` is done too."""
@@ -69,13 +73,13 @@ class Worker:
 
     async def until_all_are_ready(self) -> None:
         await self._cluster.until_ready()
-        while self._tally.total(_LISTENING) < self.service.settings.workers:
+        while self._counter.total(_LISTENING) < self.service.settings.workers:
             await asyncio.sleep(0.02)
 
     async def _listen(self) -> None:
         if not self._is_first:  # or it would refuse callers whom the others could serve
             await self._cluster.until_ready()
-        self._tally.set(_LISTENING, 1)
+        self._counter.set(_LISTENING, 1)
         await self.listener.run(self._new_peer, self._server.server_state.connections)
 
     def _new_peer(self) -> Peer:

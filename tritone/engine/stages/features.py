@@ -26,7 +26,7 @@ from tritone.engine.stages.spelling import RECENT_LISTS
 from tritone.engine.stages.streams import IDLE_SECONDS, Streams, explain
 from tritone.engine.stages.turn_thread import TurnThread
 from tritone.engine.text.spoken_hotwords import unspellable
-from tritone_common.process.tally import Tally
+from tritone_common.process.shared_counter import SharedCounter
 from tritone_common.protocol.errors import TritoneError
 from tritone_common.protocol.events import to_wire
 from tritone_common.protocol.hotwords import Hotword, digest
@@ -49,11 +49,11 @@ class Features:
         served: Served,
         clock: Callable[[], float] = time.monotonic,
         end_of_turn: EndOfTurn | None = None,
-        tally: Tally | None = None,
+        counter: SharedCounter | None = None,
         final_traits: Traits | None = None,
     ) -> None:
-        """Instances of the stage share a `tally`, and so one limit."""
-        self._end_of_turn, self._tally = end_of_turn, tally or Tally()
+        """Instances of the stage share a `counter`, and so one limit."""
+        self._end_of_turn, self._counter = end_of_turn, counter or SharedCounter()
         self._detectors = Streams[FeatureStream](clock=clock)  # they take no slot in the recognizer
         self._traits, self._silero, self._served, self._clock = traits, silero, served, clock
         self._streams = Streams[FeatureStream](clock=clock)
@@ -73,10 +73,10 @@ class Features:
     def process(self, chunks: Sequence[Chunk]) -> list[Segments]:
         self._streams.expire()
         self._detectors.expire()
-        self._elsewhere = sum(self._tally.others(_STREAMS))
+        self._elsewhere = sum(self._counter.others(_STREAMS))
         answers = [self._answer(chunk) for chunk in chunks]
-        self._tally.set(_STREAMS, len(self._streams))
-        self._tally.set(_DETECTORS, len(self._detectors))
+        self._counter.set(_STREAMS, len(self._streams))
+        self._counter.set(_DETECTORS, len(self._detectors))
         return answers
 
     def _answer(self, chunk: Chunk) -> Segments:
@@ -192,7 +192,7 @@ class Features:
 
     def _check_room(self, streams: Streams[FeatureStream]) -> None:
         name, most = _STREAMS if streams is self._streams else _DETECTORS, self._served.max_streams
-        if not self._tally.set(name, len(streams) + 1, most):
+        if not self._counter.set(name, len(streams) + 1, most):
             raise TritoneError("overloaded", f"the node is at its limit of {most} streams")
 
     def _open(

@@ -11,7 +11,7 @@ from tritone_common.process.scratch import restore_folder
 _FIRST_WAIT_SECONDS, _LOCK_WAIT_MS = 30, 1_000
 
 
-class Tally:
+class SharedCounter:
     """Amounts by name, for a process that is alone. Any thread may call it."""
 
     def __init__(self) -> None:
@@ -43,7 +43,7 @@ class Tally:
         return []
 
 
-class SharedTally(Tally):
+class SqliteCounter(SharedCounter):
     """The processes meet in an SQLite file, whose locks end with a process that is killed.
 
     Each is a `member`. One that takes the place of another starts from nothing. While a member
