@@ -27,7 +27,12 @@ def configure(level: str) -> None:
     handler.setFormatter(_JsonLines())
     # Below warnings, uvicorn logs addresses with their queries, which may hold a key.
     # The form parser quotes what a caller sent.
-    levels = {"uvicorn": "WARNING", "asyncio": "ERROR", "python_multipart": "CRITICAL"}
+    levels = {
+        "uvicorn": "WARNING",
+        "asyncio": "ERROR",
+        "websockets": "ERROR",
+        "python_multipart": "CRITICAL",
+    }
     for name, least in (levels | {"tritone_gateway": level.upper()}).items():
         logger = logging.getLogger(name)
         logger.handlers, logger.propagate = [handler], False

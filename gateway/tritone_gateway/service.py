@@ -55,6 +55,10 @@ class Service:
         return self._cluster.ready and not self._draining
 
     @property
+    def open_streams(self) -> int:
+        return len(self._streams)
+
+    @property
     def models(self) -> list[ModelInfo]:
         """What the serving nodes run, their defaults first."""
         listed = roundrobin(*(node.info.models for node in self._cluster.serving))

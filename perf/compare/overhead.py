@@ -1,14 +1,12 @@
-"""What the server around the model costs, beside what the first release's did.
+"""What the server around the model costs.
 
 The node runs the tiny transducer stand-in, which answers every 320 ms as a real one does.
 """
 
 import resource
-import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 import numpy as np
 import uvloop
@@ -17,7 +15,6 @@ from perf.compare.rows import Figure, Plan, Row
 from perf.support.callers import BYTES_PER_SECOND, TINY_TRANSDUCER, clip
 from perf.support.chorus import Heard, chorus
 from perf.support.processes import Server, tritone
-from perf.support.released import RELEASE, install_release
 
 AROUND = "CPU ms per stream-second, without the recognizer"
 MEMORY = "Proportional set size, MB"
@@ -32,19 +29,20 @@ _SETTLING_SECONDS = 3
 
 def overhead(plan: Plan) -> Iterator[Figure]:
     speech = (clip() * _SPEECH_SECONDS)[: _SPEECH_SECONDS * BYTES_PER_SECOND]
-    for name, python in _in_turns(plan):
-        with _tiny(python) as server:
+    for _ in range(plan.runs):
+        with _tiny() as server:
             heard = uvloop.run(chorus(server, _SPEAKING, speech))
-        yield from _costs(name, heard, _SPEAKING * _SPEECH_SECONDS)
-        yield "Finals", name, heard.finals
+        yield from _costs("Tritone", heard, _SPEAKING * _SPEECH_SECONDS)
+        yield "Finals", "Tritone", heard.finals
 
 
 def memory(plan: Plan) -> Iterator[Figure]:
-    for name, python in _in_turns(plan, warms_up=True):
-        with tritone("serve", f"--model={plan.model}", cores=2, python=python) as server:
+    for run in range(1 + plan.runs):
+        with tritone("serve", f"--model={plan.model}", cores=2) as server:
             time.sleep(_SETTLING_SECONDS)
-            if name:
-                yield MEMORY, name, sum(each.memory_full_info().pss for each in server.tree) / 1e6
+            if run:  # the first may have prepared the model
+                size = sum(each.memory_full_info().pss for each in server.tree)
+                yield MEMORY, "Tritone", size / 1e6
 
 
 def silence(plan: Plan) -> Iterator[Figure]:
@@ -52,7 +50,7 @@ def silence(plan: Plan) -> Iterator[Figure]:
     size = _SILENCE_SECONDS * BYTES_PER_SECOND
     room = np.random.default_rng(0).normal(0, 30, size // 2).astype("<i2").tobytes()
     crowds = [("muted", _SILENT, bytes(size), 0), ("in a quiet room", _QUIET, room, 0)]
-    with _tiny(None) as server:
+    with _tiny() as server:
         for kind, streams, audio, hold in [
             *crowds * plan.runs,
             ("sending nothing", _SILENT, b"", _KEEP_ALIVE_SECONDS),
@@ -73,22 +71,12 @@ def _costs(name: str, heard: Heard, stream_seconds: float) -> Iterator[Figure]:
     yield "Streams that ended well", name, heard.done
 
 
-def _in_turns(plan: Plan, warms_up: bool = False) -> Iterator[tuple[str, Path | None]]:
-    """Each release's name and Python. A warm-up, in which the models are prepared, has no name."""
-    with tempfile.TemporaryDirectory() as scratch:
-        releases = {"Tritone": None, RELEASE: install_release(Path(scratch))}
-        if warms_up:
-            yield from (("", python) for python in releases.values())
-        for _ in range(plan.runs):
-            yield from releases.items()
-
-
 @contextmanager
-def _tiny(python: Path | None) -> Iterator[Server]:
+def _tiny() -> Iterator[Server]:
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     flags = f"--model={TINY_TRANSDUCER}", f"--max-streams={_SILENT}"
-    with tritone("serve", *flags, python=python) as server:
+    with tritone("serve", *flags) as server:
         yield server
 
 

@@ -8,8 +8,8 @@ import sys
 import httpx
 import numpy as np
 import pytest
-
 from perf.support.released import RELEASE, unpack_release
+
 from tests.e2e.calls import finals_of, words
 from tests.support.audio import CLIP, CLIP_TEXT, plain, read
 from tests.support.servers import Gateway, run_tritone

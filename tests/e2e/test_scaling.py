@@ -12,7 +12,7 @@ import pytest
 
 from tests.e2e.calls import call, finals_of, is_ready, metric, until
 from tests.support.audio import RATE, read, silence
-from tests.support.servers import MODELS, Gateway, Serve, wait_until
+from tests.support.servers import MODELS, Gateway, Serve, run_tritone, wait_until
 from tritone_common.protocol.errors import TritoneError
 from tritone_common.protocol.options import Options
 from tritone_common.session.triton import NodeSequence, Triton
@@ -29,7 +29,7 @@ def scaled():
 
 def workers(gateway):
     first, *rest = gateway.tree
-    return [first, *(each for each in rest if "tritone_gateway.workers" in each.cmdline())]
+    return [first, *(each for each in rest if "--multiprocessing-fork" in each.cmdline())]
 
 
 def metric_is(gateway, name, value):
@@ -50,6 +50,12 @@ async def test_connections_are_spread_over_the_workers(scaled):
         for _ in range(40):
             stack.enter_context(socket.create_connection(address))
         await until(lambda: all(callers_of(worker, scaled) for worker in workers(scaled)))
+
+
+def test_a_second_gateway_does_not_join_the_workers_on_their_port(scaled):
+    port = scaled.url.rpartition(":")[2]
+    result = run_tritone("gateway", "--workers=2", f"--port={port}", f"--triton={scaled.grpc}")
+    assert result.stderr == f"Error: port {port} is taken; choose another with --port\n"
 
 
 async def test_streams_give_the_same_finals_and_whole_metrics(scaled):
@@ -81,17 +87,22 @@ async def test_workers_share_a_keys_limit_and_one_that_is_killed_is_replaced(sca
 
     with Gateway(f"--triton={scaled.grpc}", "--workers=2", f"--api-keys-file={keys}") as gateway:
         async with contextlib.AsyncExitStack() as stack:
-            assert [await answer(stack) for _ in range(6)] == ["ready"] * 2 + ["overloaded"] * 4
+            first, second = workers(gateway)
+            while not callers_of(second, gateway):  # the kernel chooses the worker
+                await stack.aclose()
+                await until(lambda: metric_is(gateway, "tritone_open_streams", 0))
+                assert await answer(stack) == "ready"
+            assert [await answer(stack) for _ in range(5)] == ["ready"] + ["overloaded"] * 4
             keys.write_text("sales secret 4\n")
             gateway.process.send_signal(signal.SIGHUP)
             await until(lambda: gateway.log.count("keys reloaded") == 2)
             assert [await answer(stack) for _ in range(3)] == ["ready"] * 2 + ["overloaded"]
 
             await until(lambda: metric_is(gateway, "tritone_refusals_total", 5))
-            first, second = workers(gateway)
             lost = callers_of(second, gateway)
             keys.write_text("a mistake, which the replacement must not read\n")
             second.kill()
+            await until(lambda: "worker ended" in gateway.log)
             await until(lambda: metric(gateway, "tritone_open_streams") == 4 - lost)
             assert lost and metric(gateway, "tritone_refusals_total") == 5
             assert await answer(stack) == "ready"
@@ -126,8 +137,8 @@ async def test_workers_outlive_a_cleaned_folder_and_free_a_killed_ones_slots(sca
             while not callers_of(second, gateway):
                 await stack.enter_async_context(call(gateway))
             second.kill()
-        await until(lambda: metric_is(gateway, "tritone_node_slots_taken", 0), seconds=45)
         await until(lambda: "worker ended" in gateway.log)
+        await until(lambda: metric_is(gateway, "tritone_node_slots_taken", 0), seconds=45)
         assert gateway.log.count("worker ended") == 1 and "Traceback" not in gateway.log
         assert metric(gateway, "tritone_node_slots") == SLOTS
 

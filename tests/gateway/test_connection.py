@@ -1,19 +1,20 @@
-"""The connection loop, with a toy dialect and no Starlette."""
+"""The connection loop, with a toy dialect and no socket."""
 
 import asyncio
 from itertools import count
-from unittest.mock import AsyncMock
+
+import pytest
 
 from tests.support.fake_node import FakeNode, service_of, spoken, start
 from tests.support.virtual_time import in_virtual_time
+from tritone_common.process.tasks import first_of
 from tritone_common.protocol.events import Done, Final
 from tritone_common.protocol.options import Options
 from tritone_common.session.interface import now
 from tritone_gateway.dialects.interface import Close, Configure, Dialect, End
-from tritone_gateway.listeners.audio_shortcut import AudioShortcut
+from tritone_gateway.listeners import connection
 from tritone_gateway.listeners.connection import Connection
 from tritone_gateway.listeners.pacing import CpuBudget
-from tritone_gateway.listeners.websocket import WebSocketFrames
 
 
 class Toy(Dialect):
@@ -40,7 +41,8 @@ class Script:
     def __init__(self, *frames):
         self.frames, self.sent = list(frames), []
 
-    async def receive(self, taker):
+    async def receive(self, may_wait=False):
+        self.might_wait = may_wait
         return self.frames.pop(0) if self.frames else await asyncio.Future()
 
     async def send(self, reply):
@@ -73,14 +75,20 @@ async def test_a_dialects_own_fault_is_logged_and_not_taken_for_a_closed_socket(
     assert not node.sequences
 
 
+@pytest.mark.parametrize(
+    ("busy_from", "idle_ms", "expected"),
+    [(2, 0, False), (1, 0, True), (1, 320, True), (1, 300, False)],
+)
 @in_virtual_time
-async def test_a_flood_of_tiny_frames_leaves_the_loop_to_others():
-    socket = AsyncMock(**{"receive.return_value": {"bytes": b"0"}})
-    socket.state.shortcut = AudioShortcut()
-    frames = WebSocketFrames(socket, 100)
-    for _ in range(2_000):
-        await frames.receive(None)
-    assert now() > 0.15
+async def test_audio_may_wait_only_on_a_busy_worker_and_if_it_cannot_seem_idle(
+    monkeypatch, busy_from, idle_ms, expected
+):
+    monkeypatch.setattr(connection, "BATCH_FROM_STREAMS", busy_from)
+    caller, dialect = Script(), Toy()
+    dialect.greet = lambda: [start(idle_ms=idle_ms)]
+    async with service_of(FakeNode()) as service:
+        await first_of(Connection(caller, dialect, service).run(), asyncio.sleep(1))
+    assert caller.might_wait is expected
 
 
 @in_virtual_time

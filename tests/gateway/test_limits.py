@@ -7,6 +7,7 @@ import gc
 import hashlib
 import io
 import json
+import re
 import socket
 import tracemalloc
 from functools import partial
@@ -27,6 +28,7 @@ from tritone_common.audio import AudioFormat, spool
 from tritone_common.audio.pcm import to_s16le
 from tritone_common.session.interface import Start
 from tritone_gateway.cluster.cluster import Cluster
+from tritone_gateway.listeners.ports import take_port
 from tritone_gateway.listeners.upload_audio import upload_audio
 from tritone_gateway.listeners.wyoming import serve_wyoming
 from tritone_gateway.settings import Settings
@@ -39,8 +41,7 @@ WORD = to_s16le(spoken(1))
 class Running:
     def __init__(self, own, node, port):
         self.service, self.node, self.port = own.service, node, port
-        self.connections = own._server.server_state.connections
-        self.tasks = own._server.server_state.tasks
+        self._peers = own.http.peers
 
     def connect(self, path):
         return connect(f"ws://127.0.0.1:{self.port}{path}?api_key=one", proxy=None)
@@ -52,7 +53,10 @@ class Running:
         )
 
     async def is_empty(self):
-        await until(lambda: not (self.connections or self.tasks or self.node.sequences))
+        def is_answering():
+            return any(re.search("run_asgi|Connection", repr(e)) for e in asyncio.all_tasks())
+
+        await until(lambda: not (self._peers or is_answering() or self.node.sequences))
 
 
 @pytest.fixture
@@ -63,12 +67,12 @@ async def gateway(monkeypatch, tmp_path):
         return {"node:1"}
 
     (keys := tmp_path / "keys").write_text("tenant one 1")
-    node, port, stop = FakeNode(), socket.create_server(("127.0.0.1", 0)), asyncio.Event()
+    node, port, stop = FakeNode(), take_port("127.0.0.1", 0, "--port", False), asyncio.Event()
     monkeypatch.setattr(
         worker, "Cluster", partial(Cluster, resolver=resolve, connect=lambda _: node)
     )
     monkeypatch.setattr(worker, "_collect_garbage_less", lambda: None)
-    own = worker.Worker(Settings(api_keys_file=keys, drain_seconds=0), port, None)
+    own = worker.Worker(worker.WorkerConfig(Settings(api_keys_file=keys, drain_seconds=0), 0), port)
     serving = asyncio.create_task(own.serve(stop))
     await own.until_all_are_ready()
     yield Running(own, node, port.getsockname()[1])

@@ -75,7 +75,7 @@ def test_counts_and_metrics_outlive_a_cleaned_folder(tmp_path):
     assert b"ended_total 2.0" in generate_latest(snapshots)
     shutil.rmtree(folder)
     replacement = SqliteCounter(folder / "counter", "b")
-    one.set("connections", 0)  # as its listener does every second
+    one.set("anything", 0)
     assert not replacement.add("slots", 2, 3) and replacement.add("slots", 1, 3)
     assert one.total("slots") == 3
 

@@ -69,18 +69,6 @@ class Decoder:
         unconverted = self._encoded.size / self._reader.bytes_per_sample if self._reader else 0
         return self._decoded.size // self._stride + int(unconverted)
 
-    @property
-    def is_uncompressed(self) -> bool:
-        return self._reader is not None
-
-    @property
-    def has_room(self) -> bool:
-        return not self._encoded.is_full
-
-    def put(self, data: bytes) -> None:
-        """`write`, for a caller that has seen `has_room`."""
-        self._encoded.put(data)
-
     async def write(self, data: bytes) -> None:
         """Queue `data`, and then wait while the reader is too far behind."""
         self._encoded.put(data)

@@ -69,8 +69,7 @@ class Pump:
         self._quiet_since: float | None = None  # set while the caller could send, and has sent
         self._due: float | None = None
         self._is_released = False
-        self._is_cut_by_caller = False  # it has sent a `finalize`, so its next frame may be one
-        self._taken = self._unhurried_until = self._last_final_at = 0  # in samples
+        self._last_final_at = 0  # in samples
         self.samples = 0  # of one channel
         self.on_audio: Callable[[float], None] = lambda seconds: None
 
@@ -92,23 +91,6 @@ class Pump:
         await self._open_channels(declared if self._audio.split_channels else 1, waits=False)
         return self._channels[0].driver.result
 
-    @property
-    def patience(self) -> float:
-        """How long the next audio could lie unread, and neither delay a final nor seem to stop."""
-        if self._is_cut_by_caller or self.in_background or not self._decoder.is_uncompressed:
-            return 0
-        seconds = (self._unhurried_until - self._taken - self._decoder.buffered) / SAMPLE_RATE
-        return min(seconds, self._options.idle_ms / 4000 or seconds)
-
-    @property
-    def has_room(self) -> bool:
-        return self._decoder.has_room
-
-    def put(self, audio: bytes) -> None:
-        """`write`, for a caller that has seen `has_room`."""
-        self._decoder.put(audio)
-        self._quiet_since = now()
-
     async def write(self, audio: bytes) -> None:
         self._quiet_since = None  # the time for which we keep the caller waiting is not idle
         await self._decoder.write(audio)
@@ -118,7 +100,6 @@ class Pump:
         self, reason: str, answer: Finalized | None = None, options: Options | None = None
     ) -> None:
         self._quiet_since = None
-        self._is_cut_by_caller |= answer is not None
         await self._decoder.flush(_Cut(reason, now(), answer, options))
 
     def end(self) -> None:
@@ -141,7 +122,6 @@ class Pump:
             except TritoneError as error:  # what was said before it is not lost
                 nothing = np.zeros((self._decoder.channels or 1, 0), np.float32)
                 fault, piece = error, Piece(nothing, None, True)
-            self._taken += piece.samples.shape[1]
             rows = await self._without_echo(piece)
             has_news = piece.samples.size or piece.last
             if piece.tag or polls or (has_news and not self._can_skip(rows)):
@@ -218,9 +198,6 @@ class Pump:
 
     def _count(self, samples: Samples) -> None:
         self.samples += samples.shape[1]
-        self._unhurried_until = min(
-            each.samples + each.driver.result.unhurried_samples for each in self._channels
-        )
         self.on_audio(samples.size / SAMPLE_RATE)
 
     async def _hear(self, piece: Piece, rows: Sequence[Samples], waited: float) -> None:

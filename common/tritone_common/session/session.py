@@ -89,11 +89,6 @@ class Session:
             unsupported = list(dict.fromkeys([*unsupported, "hotwords"]))
         return Ready(self.id, settings, tuple(unsupported), unspellable or None)
 
-    @property
-    def takes_at_once(self) -> bool:
-        """Whether `pump.put` may stand for `write`, which costs a task's turn."""
-        return not (self._ended or self._onsets) and self.pump.has_room
-
     async def write(self, audio: bytes) -> None:
         """Waits while the backlog is full. Audio after the end is dropped."""
         if audio and not self._ended:

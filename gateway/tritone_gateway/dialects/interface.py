@@ -61,14 +61,6 @@ class Dialect(Protocol):
     def name(self) -> str:
         """Labels the stream in logs and metrics."""
 
-    @property
-    def streams_audio(self) -> bool:
-        """Whether, in an open stream, a binary frame gives only audio and is never a mistake.
-
-        Such frames then take a cheaper way to `decode`, on which several may be joined.
-        """
-        return False
-
     def greet(self) -> Iterable[Command]:
         """What happens before the caller has said anything."""
         return ()

@@ -43,10 +43,6 @@ class RootDialect(Dialect):
     def name(self) -> str:
         return self._chosen.name if self._chosen else "unknown"
 
-    @property
-    def streams_audio(self) -> bool:
-        return bool(self._chosen and self._chosen.streams_audio)
-
     def decode(self, frame: bytes | str) -> Iterable[Command]:
         if not self._chosen and frame == b"":
             return ()

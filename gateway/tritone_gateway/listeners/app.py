@@ -1,4 +1,4 @@
-"""Everything on the gateway's one port."""
+"""The gateway's HTTP routes."""
 
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from prometheus_client.registry import Collector
@@ -14,13 +14,12 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from tritone_common.protocol.errors import TritoneError
 from tritone_common.protocol.events import to_wire
 from tritone_gateway.admission.metrics_view import metrics_for
-from tritone_gateway.dialects.interface import Endpoint, SocketEndpoint, UploadEndpoint
+from tritone_gateway.dialects.interface import JsonEndpoint, SocketEndpoint, UploadEndpoint
 from tritone_gateway.dialects.registry import ENDPOINTS
 from tritone_gateway.listeners.handshake import admit, read_handshake
 from tritone_gateway.listeners.page_routes import page_routes
 from tritone_gateway.listeners.upload_route import UploadRoute, refusal
 from tritone_gateway.listeners.uploads import Uploads
-from tritone_gateway.listeners.websocket import unknown_path_route, websocket_route
 from tritone_gateway.service import Service
 
 
@@ -43,12 +42,15 @@ def build_app(service: Service, collector: Collector) -> Starlette:
 
     uploads = Uploads(service.counter)
     routes = [
-        *(_route(endpoint, service, uploads) for endpoint in ENDPOINTS),
+        *(
+            _route(endpoint, service, uploads)
+            for endpoint in ENDPOINTS
+            if not isinstance(endpoint, SocketEndpoint)
+        ),
         Route("/healthz", healthz),
         Route("/readyz", readyz),
         Route("/metrics", metrics),
         *page_routes(service),
-        unknown_path_route([each.path for each in ENDPOINTS if isinstance(each, SocketEndpoint)]),
     ]
     cors = Middleware(
         CORSMiddleware,
@@ -71,9 +73,9 @@ def _checking_host(app: ASGIApp, service: Service) -> ASGIApp:
     return checked
 
 
-def _route(endpoint: Endpoint, service: Service, uploads: Uploads) -> BaseRoute:
-    if isinstance(endpoint, SocketEndpoint):
-        return websocket_route(endpoint, service)
+def _route(
+    endpoint: UploadEndpoint | JsonEndpoint, service: Service, uploads: Uploads
+) -> BaseRoute:
     if isinstance(endpoint, UploadEndpoint):
         return Route(endpoint.path, UploadRoute(endpoint, service, uploads), methods=["POST"])
 

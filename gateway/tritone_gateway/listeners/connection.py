@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import traceback
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Protocol
 
@@ -21,13 +21,12 @@ from tritone_gateway.dialects.interface import (
     Finalize,
     Reply,
 )
-from tritone_gateway.listeners.pacing import CpuBudget
+from tritone_gateway.listeners.pacing import BATCH_FROM_STREAMS, BATCH_SECONDS, CpuBudget
 from tritone_gateway.service import Service
 
-_FIRST_FRAME_S = 1.0
+MAX_AUDIO_FRAME_BYTES = 16 << 20
 
-# Answers with the seconds for which more audio may wait, or with None to leave this to `receive`.
-AudioTaker = Callable[[bytes], float | None]
+_FIRST_FRAME_S = 1.0
 
 
 class Closed(Exception):
@@ -37,8 +36,8 @@ class Closed(Exception):
 class Frames(Protocol):
     """A transport. Both methods raise Closed once the caller has gone."""
 
-    async def receive(self, taker: AudioTaker | None) -> bytes | str:
-        """While it waits, it may offer `taker` the next binary frames, joined."""
+    async def receive(self, may_wait: bool = False) -> bytes | str:
+        """With `may_wait`, a little audio may be held back for BATCH_SECONDS."""
 
     async def send(self, reply: Reply) -> None: ...
 
@@ -58,6 +57,7 @@ class Connection:
         self._budget = CpuBudget()
         self._memory = CallMemory()  # its streams are the utterances of one call
         self._stream: Stream | None = None
+        self._idle_ms = 0  # of that stream
         self._ending: asyncio.Task[None] | None = None  # relays a stream that takes no more audio
         self._relay: asyncio.Task[None] | None = None
 
@@ -81,7 +81,7 @@ class Connection:
                 self._stream.end(error)  # what was said before the mistake is not lost
                 while True:
                     with contextlib.suppress(TritoneError):
-                        await self._frames.receive(None)
+                        await self._frames.receive()
             await self._until_ended()
             await self._fail(error)
 
@@ -91,13 +91,19 @@ class Connection:
             for command in self._dialect.greet():
                 await self._obey(command)
             while True:
-                taker = self._take_audio if self._stream and self._dialect.streams_audio else None
-                await self._take(await self._frames.receive(taker))
+                await self._take(await self._frames.receive(self._may_wait))
         except (TritoneError, Closed, asyncio.CancelledError) as error:
             # Tasks keep these in reference cycles, and with them a frame of up to 32 MiB.
             error.__context__ = None
             traceback.clear_frames(error.__traceback__)
             raise
+
+    @property
+    def _may_wait(self) -> bool:
+        """A busy worker's streams take their audio together, and so ask the node together."""
+        is_busy = self._service.open_streams >= BATCH_FROM_STREAMS
+        could_seem_idle = 0 < self._idle_ms < 4_000 * BATCH_SECONDS
+        return bool(self._stream) and is_busy and not could_seem_idle
 
     async def _take_place(self) -> None:
         try:
@@ -106,36 +112,32 @@ class Connection:
             # Clients send their first frame before they read, and would see only a closed socket.
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(_FIRST_FRAME_S):
-                    await self._frames.receive(None)
+                    await self._frames.receive()
             raise
 
     async def _take(self, frame: bytes | str) -> None:
         if self._ending:
             await self._until_ended()
-        commands = self._dialect.decode(frame)
-        for command in commands if isinstance(frame, bytes) else self._budget.charge(commands):
-            await self._obey(command)
-        if isinstance(frame, str):
+        if isinstance(frame, bytes):
+            for command in self._dialect.decode(frame):
+                await self._obey(command)
+        else:
+            for command in self._budget.charge(self._dialect.decode(frame)):
+                await self._obey(command)
             await self._budget.repay()
-
-    def _take_audio(self, frame: bytes) -> float | None:
-        if not (self._stream and self._stream.takes_at_once):
-            return None
-        for audio in self._dialect.decode(frame):
-            assert isinstance(audio, bytes), "this dialect said that it streams audio"
-            self._stream.pump.put(audio)
-        return self._stream.pump.patience
 
     async def _obey(self, command: Command) -> None:
         if self._ending:
             await self._until_ended()
-        if isinstance(command, bytes | Finalize | Configure | End):
+        if isinstance(command, bytes):
             assert self._stream, "a dialect must give Start first"
-            if isinstance(command, bytes):
-                await self._stream.write(command)
-            elif isinstance(command, Finalize):
+            await self._stream.write(command)
+        elif isinstance(command, Finalize | Configure | End):
+            assert self._stream, "a dialect must give Start first"
+            if isinstance(command, Finalize):
                 await self._stream.finalize(command.id)
             elif isinstance(command, Configure):
+                self._idle_ms = command.options.idle_ms
                 await self._stream.configure(command.options)
             else:
                 self._stream.end()
@@ -145,7 +147,7 @@ class Connection:
             opened: asyncio.Future[Stream] = asyncio.get_running_loop().create_future()
             start = replace(command, memory=self._memory)
             self._relay = self._tasks.create_task(self._transcribe(start, opened))
-            self._stream = await opened
+            self._stream, self._idle_ms = await opened, start.options.idle_ms
         else:
             await self._send([command])
 

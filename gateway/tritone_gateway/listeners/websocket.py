@@ -1,97 +1,66 @@
-"""Carries a connection over Starlette's WebSocket."""
+"""Answers a WebSocket's handshake, and gives the connection to the dialect of its path."""
 
 import asyncio
-from collections.abc import Sequence
+import json
+from dataclasses import replace
+from urllib.parse import unquote
 
-from starlette.responses import JSONResponse
-from starlette.routing import WebSocketRoute
-from starlette.websockets import WebSocket, WebSocketDisconnect
+from websockets.http11 import Request
 
 from tritone_common.process.tasks import first_of
 from tritone_common.protocol.errors import TritoneError, kind_of
-from tritone_common.session.interface import now
+from tritone_common.protocol.events import to_wire
 from tritone_gateway import logs, metrics
 from tritone_gateway.admission.access import KEY_SCHEMES
-from tritone_gateway.dialects.interface import Close, Reply, SocketEndpoint
-from tritone_gateway.listeners.audio_shortcut import AudioShortcut
-from tritone_gateway.listeners.connection import AudioTaker, Closed, Connection
-from tritone_gateway.listeners.handshake import admit
+from tritone_gateway.dialects.interface import ErrorBody, SocketEndpoint
+from tritone_gateway.dialects.registry import ENDPOINTS
+from tritone_gateway.listeners.connection import Connection
+from tritone_gateway.listeners.handshake import handshake_of
+from tritone_gateway.listeners.websocket_frames import WebSocketFrames
 from tritone_gateway.service import Service
 
-MAX_AUDIO_FRAME_BYTES = 16 << 20
-
-_BURST_FRAMES, _BURST_S = 100, 0.01  # a flood of tiny frames must leave time for other callers
-_MAX_REASON_BYTES = 123  # what a close frame holds
 _MAX_LOGGED_PATH = 100
 
 
-def websocket_route(endpoint: SocketEndpoint, service: Service) -> WebSocketRoute:
-    async def serve(socket: WebSocket) -> None:
+class WebSocketRoutes:
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        self._endpoints = {e.path: e for e in ENDPOINTS if isinstance(e, SocketEndpoint)}
+        self._connections: set[asyncio.Task[None]] = set()
+
+    def answer(self, frames: WebSocketFrames, request: Request) -> None:
+        path, _, query = request.path.partition("?")
+        headers = {name.lower(): value for name, value in [*request.headers.raw_items()][::-1]}
+        offers = request.headers.get_all("Sec-WebSocket-Protocol")
+        offered = [each.strip() for offer in offers for each in offer.split(",")]
+        error_body: ErrorBody = to_wire
         try:
-            dialect = endpoint.open(caller := admit(socket, service))
+            self._service.check_host(headers.get("host", ""))
+            if not (endpoint := self._endpoints.get(unquote(path))):
+                self._refuse_path(frames, unquote(path))
+                return
+            error_body = endpoint.error_body
+            caller = handshake_of(self._service, query, headers, offered)
+            caller = replace(caller, key_name=self._service.check_access(caller))
+            dialect = endpoint.open(caller)
             if endpoint.refuses_when_full:
-                service.check_room(caller.key_name)
+                self._service.check_room(caller.key_name)
         except TritoneError as error:
-            refusal = JSONResponse(endpoint.error_body(error), kind_of(error.code).http_status)
-            await socket.send_denial_response(refusal)
+            frames.refuse(kind_of(error.code).http_status, json.dumps(error_body(error)))
             return
-        offered, known = socket.scope["subprotocols"], (*endpoint.subprotocols, *KEY_SCHEMES)
-        await socket.accept(next((each for each in known if each in offered), None))
-        frames = WebSocketFrames(socket, endpoint.longest_text_frame)
-        # A large frame can keep the connection busy for long after its caller has gone.
-        await first_of(
-            Connection(frames, dialect, service, caller.key_name).run(), socket.state.lost.wait()
-        )
+        known = (*endpoint.subprotocols, *KEY_SCHEMES)
+        if frames.accept(request, next((each for each in known if each in offered), None)):
+            frames.longest_text = endpoint.longest_text_frame
+            connection = Connection(frames, dialect, self._service, caller.key_name)
+            # A large frame can keep the connection busy for long after its caller has gone.
+            task = asyncio.create_task(first_of(connection.run(), frames.lost.wait()))
+            self._connections.add(task)
+            task.add_done_callback(self._connections.discard)
 
-    return WebSocketRoute(endpoint.path, serve)
-
-
-def unknown_path_route(served: Sequence[str]) -> WebSocketRoute:
-    async def refuse(socket: WebSocket) -> None:
-        message = f"there is no WebSocket at this path; those served are {', '.join(served)}"
+    def _refuse_path(self, frames: WebSocketFrames, path: str) -> None:
         metrics.REFUSALS.labels("not_found").inc()
-        path = socket.scope["path"][:_MAX_LOGGED_PATH]
-        logs.info("refused", code="not_found", reason="no such path", path=path)
+        logs.info("refused", code="not_found", reason="no such path", path=path[:_MAX_LOGGED_PATH])
+        served = ", ".join(self._endpoints)
+        message = f"there is no WebSocket at this path; those served are {served}"
         body = {"type": "error", "code": "not_found", "message": message, "retryable": False}
-        await socket.send_denial_response(JSONResponse(body, 404))
-
-    return WebSocketRoute("/{path:path}", refuse)
-
-
-class WebSocketFrames:
-    def __init__(self, socket: WebSocket, longest_text: int) -> None:
-        self._socket, self._longest_text = socket, longest_text
-        self._shortcut: AudioShortcut = socket.state.shortcut
-        self._frames, self._next_burst = 0, 0.0
-
-    async def receive(self, taker: AudioTaker | None) -> bytes | str:
-        self._frames += 1
-        if self._frames % _BURST_FRAMES == 0:
-            await asyncio.sleep(self._next_burst - now())
-            self._next_burst = now() + _BURST_S
-        self._shortcut.taker = taker
-        try:
-            message = await self._socket.receive()
-        finally:
-            self._shortcut.taker = None
-        self._shortcut.unreceived -= 1
-        if (audio := message.get("bytes")) is not None:
-            if len(audio) > MAX_AUDIO_FRAME_BYTES:
-                raise TritoneError("too_large", "a binary frame may hold at most 16 MiB")
-            return bytes(audio)
-        if (text := message.get("text")) is None:
-            raise Closed
-        if len(text) > self._longest_text:
-            most = self._longest_text >> 20
-            raise TritoneError("too_large", f"a text frame may hold at most {most} MiB")
-        return str(text)
-
-    async def send(self, reply: Reply) -> None:
-        try:
-            if isinstance(reply, Close):
-                reason = reply.reason.encode(errors="replace")[:_MAX_REASON_BYTES]
-                await self._socket.close(reply.code, reason.decode(errors="ignore"))
-            else:
-                await self._socket.send_text(reply)
-        except (RuntimeError, WebSocketDisconnect):  # the first if uvicorn has closed it
-            raise Closed from None
+        frames.refuse(404, json.dumps(body))

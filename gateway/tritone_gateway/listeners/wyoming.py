@@ -8,8 +8,7 @@ import socket
 from tritone_common.protocol.errors import TritoneError, invalid_argument
 from tritone_gateway.dialects.interface import Close, Reply, read_object
 from tritone_gateway.dialects.wyoming import Wyoming
-from tritone_gateway.listeners.connection import AudioTaker, Closed, Connection
-from tritone_gateway.listeners.websocket import MAX_AUDIO_FRAME_BYTES
+from tritone_gateway.listeners.connection import MAX_AUDIO_FRAME_BYTES, Closed, Connection
 from tritone_gateway.service import Service
 
 MAX_CONNECTIONS = 256
@@ -51,7 +50,7 @@ class _Frames:
         self._reader, self._writer, self._patience = reader, writer, patience
         self._payload_bytes = 0
 
-    async def receive(self, taker: AudioTaker | None) -> bytes | str:
+    async def receive(self, may_wait: bool = False) -> bytes | str:
         await asyncio.sleep(0)  # a flood of events must leave time for other callers
         try:
             async with asyncio.timeout(IDLE_SECONDS):

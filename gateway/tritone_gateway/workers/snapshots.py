@@ -1,6 +1,5 @@
 """Lets any worker answer `/metrics` for all: each keeps a file of its own figures up to date."""
 
-import asyncio
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -12,7 +11,6 @@ from prometheus_client.samples import Sample
 
 from tritone_common.process.scratch import restore_folder
 
-_EVERY_SECONDS = 0.5
 _COUNTING = ("counter", "histogram")
 # Any other gauge is of the nodes or of the whole gateway, and one worker's view of it will do.
 _SUMMED_GAUGES = {
@@ -28,17 +26,12 @@ class Snapshots(Collector):
         self._inherited = [each for each in _read(self._file) if each.type in _COUNTING]
 
     def collect(self) -> Iterable[Metric]:
-        self._write()  # so that no other worker can later give a smaller count
+        self.write()  # so that no other worker can later give a smaller count
         others = (file for file in self._folder.glob("*.prom") if file != self._file)
         summed = [each for file in others for each in _read(file) if _is_summed(each)]
         return _Sum([*_read(self._file), *summed]).collect()
 
-    async def keep_up(self) -> None:
-        while True:
-            self._write()
-            await asyncio.sleep(_EVERY_SECONDS)
-
-    def _write(self) -> None:
+    def write(self) -> None:
         with suppress(OSError):  # on a full disk the figures stand still
             restore_folder(self._folder)
             write_to_textfile(str(self._file), _Sum([*self._own.collect(), *self._inherited]))

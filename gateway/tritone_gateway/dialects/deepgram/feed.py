@@ -23,10 +23,6 @@ class Feed:
         self._opus: _OpusPackets | None = None
         self.is_started = False
 
-    @property
-    def is_plain(self) -> bool:
-        return not self._opus
-
     def take(self, frame: bytes | str, is_control: bool) -> Iterator[Start | bytes]:
         """`is_control` is for a text frame that can be answered without a stream."""
         # Only the first audio tells raw Opus packets from a container.

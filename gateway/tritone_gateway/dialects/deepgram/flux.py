@@ -62,10 +62,6 @@ class Flux(Dialect):
     def greet(self) -> Iterator[Command]:
         yield self._message("Connected", **warnings(self._settings.ignored(self._caller)))
 
-    @property
-    def streams_audio(self) -> bool:
-        return self._feed.is_plain
-
     def decode(self, frame: bytes | str) -> Iterator[Command]:
         message = {} if isinstance(frame, bytes) else read_object(frame)
         kind = message.get("type")

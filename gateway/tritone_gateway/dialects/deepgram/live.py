@@ -55,10 +55,6 @@ class DeepgramLive(Dialect):
         count = query.audio.channels if query.audio.split_channels else 1
         self._channels = defaultdict(_Channel, {index: _Channel() for index in range(count)})
 
-    @property
-    def streams_audio(self) -> bool:
-        return self._feed.is_plain
-
     def decode(self, frame: bytes | str) -> Iterator[Command]:
         command = frame if isinstance(frame, bytes) else read_object(frame).get("type")
         yield from self._feed.take(frame, is_control=command in ("KeepAlive", "Configure"))

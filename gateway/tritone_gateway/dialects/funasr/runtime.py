@@ -48,7 +48,6 @@ _DEFAULTS: dict[str, Any] = {
 
 class FunAsr(Dialect):
     name = "funasr"
-    streams_audio = True
 
     def __init__(self, offers_subprotocol: bool) -> None:
         self._offers_subprotocol = offers_subprotocol

@@ -27,7 +27,6 @@ MAX_ID_CHARACTERS = 256
 
 class NativeDialect(Dialect):
     name = "native"
-    streams_audio = True
 
     def __init__(self) -> None:
         self._started = False

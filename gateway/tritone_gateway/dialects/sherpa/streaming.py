@@ -15,7 +15,6 @@ _ENDPOINT_MS = 1_200  # as in sherpa's servers
 
 class SherpaStreaming(Dialect):
     name = "sherpa-streaming"
-    streams_audio = True
 
     def __init__(self, preferences: SherpaPreferences) -> None:
         self._preferences = preferences
