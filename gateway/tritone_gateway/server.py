@@ -10,63 +10,52 @@ from pathlib import Path
 from tritone_gateway import logs
 from tritone_gateway.admission.access import is_loopback
 from tritone_gateway.listeners.ports import take_port
-from tritone_gateway.listeners.wyoming import MAX_CONNECTIONS, serve_wyoming
+from tritone_gateway.listeners.registry import Listener, listeners
 from tritone_gateway.settings import Settings, StartError
 from tritone_gateway.workers.pool import WorkerPool
 from tritone_gateway.workers.worker import Worker, WorkerConfig
 
 
-def _check_doors(settings: Settings) -> None:
-    if settings.allow_anonymous:
+def _check_exposure(listener: Listener, settings: Settings) -> None:
+    if is_loopback(listener.host) or (listener.has_keys and settings.asks_for_keys):
         return
-    if not (settings.asks_for_keys or is_loopback(settings.host)):
+    if listener.has_keys:
+        cause, remedy = "no key is set", "--api-key (TRITONE_API_KEY), or --allow-anonymous"
+    else:
+        cause, remedy = f"{listener.name} has no keys", "--allow-anonymous"
+    if not settings.allow_anonymous:
         raise StartError(
-            f"--host {settings.host} is beyond loopback, and no key is set: give --api-key "
-            "(TRITONE_API_KEY), or --allow-anonymous to serve anyone who can reach it"
+            f"{listener.host_flag} {listener.host} is beyond loopback, and {cause}: "
+            f"give {remedy} to serve anyone who can reach it"
         )
-    if settings.wyoming_port is not None and not is_loopback(settings.wyoming_host):
-        raise StartError(
-            f"--wyoming-host {settings.wyoming_host} is beyond loopback, and Wyoming has no keys: "
-            "give --allow-anonymous to serve anyone who can reach it"
-        )
+    logs.warning(f"{cause}: anyone who can reach this address may use it", url=listener.url)
 
 
 class Gateway:
-    """Takes its port at once, so that a mistake shows before any model is loaded."""
+    """Takes its ports at once, so that a mistake shows before any model is loaded."""
 
     def __init__(self, settings: Settings) -> None:
         logs.configure(settings.log_level)
-        _check_doors(settings)
+        for listener in (asked := listeners(settings)):
+            _check_exposure(listener, settings)
         folder = None
         if settings.workers > 1:
             if sys.platform == "win32":
                 raise StartError("--workers is not available on Windows")
             self._scratch = tempfile.TemporaryDirectory(prefix="tritone-gateway-")
             folder = Path(self._scratch.name)
-        port = take_port(settings.host, settings.port, "--port", settings.workers > 1)
-        config = WorkerConfig(settings, port.getsockname()[1], folder)
-        self._worker = Worker(config, port)
+        ports = [take_port(e.host, e.port, e.port_flag, settings.workers > 1) for e in asked]
+        self._listeners = [
+            replace(each, port=port.getsockname()[1])
+            for each, port in zip(asked, ports, strict=True)
+        ]
+        self.url = self._listeners[0].url
+        config = WorkerConfig(settings, self._listeners, folder)
+        self._worker = Worker(config, ports)
         keys = self._worker.service.keys
         self._pool = WorkerPool(
             settings.workers, lambda number: replace(config, number=number, keys=keys.known)
         )
-        host = f"[{settings.host}]" if ":" in settings.host else settings.host
-        scheme = "https" if settings.tls_cert else "http"
-        self.url = f"{scheme}://{host}:{port.getsockname()[1]}"
-        if not settings.asks_for_keys and not is_loopback(settings.host):
-            logs.warning("no --api-key: anyone who can reach this address may use it", url=self.url)
-        self._wyoming, self.wyoming_url = None, ""
-        if settings.wyoming_port is not None:
-            self._wyoming = take_port(
-                settings.wyoming_host, settings.wyoming_port, "--wyoming-port", False
-            )
-            self.wyoming_url = f"tcp://{settings.wyoming_host}:{self._wyoming.getsockname()[1]}"
-            self._worker.limit -= (share := min(self._worker.limit // 4, MAX_CONNECTIONS // 2))
-            self._wyoming_limit = 2 * share  # these need no file for their audio
-            if not is_loopback(settings.wyoming_host):
-                logs.warning(
-                    "Wyoming has no keys: anyone who can reach it may use it", url=self.wyoming_url
-                )
 
     def reload_keys(self) -> None:
         self._worker.service.keys.reload()
@@ -81,13 +70,10 @@ class Gateway:
                 on_ready()
 
         async with asyncio.TaskGroup() as tasks:
-            chores = [tasks.create_task(announce())]
-            if self._wyoming:
-                wyoming = serve_wyoming(self._wyoming, self._worker.service, self._wyoming_limit)
-                chores.append(tasks.create_task(wyoming))
-                logs.info("listening for Wyoming", url=self.wyoming_url)
+            announcing = tasks.create_task(announce())
             others = tasks.create_task(self._pool.run(stop))
-            logs.info("listening", url=self.url, max_connections=self._worker.limit)
+            logs.info("listening", url=self.url, max_connections=self._worker.limits[0])
+            for listener in self._listeners[1:]:
+                logs.info(f"listening for {listener.name}", url=listener.url)
             await self._worker.serve(stop, linger=others)
-            for chore in chores:
-                chore.cancel()
+            announcing.cancel()

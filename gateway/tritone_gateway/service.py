@@ -16,7 +16,7 @@ from tritone_common.protocol.models import ModelInfo
 from tritone_common.protocol.options import Options
 from tritone_common.session.interface import Report, Start, now
 from tritone_gateway import logs, metrics
-from tritone_gateway.admission.access import check_access, check_host
+from tritone_gateway.admission.access import check_access, check_host, check_keys
 from tritone_gateway.admission.keys import Key, Keys
 from tritone_gateway.cluster.choice import ModelChoice
 from tritone_gateway.cluster.cluster import Cluster
@@ -73,10 +73,15 @@ class Service:
         with _counting_refusals():
             check_host(host, self.settings)
 
-    def check_access(self, caller: Handshake) -> str | None:
+    def check_access(self, caller: Handshake, key_may_follow: bool = False) -> str | None:
         """Every route that transcribes calls this first. It names the key, or raises."""
         with _counting_refusals():
-            return check_access(caller, self.settings, self.keys)
+            return check_access(caller, self.settings, self.keys, key_may_follow)
+
+    def check_key(self, key: str | None) -> str:
+        """For one that follows the handshake. It names the key, or raises."""
+        with _counting_refusals():
+            return check_keys([key] if key else [], self.keys)
 
     def check_room(self, key_name: str | None = None, recording: bool = False) -> None:
         """Raise the refusal that `open` would, for a route that can spare its caller an upload."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import re
 import shutil
 import signal
 import socket
@@ -23,7 +24,7 @@ SCALED = ["--model", MODELS / "zipformer", "--stage-instances=2", f"--max-stream
 
 @pytest.fixture(scope="module")
 def scaled():
-    with Serve(*SCALED, "--workers=2") as server:
+    with Serve(*SCALED, "--workers=2", "--wyoming-port=0") as server:
         yield server
 
 
@@ -50,6 +51,14 @@ async def test_connections_are_spread_over_the_workers(scaled):
         for _ in range(40):
             stack.enter_context(socket.create_connection(address))
         await until(lambda: all(callers_of(worker, scaled) for worker in workers(scaled)))
+
+
+def test_every_worker_serves_every_listener(scaled):
+    urls = re.findall(r'"listening[^"]*", "url": "[^"]+:(\d+)"', scaled.log)
+    assert len(urls) == 2
+    for worker in workers(scaled):
+        listening = (each for each in worker.net_connections() if each.status == psutil.CONN_LISTEN)
+        assert {each.laddr.port for each in listening} == set(map(int, urls))
 
 
 def test_a_second_gateway_does_not_join_the_workers_on_their_port(scaled):

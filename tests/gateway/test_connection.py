@@ -7,11 +7,21 @@ import pytest
 
 from tests.support.fake_node import FakeNode, service_of, spoken, start
 from tests.support.virtual_time import in_virtual_time
+from tritone_common.audio import AudioFormat
 from tritone_common.process.tasks import first_of
+from tritone_common.protocol.errors import TritoneError
 from tritone_common.protocol.events import Done, Final
 from tritone_common.protocol.options import Options
 from tritone_common.session.interface import now
-from tritone_gateway.dialects.interface import Close, Configure, Dialect, End
+from tritone_gateway.dialects.interface import (
+    Authenticate,
+    Close,
+    Configure,
+    Dialect,
+    End,
+    MessageDialect,
+    TrackAudio,
+)
 from tritone_gateway.listeners import connection
 from tritone_gateway.listeners.connection import Connection
 from tritone_gateway.listeners.pacing import CpuBudget
@@ -33,6 +43,23 @@ class Toy(Dialect):
     def encode(self, event):
         if isinstance(event, Final):
             yield f"{event.segment} {event.text} {event.start}"
+        if isinstance(event, Done):
+            yield Close()
+
+
+class Puppet(MessageDialect):
+    """Its messages are commands already, and its replies are tuples."""
+
+    name = "puppet"
+
+    def decode(self, frame):
+        return [frame]
+
+    def encode(self, event):
+        if isinstance(event, Final) and event.text:
+            yield event.channel, event.text, event.start
+        if isinstance(event, TritoneError):
+            yield (event.code,)
         if isinstance(event, Done):
             yield Close()
 
@@ -89,6 +116,43 @@ async def test_audio_may_wait_only_on_a_busy_worker_and_if_it_cannot_seem_idle(
     async with service_of(FakeNode()) as service:
         await first_of(Connection(caller, dialect, service).run(), asyncio.sleep(1))
     assert caller.might_wait is expected
+
+
+@pytest.mark.parametrize(
+    ("first", "expected"),
+    [
+        ([Authenticate("one")], (0, "w1", 0)),
+        ([Authenticate("full")], ("overloaded",)),
+        ([Authenticate("wrong"), Authenticate("one")], ("unauthenticated",)),
+        ([Authenticate(None)], ("unauthenticated",)),
+        ([], ("unauthenticated",)),
+    ],
+)
+@in_virtual_time
+async def test_a_key_that_follows_the_handshake_is_checked_and_counted(tmp_path, first, expected):
+    (keys := tmp_path / "keys").write_text("tenant one 1\nother full 0")
+    caller = Script(*first, start(), spoken(1).tobytes(), End())
+    async with service_of(FakeNode(), api_keys_file=keys) as service:
+        await Connection(caller, Puppet(), service, awaits_key=True).run()
+        assert service.counter.total("key tenant") == 0
+    assert caller.sent[:-1] == [expected]
+
+
+@in_virtual_time
+async def test_a_caller_that_never_gives_its_key_is_not_kept():
+    async with service_of(FakeNode(), api_keys=("one",)) as service:
+        await Connection(caller := Script(), Puppet(), service, awaits_key=True).run()
+    assert caller.sent[0] == ("unauthenticated",)
+
+
+@pytest.mark.parametrize("last", [End(), TrackAudio(2, b"")])
+@in_virtual_time
+async def test_tracks_become_channels_and_their_last_audio_is_heard(last):
+    tracks = [TrackAudio(n, spoken(n + 1).tobytes(), 2.0 * n) for n in range(2)]
+    caller = Script(start(AudioFormat("f32le", channels=2, split_channels=True)), *tracks, last)
+    async with service_of(FakeNode()) as service:
+        await Connection(caller, Puppet(), service).run()
+    assert caller.sent[:2] == [(0, "w1", 0), (1, "w2", 2)]
 
 
 @in_virtual_time

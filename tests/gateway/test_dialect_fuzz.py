@@ -21,7 +21,7 @@ from tritone_gateway.dialects.deepgram.live import DeepgramLive
 from tritone_gateway.dialects.deepgram.query import Query
 from tritone_gateway.dialects.deepgram.recording import DeepgramRecording
 from tritone_gateway.dialects.deepgram.results import Call
-from tritone_gateway.dialects.interface import Close, End, Fields, Finalize, Handshake
+from tritone_gateway.dialects.interface import Close, End, Fields, Finalize, Handshake, read_object
 from tritone_gateway.dialects.native.stream import NativeDialect
 from tritone_gateway.dialects.openai.realtime import Realtime
 from tritone_gateway.dialects.openai.transcription import OpenAiTranscription
@@ -95,7 +95,10 @@ def converse(dialect, frames, events):
     def answer(*events):
         replies = [reply for event in events for reply in dialect.encode(event)]
         for reply in replies:
-            assert isinstance(reply, Close) or reply.encode()
+            assert (
+                isinstance(reply, Close)
+                or (json.dumps(reply) if isinstance(reply, dict) else reply).encode()
+            )
         return any(isinstance(reply, Close) for reply in replies)
 
     is_open = False
@@ -220,9 +223,11 @@ def test_flux(parameters, frames, events):
 )
 def test_wyoming(frames, data, events):
     asked = [json.dumps({"type": kind, "data": data}) for kind in ("transcribe", "audio-start")]
-    converse(
-        Wyoming(lambda: [ModelInfo(name="m", source="m")]), [asked[0], *frames, asked[1]], events
-    )
+    messages = []
+    for frame in [asked[0], *frames, asked[1]]:
+        with contextlib.suppress(TritoneError):  # as the listener would refuse it
+            messages.append(frame if isinstance(frame, bytes) else read_object(frame))
+    converse(Wyoming(lambda: [ModelInfo(name="m", source="m")]), messages, events)
 
 
 @fuzz

@@ -28,9 +28,13 @@ from tritone_common.audio import AudioFormat, spool
 from tritone_common.audio.pcm import to_s16le
 from tritone_common.session.interface import Start
 from tritone_gateway.cluster.cluster import Cluster
+from tritone_gateway.dialects.interface import SocketEndpoint
+from tritone_gateway.dialects.native.stream import NativeDialect
+from tritone_gateway.listeners import websocket
 from tritone_gateway.listeners.ports import take_port
+from tritone_gateway.listeners.registry import listeners
 from tritone_gateway.listeners.upload_audio import upload_audio
-from tritone_gateway.listeners.wyoming import serve_wyoming
+from tritone_gateway.listeners.wyoming import WyomingServer
 from tritone_gateway.settings import Settings
 from tritone_gateway.workers import worker
 
@@ -41,7 +45,7 @@ WORD = to_s16le(spoken(1))
 class Running:
     def __init__(self, own, node, port):
         self.service, self.node, self.port = own.service, node, port
-        self._peers = own.http.peers
+        self._peers = own.servers[0].peers
 
     def connect(self, path):
         return connect(f"ws://127.0.0.1:{self.port}{path}?api_key=one", proxy=None)
@@ -71,8 +75,11 @@ async def gateway(monkeypatch, tmp_path):
     monkeypatch.setattr(
         worker, "Cluster", partial(Cluster, resolver=resolve, connect=lambda _: node)
     )
+    late = SocketEndpoint("/late", lambda _: NativeDialect(), key_may_follow=True)
+    monkeypatch.setattr(websocket, "ENDPOINTS", [*websocket.ENDPOINTS, late])
     monkeypatch.setattr(worker, "_collect_garbage_less", lambda: None)
-    own = worker.Worker(worker.WorkerConfig(Settings(api_keys_file=keys, drain_seconds=0), 0), port)
+    settings = Settings(api_keys_file=keys, drain_seconds=0)
+    own = worker.Worker(worker.WorkerConfig(settings, listeners(settings)), [port])
     serving = asyncio.create_task(own.serve(stop))
     await own.until_all_are_ready()
     yield Running(own, node, port.getsockname()[1])
@@ -156,7 +163,7 @@ async def test_so_does_wyoming(gateway, missing):
     chunk = {"type": "audio-chunk", "data": {"rate": 16_000, "width": 2, "channels": 1}}
     data = json.dumps(chunk | {"payload_length": len(LONG) + missing}).encode() + b"\n" + LONG
     port = socket.create_server(("127.0.0.1", 0))
-    serving = asyncio.create_task(serve_wyoming(port, gateway.service, 1))
+    serving = asyncio.create_task(WyomingServer(gateway.service, None).serve(port, 1))
     async with leaving_nothing(gateway):
         _, writer = await asyncio.open_connection(*port.getsockname())
         await hang_up_behind(data, writer.transport)
@@ -176,6 +183,22 @@ async def test_a_connection_without_audio_counts_against_its_key(gateway, path):
             assert "at its limit of 1" in await surplus.recv()
     await gateway.is_empty()
     assert gateway.service.counter.total("key tenant") == 0
+
+
+async def test_a_key_may_follow_the_handshake_only_where_the_endpoint_says_so(gateway):
+    url = f"ws://127.0.0.1:{gateway.port}"
+    for address, origin, status in [
+        ("/v1/stream", None, 401),
+        ("/late?api_key=no", None, 401),
+        ("/late", "http://a.example", 403),
+    ]:
+        with pytest.raises(InvalidStatus, match=str(status)):
+            await connect(url + address, origin=origin, proxy=None)
+    for frame, code in [(WORD, 1008), (bytes(MIB + 1), 1009)]:
+        async with connect(f"{url}/late", proxy=None) as stranger:
+            stranger.transport.write(framed(frame)[: len(WORD) + 20])
+            await stranger.wait_closed()
+        assert stranger.close_code == code
 
 
 async def test_a_connection_counts_once_in_and_between_its_utterances(gateway):

@@ -37,14 +37,19 @@ def opened(kind, query="", model=PLAIN):
 
 
 def send(dialect, *messages):
-    frames = (each if isinstance(each, bytes) else json.dumps(each) for each in messages)
+    frames = (
+        each if isinstance(each, bytes) or isinstance(dialect, Wyoming) else json.dumps(each)
+        for each in messages
+    )
     commands = (command for frame in frames for command in dialect.decode(frame))
     return [json.loads(each) if isinstance(each, str) else each for each in commands]
 
 
 def hear(dialect, *events):
     replies = (reply for event in events for reply in dialect.encode(event))
-    return [json.loads(reply) for reply in replies if isinstance(reply, str)]
+    return [
+        json.loads(e) if isinstance(e, str) else e for e in replies if isinstance(e, str | dict)
+    ]
 
 
 def update(**settings):

@@ -28,14 +28,21 @@ def check_host(host: str, settings: Settings) -> None:
         )
 
 
-def check_access(caller: Handshake, settings: Settings, keys: Keys) -> str | None:
+def check_access(
+    caller: Handshake, settings: Settings, keys: Keys, key_may_follow: bool = False
+) -> str | None:
     """Return the name of the caller's key, if keys are asked for."""
     origin = caller.headers.get("origin")
     if origin is not None and not _is_allowed(origin, caller.headers.get("host", ""), settings):
         raise TritoneError("forbidden", "pages of this origin are not allowed; see --allow-origin")
     if not settings.asks_for_keys:
         return None
-    if not (offered := offered_keys(caller)):
+    offered = offered_keys(caller)
+    return None if key_may_follow and not offered else check_keys(offered, keys)
+
+
+def check_keys(offered: list[str], keys: Keys) -> str:
+    if not offered:
         raise TritoneError("unauthenticated", "an API key is required")
     if not (name := keys.name_of(offered)):
         raise TritoneError("unauthenticated", "the API key is not valid")

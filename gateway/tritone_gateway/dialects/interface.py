@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 from tritone_common.protocol.errors import TritoneError, invalid_argument, kind_of
 from tritone_common.protocol.events import to_wire
@@ -14,6 +14,22 @@ from tritone_gateway.settings import SherpaPreferences
 
 MAX_TEXT_CHARACTERS = 1 << 20  # of a frame
 MAX_JSON_VALUES = 50_000  # the longest list of hotwords has 15,000
+
+
+@dataclass(frozen=True)
+class Authenticate:
+    """Gives the key, or says that there is none, where that comes after the handshake."""
+
+    key: str | None = field(repr=False)
+
+
+@dataclass(frozen=True)
+class TrackAudio:
+    """Uncompressed audio of one of the stream's channels. Do not mix it with plain bytes."""
+
+    track: int
+    data: bytes
+    seconds: float | None = None  # of its start in the stream; None if it follows the track's last
 
 
 @dataclass(frozen=True)
@@ -44,15 +60,17 @@ class Close:
 
 
 Report = session.Report | TritoneError
-Reply = str | Close  # a text frame, or the end of the connection
-# Bytes are audio, and a Reply goes out at once. A connection has one stream at a time, and may
-# start another after End.
-Command = session.Start | bytes | Finalize | Configure | End | Reply
+# Bytes are audio. A connection has one stream at a time, and may start another after End.
+Action = Authenticate | session.Start | bytes | TrackAudio | Finalize | Configure | End
+
+_In = TypeVar("_In", contravariant=True)
+_Out = TypeVar("_Out", covariant=True)
 
 
-class Dialect(Protocol):
-    """Translates for one connection.
+class MessageDialect(Protocol[_In, _Out]):
+    """Translates for one connection, whose messages have the types _In and _Out.
 
+    An _Out may be anything but an Action, and goes out at once.
     After End, the loop takes nothing more from `decode` until that stream's Done has been
     encoded, so a dialect only ever deals with one stream.
     """
@@ -61,15 +79,21 @@ class Dialect(Protocol):
     def name(self) -> str:
         """Labels the stream in logs and metrics."""
 
-    def greet(self) -> Iterable[Command]:
+    def greet(self) -> Iterable[Action | _Out | Close]:
         """What happens before the caller has said anything."""
         return ()
 
-    def decode(self, frame: bytes | str) -> Iterable[Command]:
-        """All but Start and a Reply need an open stream. A caller's mistake raises TritoneError."""
+    def decode(self, frame: _In) -> Iterable[Action | _Out | Close]:
+        """Actions after Start need an open stream. A caller's mistake raises TritoneError."""
 
-    def encode(self, event: Report) -> Iterable[Reply]:
+    def encode(self, event: Report) -> Iterable[_Out | Close]:
         """After an error the loop closes the connection itself, if the dialect has not."""
+
+
+# Those of a WebSocket, which gets binary and text frames and sends text.
+Dialect = MessageDialect[bytes | str, str]
+Reply = str | Close
+Command = Action | Reply
 
 
 class FileDialect(Protocol):
@@ -124,6 +148,7 @@ class SocketEndpoint:
     subprotocols: Sequence[str] = ()
     longest_text_frame: int = MAX_TEXT_CHARACTERS
     refuses_when_full: bool = False  # with a 503 at the handshake, not with an error frame later
+    key_may_follow: bool = False  # a handshake without one is accepted, until Authenticate
     error_body: ErrorBody = to_wire
 
 

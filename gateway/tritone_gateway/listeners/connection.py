@@ -5,59 +5,76 @@ import contextlib
 import traceback
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Protocol
+from typing import Generic, Protocol, TypeVar
 
+from tritone_common.protocol.audio_format import AudioFormat
 from tritone_common.protocol.errors import TritoneError
-from tritone_common.session.interface import Start
+from tritone_common.session.interface import Start, now
 from tritone_common.transcript.redaction.runs import CallMemory
 from tritone_gateway import logs
 from tritone_gateway.cluster.stream import Stream
 from tritone_gateway.dialects.interface import (
+    Action,
+    Authenticate,
     Close,
-    Command,
     Configure,
-    Dialect,
     End,
     Finalize,
-    Reply,
+    MessageDialect,
+    TrackAudio,
 )
 from tritone_gateway.listeners.pacing import BATCH_FROM_STREAMS, BATCH_SECONDS, CpuBudget
+from tritone_gateway.listeners.tracks import Interleaver
 from tritone_gateway.service import Service
 
 MAX_AUDIO_FRAME_BYTES = 16 << 20
+KEY_WAIT_S = 10.0  # for one that follows the handshake
 
 _FIRST_FRAME_S = 1.0
+
+_In = TypeVar("_In")
+_Out = TypeVar("_Out")
+_Received = TypeVar("_Received", covariant=True)
+_Sent = TypeVar("_Sent", contravariant=True)
 
 
 class Closed(Exception):
     """One side has closed the connection."""
 
 
-class Frames(Protocol):
+class Frames(Protocol[_Received, _Sent]):
     """A transport. Both methods raise Closed once the caller has gone."""
 
-    async def receive(self, may_wait: bool = False) -> bytes | str:
+    async def receive(self, may_wait: bool = False) -> _Received:
         """With `may_wait`, a little audio may be held back for BATCH_SECONDS."""
 
-    async def send(self, reply: Reply) -> None: ...
+    async def send(self, reply: _Sent | Close) -> None: ...
 
 
-class Connection:
+class Connection(Generic[_In, _Out]):
     """One task reads the caller's frames while another relays the open stream's events."""
 
     def __init__(
-        self, frames: Frames, dialect: Dialect, service: Service, key_name: str | None = None
+        self,
+        frames: Frames[_In, _Out],
+        dialect: MessageDialect[_In, _Out],
+        service: Service,
+        key_name: str | None = None,
+        awaits_key: bool = False,
     ) -> None:
+        """If it `awaits_key`, no stream opens until the dialect has given a valid one."""
         self._frames = frames
         self._dialect = dialect
         self._service = service
-        self._key_name = key_name
+        self._key_name, self._awaits_key = key_name, awaits_key
         self._tasks = asyncio.TaskGroup()
         self._waiting = contextlib.ExitStack()  # while it has no stream
         self._budget = CpuBudget()
         self._memory = CallMemory()  # its streams are the utterances of one call
         self._stream: Stream | None = None
         self._idle_ms = 0  # of that stream
+        self._audio = AudioFormat()
+        self._tracks: Interleaver | None = None
         self._ending: asyncio.Task[None] | None = None  # relays a stream that takes no more audio
         self._relay: asyncio.Task[None] | None = None
 
@@ -78,6 +95,7 @@ class Connection:
             await self._take_frames()
         except TritoneError as error:
             if self._stream:
+                await self._flush_tracks(self._stream)
                 self._stream.end(error)  # what was said before the mistake is not lost
                 while True:
                     with contextlib.suppress(TritoneError):
@@ -90,6 +108,8 @@ class Connection:
             await self._take_place()
             for command in self._dialect.greet():
                 await self._obey(command)
+            if self._awaits_key:
+                await self._take_frames_until_key()
             while True:
                 await self._take(await self._frames.receive(self._may_wait))
         except (TritoneError, Closed, asyncio.CancelledError) as error:
@@ -97,6 +117,22 @@ class Connection:
             error.__context__ = None
             traceback.clear_frames(error.__traceback__)
             raise
+
+    async def _take_frames_until_key(self) -> None:
+        deadline = now() + KEY_WAIT_S
+        while self._awaits_key and now() < deadline:
+            try:
+                frame = await asyncio.wait_for(self._frames.receive(), deadline - now())
+            except TimeoutError:
+                break
+            await self._take(frame)
+        self._authenticate(None)
+
+    def _authenticate(self, key: str | None) -> None:
+        if self._awaits_key:
+            self._key_name = self._service.check_key(key)
+            self._waiting.enter_context(self._service.waiting(self._key_name))
+            self._awaits_key = False
 
     @property
     def _may_wait(self) -> bool:
@@ -115,7 +151,7 @@ class Connection:
                     await self._frames.receive()
             raise
 
-    async def _take(self, frame: bytes | str) -> None:
+    async def _take(self, frame: _In) -> None:
         if self._ending:
             await self._until_ended()
         if isinstance(frame, bytes):
@@ -126,14 +162,23 @@ class Connection:
                 await self._obey(command)
             await self._budget.repay()
 
-    async def _obey(self, command: Command) -> None:
+    async def _obey(self, command: Action | _Out | Close) -> None:
         if self._ending:
             await self._until_ended()
         if isinstance(command, bytes):
             assert self._stream, "a dialect must give Start first"
             await self._stream.write(command)
+        elif isinstance(command, TrackAudio):
+            assert self._stream, "a dialect must give Start first"
+            self._tracks = self._tracks or Interleaver(self._audio)
+            for audio in self._tracks.push(command):
+                await self._stream.write(audio)
+                await asyncio.sleep(0)  # a long gap must leave time for other callers
+        elif isinstance(command, Authenticate):
+            self._authenticate(command.key)
         elif isinstance(command, Finalize | Configure | End):
             assert self._stream, "a dialect must give Start first"
+            await self._flush_tracks(self._stream)
             if isinstance(command, Finalize):
                 await self._stream.finalize(command.id)
             elif isinstance(command, Configure):
@@ -144,12 +189,18 @@ class Connection:
                 self._stream, self._ending = None, self._relay
         elif isinstance(command, Start):
             assert not self._stream, "a dialect must give End before another Start"
+            self._authenticate(None)
+            self._audio, self._tracks = command.audio, None
             opened: asyncio.Future[Stream] = asyncio.get_running_loop().create_future()
             start = replace(command, memory=self._memory)
             self._relay = self._tasks.create_task(self._transcribe(start, opened))
             self._stream, self._idle_ms = await opened, start.options.idle_ms
         else:
             await self._send([command])
+
+    async def _flush_tracks(self, stream: Stream) -> None:
+        for audio in self._tracks.flush() if self._tracks else ():
+            await stream.write(audio)
 
     async def _until_ended(self) -> None:
         if self._ending:
@@ -173,7 +224,7 @@ class Connection:
     async def _fail(self, error: TritoneError) -> None:
         await self._send([*self._dialect.encode(error), Close.after(error)])
 
-    async def _send(self, replies: Iterable[Reply]) -> None:
+    async def _send(self, replies: Iterable[_Out | Close]) -> None:
         for reply in replies:
             await self._frames.send(reply)
             if isinstance(reply, Close):

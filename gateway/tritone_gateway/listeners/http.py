@@ -89,10 +89,11 @@ class HttpServer:
 
     async def _connect(self, connection: socket.socket, peer: Peer) -> None:
         tls, http = self._config.ssl, cast(Any, self._config.http_protocol_class)
+        timeout = self._timeout if tls else None
         peer.protocol = http(self._config, self._state, app_state={"peer": peer})
         try:
             await asyncio.get_running_loop().connect_accepted_socket(
-                lambda: peer, connection, ssl=tls, ssl_handshake_timeout=tls and self._timeout
+                lambda: peer, connection, ssl=tls, ssl_handshake_timeout=timeout
             )
         except OSError:
             self._forget(peer)

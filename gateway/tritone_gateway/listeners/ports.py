@@ -10,6 +10,7 @@ from tritone_gateway.settings import StartError
 _MOST_OPEN_FILES = 65_536
 _RESERVED_FILES = 64  # for the nodes, the supervisor and the interpreter
 _FILES_FOR_A_CONNECTION = 2  # its socket, and the file in which its audio may wait
+_LARGEST_SHARE = 128
 _SEND_BUFFER_BYTES = 64 << 10  # megabytes of it would hide a client that has stopped reading
 
 
@@ -30,8 +31,11 @@ def join_port(host: str, port: int) -> socket.socket:
     return _listen(host, port, reuse_port=True)
 
 
-def connection_limit() -> int:
-    return max((_allow_many_files() - _RESERVED_FILES) // _FILES_FOR_A_CONNECTION, 1)
+def connection_limits(ports: int) -> list[int]:
+    """The main port's comes first. Each other port has a small share."""
+    whole = max((_allow_many_files() - _RESERVED_FILES) // _FILES_FOR_A_CONNECTION, 1)
+    shares = [min(whole // (2 * ports), _LARGEST_SHARE)] * (ports - 1)
+    return [whole - sum(shares), *shares]
 
 
 def _listen(host: str, port: int, reuse_port: bool) -> socket.socket:

@@ -41,7 +41,9 @@ class WebSocketRoutes:
                 return
             error_body = endpoint.error_body
             caller = handshake_of(self._service, query, headers, offered)
-            caller = replace(caller, key_name=self._service.check_access(caller))
+            caller = replace(
+                caller, key_name=self._service.check_access(caller, endpoint.key_may_follow)
+            )
             dialect = endpoint.open(caller)
             if endpoint.refuses_when_full:
                 self._service.check_room(caller.key_name)
@@ -51,7 +53,10 @@ class WebSocketRoutes:
         known = (*endpoint.subprotocols, *KEY_SCHEMES)
         if frames.accept(request, next((each for each in known if each in offered), None)):
             frames.longest_text = endpoint.longest_text_frame
-            connection = Connection(frames, dialect, self._service, caller.key_name)
+            awaits_key = self._service.settings.asks_for_keys and not caller.key_name
+            if awaits_key:  # a stranger must not make the gateway hold large frames
+                frames.limit_messages(endpoint.longest_text_frame)
+            connection = Connection(frames, dialect, self._service, caller.key_name, awaits_key)
             # A large frame can keep the connection busy for long after its caller has gone.
             task = asyncio.create_task(first_of(connection.run(), frames.lost.wait()))
             self._connections.add(task)

@@ -74,6 +74,9 @@ class WebSocketFrames(asyncio.Protocol):
         response.headers["Content-Type"] = "application/json"
         self._protocol.send_response(response)
 
+    def limit_messages(self, size: int) -> None:
+        self._protocol.max_message_size = size
+
     async def receive(self, may_wait: bool = False) -> bytes | str:
         if self._unpaced >= _FRAMES_AT_ONCE:
             frames, self._unpaced = self._unpaced, 0

@@ -15,8 +15,8 @@ from tritone_common.audio.spool import share_room
 from tritone_common.process.shared_counter import SharedCounter, SqliteCounter
 from tritone_gateway.admission.keys import Key
 from tritone_gateway.cluster.cluster import Cluster
-from tritone_gateway.listeners.http import HttpServer
-from tritone_gateway.listeners.ports import connection_limit, join_port
+from tritone_gateway.listeners.ports import connection_limits, join_port
+from tritone_gateway.listeners.registry import Listener
 from tritone_gateway.service import Service
 from tritone_gateway.settings import Settings
 from tritone_gateway.workers.snapshots import Snapshots
@@ -30,15 +30,15 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # of mallopt(3)
 @dataclass(frozen=True)
 class WorkerConfig:
     settings: Settings
-    port: int
+    listeners: Sequence[Listener]  # with the ports that the first worker was given
     folder: Path | None = None  # of the counts and metrics that several workers share
     number: int = 0
     keys: Sequence[Key] | None = None  # those that the first worker has now
 
 
 class Worker:
-    def __init__(self, config: WorkerConfig, taken: socket.socket | None = None) -> None:
-        """The first worker has `taken` the port, and the others join it there."""
+    def __init__(self, config: WorkerConfig, taken: Sequence[socket.socket] = ()) -> None:
+        """The first worker has `taken` the ports, and the others join it there."""
         self._config, self._taken = config, taken
         folder, number = config.folder, config.number
         self._counter = SqliteCounter(folder / "counts", str(number)) if folder else SharedCounter()
@@ -46,8 +46,9 @@ class Worker:
         share_room(self._counter)
         self._cluster = Cluster(config.settings, counter=self._counter)
         self.service = Service(config.settings, self._cluster, self._counter, config.keys)
-        self.http = HttpServer(self.service, self._snapshots or REGISTRY)
-        self.limit = connection_limit()
+        collector = self._snapshots or REGISTRY
+        self.servers = [each.make_server(self.service, collector) for each in config.listeners]
+        self.limits = connection_limits(len(self.servers))
 
     async def serve(self, stop: asyncio.Event, linger: Awaitable[None] | None = None) -> None:
         """Until `stop` is set and it has drained. It answers on until `linger` is done too."""
@@ -72,9 +73,11 @@ class Worker:
     async def _listen(self) -> None:
         if not self._taken:  # or it would refuse callers whom the others could serve
             await self._cluster.until_ready()
-        port = self._taken or join_port(self.service.settings.host, self._config.port)
+        ports = self._taken or [join_port(each.host, each.port) for each in self._config.listeners]
         self._counter.set(_LISTENING, 1)
-        await self.http.serve(port, self.limit)
+        async with asyncio.TaskGroup() as tasks:
+            for server, port, limit in zip(self.servers, ports, self.limits, strict=True):
+                tasks.create_task(server.serve(port, limit))
 
     async def _keep_shared_files(self, snapshots: Snapshots) -> None:
         while True:

@@ -1,6 +1,5 @@
-"""Home Assistant's Wyoming protocol. A text frame is an event, and a binary one its payload."""
+"""Home Assistant's Wyoming protocol. Its messages are events, and the bytes of their payloads."""
 
-import json
 from collections.abc import Callable, Iterator, Sequence
 from importlib.metadata import version
 from itertools import chain
@@ -14,7 +13,7 @@ from tritone_common.protocol.events import Done, Final
 from tritone_common.protocol.hotwords import MAX_HOTWORD_CHARACTERS, MAX_HOTWORDS
 from tritone_common.protocol.models import ModelInfo
 from tritone_gateway import logs
-from tritone_gateway.dialects.interface import Command, Dialect, End, Reply, Report, read_object
+from tritone_gateway.dialects.interface import Action, End, MessageDialect, Report
 from tritone_gateway.dialects.limits import check_length
 from tritone_gateway.dialects.settings import live
 from tritone_gateway.dialects.turns import Turn
@@ -24,7 +23,10 @@ _WIDTHS = (1, 2, 3, 4)  # bytes
 _LONGEST_PING = 1_024
 
 
-class Wyoming(Dialect):
+Event = dict[str, Any]
+
+
+class Wyoming(MessageDialect[Event | bytes, Event]):
     name = "wyoming"
 
     def __init__(self, models: Callable[[], Sequence[ModelInfo]]) -> None:
@@ -34,13 +36,12 @@ class Wyoming(Dialect):
         self._is_audio = False  # the payload of the last event
         self._turn = Turn()
 
-    def decode(self, frame: bytes | str) -> Iterator[Command]:
+    def decode(self, frame: Event | bytes) -> Iterator[Action | Event]:
         if isinstance(frame, bytes):
             if self._is_audio and self._shape:
                 yield _two_bytes_wide(frame, self._shape[1])
             return
-        event = read_object(frame)
-        kind, data = event.get("type"), event.get("data") or {}
+        kind, data = frame.get("type"), frame.get("data") or {}
         if not isinstance(data, dict):
             raise invalid_argument("an event's data must be a JSON object")
         self._is_audio = kind == "audio-chunk"
@@ -63,7 +64,7 @@ class Wyoming(Dialect):
             self._shape, self._asked = None, {}
             yield End()
 
-    def encode(self, event: Report) -> Iterator[Reply]:
+    def encode(self, event: Report) -> Iterator[Event]:
         if isinstance(event, Final):
             self._turn.add(event)
         elif isinstance(event, Done):
@@ -73,12 +74,12 @@ class Wyoming(Dialect):
                 yield self._take_transcript()
             yield _event("error", text=event.message, code=event.code)
 
-    def _take_transcript(self) -> str:
+    def _take_transcript(self) -> Event:
         turn, self._turn = self._turn, Turn()
         language = next((final.language for final in turn.finals), None)
         return _event("transcript", text=turn.text(), language=language)
 
-    def _open(self, shape: list[Any]) -> Iterator[Command]:
+    def _open(self, shape: list[Any]) -> Iterator[Action | Event]:
         if self._shape is None:
             rate, width, channels = shape
             if type(width) is not int or width not in _WIDTHS:
@@ -134,5 +135,5 @@ def _about(name: str, maker: str) -> dict[str, Any]:
     }
 
 
-def _event(kind: str, **data: object) -> str:
-    return json.dumps({"type": kind, "data": data})
+def _event(kind: str, **data: object) -> Event:
+    return {"type": kind, "data": data}
