@@ -140,7 +140,8 @@ async def test_workers_outlive_a_cleaned_folder_and_free_a_killed_ones_slots(sca
     await until(lambda: metric_is(scaled, "tritone_node_slots_taken", 0))
     flags = [f"--triton={scaled.grpc}", "--workers=2"]
     with Gateway(*flags, env={"TMPDIR": str(tmp_path)}) as gateway:
-        shutil.rmtree(next(tmp_path.glob("tritone-gateway-*")))
+        folder = next(tmp_path.glob("tritone-gateway-*"))
+        shutil.rmtree(folder.rename(tmp_path / "gone"))  # in one step, since they write to it
         async with contextlib.AsyncExitStack() as stack:
             _, second = workers(gateway)
             while not callers_of(second, gateway):
