@@ -7,6 +7,7 @@ import gc
 import hashlib
 import io
 import json
+import re
 import socket
 import tracemalloc
 from functools import partial
@@ -27,8 +28,13 @@ from tritone_common.audio import AudioFormat, spool
 from tritone_common.audio.pcm import to_s16le
 from tritone_common.session.interface import Start
 from tritone_gateway.cluster.cluster import Cluster
+from tritone_gateway.dialects.interface import SocketEndpoint
+from tritone_gateway.dialects.native.stream import NativeDialect
+from tritone_gateway.listeners import websocket
+from tritone_gateway.listeners.ports import take_port
+from tritone_gateway.listeners.registry import listeners
 from tritone_gateway.listeners.upload_audio import upload_audio
-from tritone_gateway.listeners.wyoming import serve_wyoming
+from tritone_gateway.listeners.wyoming import WyomingServer
 from tritone_gateway.settings import Settings
 from tritone_gateway.workers import worker
 
@@ -39,8 +45,7 @@ WORD = to_s16le(spoken(1))
 class Running:
     def __init__(self, own, node, port):
         self.service, self.node, self.port = own.service, node, port
-        self.connections = own._server.server_state.connections
-        self.tasks = own._server.server_state.tasks
+        self._peers = own.servers[0].peers
 
     def connect(self, path):
         return connect(f"ws://127.0.0.1:{self.port}{path}?api_key=one", proxy=None)
@@ -52,7 +57,10 @@ class Running:
         )
 
     async def is_empty(self):
-        await until(lambda: not (self.connections or self.tasks or self.node.sequences))
+        def is_answering():
+            return any(re.search("run_asgi|Connection", repr(e)) for e in asyncio.all_tasks())
+
+        await until(lambda: not (self._peers or is_answering() or self.node.sequences))
 
 
 @pytest.fixture
@@ -63,12 +71,15 @@ async def gateway(monkeypatch, tmp_path):
         return {"node:1"}
 
     (keys := tmp_path / "keys").write_text("tenant one 1")
-    node, port, stop = FakeNode(), socket.create_server(("127.0.0.1", 0)), asyncio.Event()
+    node, port, stop = FakeNode(), take_port("127.0.0.1", 0, "--port", False), asyncio.Event()
     monkeypatch.setattr(
         worker, "Cluster", partial(Cluster, resolver=resolve, connect=lambda _: node)
     )
+    late = SocketEndpoint("/late", lambda _: NativeDialect(), key_may_follow=True)
+    monkeypatch.setattr(websocket, "ENDPOINTS", [*websocket.ENDPOINTS, late])
     monkeypatch.setattr(worker, "_collect_garbage_less", lambda: None)
-    own = worker.Worker(Settings(api_keys_file=keys, drain_seconds=0), port, None)
+    settings = Settings(api_keys_file=keys, drain_seconds=0)
+    own = worker.Worker(worker.WorkerConfig(settings, listeners(settings)), [port])
     serving = asyncio.create_task(own.serve(stop))
     await own.until_all_are_ready()
     yield Running(own, node, port.getsockname()[1])
@@ -152,7 +163,7 @@ async def test_so_does_wyoming(gateway, missing):
     chunk = {"type": "audio-chunk", "data": {"rate": 16_000, "width": 2, "channels": 1}}
     data = json.dumps(chunk | {"payload_length": len(LONG) + missing}).encode() + b"\n" + LONG
     port = socket.create_server(("127.0.0.1", 0))
-    serving = asyncio.create_task(serve_wyoming(port, gateway.service, 1))
+    serving = asyncio.create_task(WyomingServer(gateway.service, None).serve(port, 1))
     async with leaving_nothing(gateway):
         _, writer = await asyncio.open_connection(*port.getsockname())
         await hang_up_behind(data, writer.transport)
@@ -163,7 +174,7 @@ async def test_so_does_wyoming(gateway, missing):
 @pytest.mark.parametrize("path", ["/v1/stream", "/", "/v1/realtime", "/v1/listen", "/v2/listen"])
 async def test_a_connection_without_audio_counts_against_its_key(gateway, path):
     async with gateway.connect(path), gateway.http() as http:
-        await until(lambda: gateway.service.tally.total("key tenant"))
+        await until(lambda: gateway.service.counter.total("key tenant"))
         with pytest.raises(InvalidStatus, match="503"):
             await gateway.connect("/v1/realtime")
         assert (await http.post("/v1/listen", content=b"a")).status_code == 503
@@ -171,7 +182,23 @@ async def test_a_connection_without_audio_counts_against_its_key(gateway, path):
             await surplus.send('{"type": "start"}')
             assert "at its limit of 1" in await surplus.recv()
     await gateway.is_empty()
-    assert gateway.service.tally.total("key tenant") == 0
+    assert gateway.service.counter.total("key tenant") == 0
+
+
+async def test_a_key_may_follow_the_handshake_only_where_the_endpoint_says_so(gateway):
+    url = f"ws://127.0.0.1:{gateway.port}"
+    for address, origin, status in [
+        ("/v1/stream", None, 401),
+        ("/late?api_key=no", None, 401),
+        ("/late", "http://a.example", 403),
+    ]:
+        with pytest.raises(InvalidStatus, match=str(status)):
+            await connect(url + address, origin=origin, proxy=None)
+    for frame, code in [(WORD, 1008), (bytes(MIB + 1), 1009)]:
+        async with connect(f"{url}/late", proxy=None) as stranger:
+            stranger.transport.write(framed(frame)[: len(WORD) + 20])
+            await stranger.wait_closed()
+        assert stranger.close_code == code
 
 
 async def test_a_connection_counts_once_in_and_between_its_utterances(gateway):
@@ -180,13 +207,13 @@ async def test_a_connection_counts_once_in_and_between_its_utterances(gateway):
             for frame in ['{"mode": "offline"}', WORD, '{"is_speaking": false}']:
                 await caller.send(frame)
             assert json.loads(await caller.recv())["text"] == "w1"
-            assert gateway.service.tally.total("key tenant") == 1
+            assert gateway.service.counter.total("key tenant") == 1
 
 
 async def test_an_upload_counts_while_it_comes_in_and_not_once_it_is_answered(gateway):
     async def body():
         yield WORD
-        await until(lambda: gateway.service.tally.total("key tenant"))
+        await until(lambda: gateway.service.counter.total("key tenant"))
 
     async with gateway.http() as http:
         for _ in range(2):
