@@ -264,3 +264,23 @@ async def test_a_kill_in_mid_call_changes_no_final(served, sides, model, recordi
             assert await caller.end() == undisturbed
         assert metric(gateway, "tritone_failovers_total")
     await asyncio.wait_for(until(lambda: metric(served, "tritone_node_ready")), 90)
+
+
+@pytest.mark.parametrize("model", BOTH)
+async def test_an_address_and_a_spelling_are_written_as_such(hear, model):
+    text = await hear("email-and-spelling.wav", model, itn=True)
+    assert "john.smith@gmail.com" in text and "NGUYEN" in text
+
+
+@needs_parakeet
+@pytest.mark.parametrize("recording", [False, True])
+async def test_a_phone_number_gets_its_groups(hear, speech, recording):
+    audio = read_audio(speech / "cases/call.wav")
+    assert "415-555-0132" in await hear(audio, itn=True, recording=recording)
+
+
+@needs_parakeet
+@pytest.mark.parametrize("endpoint_ms", [600, 2000])
+async def test_a_recordings_number_with_pauses_is_one(hear, sides, endpoint_ms):
+    audio = sides["01ce", 0].samples[31 * RATE : 44 * RATE]
+    assert "715-139-0787" in await hear(audio, itn=True, recording=True, endpoint_ms=endpoint_ms)

@@ -17,6 +17,7 @@ from wyoming.audio import AudioChunk
 from wyoming.client import AsyncTcpClient
 from wyoming.info import Describe
 
+from perf.accuracy.conversations import read_channels
 from tests.e2e.calls import PATIENCE, call, finals_of, until, words
 from tests.e2e.foreign import deepgram_environment, pieces, wav_of
 from tests.support.audio import CLIP, CLIP_SENTENCES, CLIP_TEXT, RATE, pcm16, plain, read, silence
@@ -189,3 +190,22 @@ def test_translation(server, speech):
     )
     assert answer.language == "english" and "the" in plain(answer.text)
     assert "the" not in plain(client.audio.transcriptions.create(model="whisper-1", file=file).text)
+
+
+@pytest.mark.parametrize(("threshold", "turns"), [(0.5, 3), (0.99, 1), (1, 1)])
+async def test_only_a_high_threshold_keeps_a_phone_number_whole(server, speech, threshold, turns):
+    """The turn model gives 0.94 or more after each of this caller's groups."""
+    audio = read_channels(speech / "calls/01cefd6f.flac")[0, 31 * RATE : 44 * RATE]
+    options = {"turn_detection": "model", "endpoint_ms": 3000, "turn_threshold": threshold}
+    assert len(await finals_of(server, audio, language="en", partials=False, **options)) == turns
+
+
+async def test_partials_say_what_is_stable_also_after_a_replacement(server):
+    async with call(server, replace=[["this is", "here's"]], itn=True, idle_ms=0) as caller:
+        await caller.say(FIRST, packet=0.2, speed=1)
+        await until(lambda: any(each["stable"] for each in caller.of("partial")))
+        [final] = await caller.end()
+    last = caller.of("partial")[-1]
+    assert "here's a synthetic" in final["text"] and final["words"][1]["word"] == "here's"
+    assert 0 < last["stable"] < len(last["text"])
+    assert final["text"].startswith(last["text"][: last["stable"]])

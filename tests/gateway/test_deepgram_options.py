@@ -12,6 +12,7 @@ from tritone_common.protocol.errors import TritoneError
 from tritone_common.protocol.events import Done, Final, Ready, Word
 from tritone_common.protocol.models import ModelInfo
 from tritone_gateway.dialects.deepgram import ENDPOINTS
+from tritone_gateway.dialects.deepgram.query import Query
 from tritone_gateway.dialects.interface import Fields, Handshake
 
 LIVE, RECORDED = (each for each in ENDPOINTS if each.path == "/v1/listen")
@@ -55,6 +56,14 @@ def warned(metadata):
 def test_a_recording_names_what_was_not_applied(query, names):
     [reply] = replies(RECORDED, query)
     assert warned(reply["metadata"]) == names
+
+
+def test_replace_gives_pairs_or_is_refused():
+    query = Query.parse(Fields(parse_qsl("replace=try tone:Tritone&replace=um&replace=noon:12:00")))
+    assert query.options["replace"] == [("try tone", "Tritone"), ("um", ""), ("noon", "12:00")]
+    assert query.ignored == {}
+    with pytest.raises(TritoneError, match="replace must be"):
+        opened(LIVE, "replace=:x")
 
 
 def test_a_live_stream_does_too():

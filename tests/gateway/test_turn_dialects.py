@@ -178,6 +178,14 @@ def test_flux_says_how_its_turns_end(model, query, options, warned):
     assert (start.options.turn_detection, start.options.endpoint_ms) == options
 
 
+def test_flux_gives_its_threshold_to_the_turn_model():
+    dialect = opened(Flux, "eot_threshold=0.9&replace=a:b", WITH_TURNS)
+    [connected], [start, _] = map(json.loads, dialect.greet()), send(dialect, b"a")
+    change, _ = send(dialect, {"type": "Configure", "thresholds": {"eot_threshold": 0.6}})
+    assert (start.options.turn_threshold, change.options.turn_threshold) == (0.9, 0.6)
+    assert start.options.replace == (("a", "b"),) and "warnings" not in connected
+
+
 def test_flux_answers_each_configure():
     send(dialect := opened(Flux), b"a")
     change, success = send(dialect, {"type": "Configure", "keyterms": ["Ada"]})

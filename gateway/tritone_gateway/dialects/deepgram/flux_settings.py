@@ -10,7 +10,7 @@ from tritone_common.audio import AudioFormat
 from tritone_common.protocol.errors import invalid_argument
 from tritone_common.protocol.options import MAX_ENDPOINT_MS
 from tritone_common.session.interface import Start
-from tritone_gateway.dialects.deepgram.query import filters_profanity
+from tritone_gateway.dialects.deepgram.query import filters_profanity, replacements
 from tritone_gateway.dialects.interface import Handshake
 from tritone_gateway.dialects.limits import Languages, Phrases, Text
 from tritone_gateway.dialects.settings import (
@@ -25,7 +25,7 @@ from tritone_gateway.dialects.settings import (
 _SILENCE_INSTEAD_MS, _EAGER_MS = 700, 200
 _THRESHOLDS = ("eot_threshold", "eager_eot_threshold", "eot_timeout_ms")
 _READ = [*_THRESHOLDS, "model", "encoding", "sample_rate", "keyterm", "language_hint"]
-_READ += ["channels", "numerals", "redact", "profanity_filter"]
+_READ += ["channels", "numerals", "redact", "replace", "profanity_filter"]
 _Probability = Annotated[float, Meta(ge=0, le=1)]
 
 
@@ -78,9 +78,11 @@ class Settings(Struct, frozen=True):
             "hotwords": [self.keyterms] if isinstance(self.keyterms, str) else self.keyterms,
             "itn": self.numerals,
             "redact": redaction(caller.fields),
+            "replace": replacements(caller.fields),
             "tokens": True,  # only such partials have times
             "eager_ms": _EAGER_MS if thresholds.eager_eot_threshold else None,
             "turn_detection": "model" if asks_model else "silence",
+            "turn_threshold": thresholds.eot_threshold if asks_model else None,
             "endpoint_ms": min(thresholds.eot_timeout_ms, longest),
         }
         return live(audio or AudioFormat(), options, progress=True, model_if_served=name)
@@ -92,8 +94,6 @@ class Settings(Struct, frozen=True):
         if not has_turn_model(caller.models):
             silence = f"{options.endpoint_ms} ms of silence"
             ignored["eot_threshold"] = f"this server has no turn model, so {silence} end a turn"
-        elif "eot_threshold" in query and options.turn_detection == "model":
-            ignored["eot_threshold"] = "the turn model keeps its own threshold"
         if len(self.language_hints) > 1:
             ignored["language_hint"] = "with more than one, the language is detected among all"
         if filters_profanity(query) and options.spoken_language != "en":

@@ -7,6 +7,7 @@ from functools import partial
 from tritone_common.audio import AudioFormat
 from tritone_common.protocol.errors import invalid_argument
 from tritone_common.protocol.options import LIVE, MAX_ENDPOINT_MS, Scope
+from tritone_common.protocol.replacements import Replacement, split_replacement
 from tritone_gateway.dialects.interface import Fields
 from tritone_gateway.dialects.limits import check_length
 from tritone_gateway.dialects.settings import (
@@ -32,7 +33,7 @@ _SOURCES = {  # the parameters behind each option
 }
 _READ = [name for names in _SOURCES.values() for name in names]
 _READ += ["encoding", "sample_rate", "channels", "multichannel", "model", "punctuate", "redact"]
-_READ += ["profanity_filter"]
+_READ += ["profanity_filter", "replace"]
 _READ_LIVE = ["interim_results", "vad_events", "endpointing", "utterance_end_ms"]
 _READ_RECORDED = ["utterances", "utt_split", "paragraphs"]
 _UTTERANCE_PAUSE = 0.8  # seconds
@@ -73,8 +74,10 @@ class Query:
             "itn": parse_bool(query, "numerals") or parse_bool(query, "smart_format"),
             "speakers": bool(switch("diarize") or query.get("diarize_model")),
             "redact": redaction(query),
+            "replace": replacements(query),
         }
-        LIVE.changed({"redact": options["redact"]}, Scope.STREAM)  # refuse it at the handshake
+        # Refuse these at the handshake.
+        LIVE.changed({name: options[name] for name in ("redact", "replace")}, Scope.STREAM)
         is_opus = query.get("encoding", "").lower() == "opus"
         gap = _number(query, "utterance_end_ms", 0)
         for name, least in (
@@ -104,6 +107,10 @@ class Query:
         return [
             name for name in _SOURCES.get(option, ()) if self.fields.get(name, "false") != "false"
         ]
+
+
+def replacements(query: Fields) -> list[Replacement]:
+    return [split_replacement(each) for each in query.getlist("replace") if each]
 
 
 def filters_profanity(query: Fields) -> bool:
