@@ -1,6 +1,7 @@
 """How much of a partial is `stable`, and how often that part is different in the final.
 
-python -m perf.accuracy.stability SPEECH [--only calls,sentences] [--every N] [--itn] [SERVER FLAGS]
+python -m perf.accuracy.stability SPEECH [--only calls,sentences] [--every N] [--streams N] [--itn]
+    [flags of tritone serve]
 
 The audio goes at the pace of speech, since only such audio gets partials.
 """
@@ -14,7 +15,7 @@ from difflib import SequenceMatcher
 from pathlib import Path
 
 import numpy as np
-from more_itertools import split_after
+from more_itertools import chunked, split_after
 
 from perf.accuracy import checks, turns
 from perf.support.callers import call, say
@@ -86,16 +87,18 @@ def main() -> None:
     parser.add_argument("speech", type=Path)
     parser.add_argument("--only", default="calls,sentences")
     parser.add_argument("--every", type=int, default=5, help="take a part of the sentences")
+    parser.add_argument("--streams", type=int, default=2, help="at once")
     parser.add_argument("--itn", action="store_true")
     arguments, flags = parser.parse_known_args()
     sentences = checks.recordings(arguments.speech / "en")[:: arguments.every]
     audio = {
-        "calls": [[s.samples for s in sides] for sides in turns.calls(arguments.speech / "calls")],
-        "sentences": [[each.samples] for each in sentences],
+        "calls": [side for sides in turns.calls(arguments.speech / "calls") for side in sides],
+        "sentences": sentences,
     }
     with tritone("serve", *flags) as server:
         for name in arguments.only.split(","):
-            asyncio.run(report(server, name, audio[name], arguments.itn))
+            groups = chunked((each.samples for each in audio[name]), arguments.streams)
+            asyncio.run(report(server, name, list(groups), arguments.itn))
 
 
 if __name__ == "__main__":

@@ -112,7 +112,6 @@ class Utterance:
         return [Mask(g[0][0].start, g[-1][0].stop, g[-1][1]) for g in groups if g[0][1]]
 
     def masked(self) -> NodeFinal:
-        # The node's own JSON may have fields that this release does not know, with text in them.
         final, masks = self.final, self.masks()
         if not masks:
             return final
