@@ -15,7 +15,6 @@ from websockets.http11 import Response
 
 from tritone_common.protocol.errors import TritoneError
 from tritone_common.protocol.events import Done, Event, Ready, from_wire
-from tritone_common.protocol.options import RECORDING
 
 _FRAME_BYTES = 1 << 18
 _MAX_EVENT_BYTES = 16 << 20
@@ -60,7 +59,7 @@ class WebSocketLink:
         timeout: float,
     ) -> None:
         self._url = url
-        self._start = dict(start)
+        self._start = start
         self._headers = {"Authorization": f"Bearer {api_key}"} if api_key else {}
         self._tls = tls
         self._timeout = timeout
@@ -68,21 +67,6 @@ class WebSocketLink:
         self._server = urlsplit(url).netloc.rpartition("@")[2]  # for messages: no password
 
     async def open(self) -> Ready:
-        try:
-            return await self._open()
-        except TritoneError as error:
-            if error.message != "unknown option 'recording'":
-                raise
-        # The first release's gateway has to be told what the option stands for.
-        await self.close()
-        if self._start.pop("recording"):
-            defaults = {
-                name: getattr(RECORDING, name) for name in ("partials", "endpoint_ms", "idle_ms")
-            }
-            self._start = defaults | self._start
-        return await self._open()
-
-    async def _open(self) -> Ready:
         self._socket = await self._connect()
         self._socket.watch(self._timeout)
         await self._write(json.dumps({"type": "start", **self._start}))
