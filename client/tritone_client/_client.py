@@ -16,6 +16,7 @@ from tritone_client._websocket import WebSocketLink
 from tritone_common.audio import AudioFormat
 from tritone_common.audio.encoder import Compression
 from tritone_common.process.urls import read_url
+from tritone_common.protocol.errors import TritoneError
 from tritone_common.protocol.events import Done, Final
 from tritone_common.transcript.subtitles import to_text
 
@@ -100,8 +101,11 @@ class AsyncClient:
 
     def _link(self, format: AudioFormat, start: dict[str, Any], is_live: bool) -> Link:
         if self._url.scheme == "grpc":
-            from tritone_client._direct import DirectLink  # importing gRPC takes half a second
-
+            try:
+                from tritone_client._direct import DirectLink  # importing gRPC takes half a second
+            except ModuleNotFoundError as error:
+                message = "grpc:// needs an extra: install 'tritone-client[grpc]'"
+                raise TritoneError("unavailable", message, retryable=False) from error
             return DirectLink(self._url.netloc, format, start, self._timeout)
         sent = format
         if self._compression:

@@ -62,6 +62,9 @@ class Microphone:
 def _port_audio() -> Any:
     try:
         import sounddevice
+    except ModuleNotFoundError:
+        message = "the microphone needs an extra: install 'tritone-client[microphone]'"
+        raise TritoneError("microphone", message) from None
     except OSError:
         message = "PortAudio is not installed; on Debian or Ubuntu: apt install libportaudio2"
         raise TritoneError("microphone", message) from None
