@@ -39,9 +39,18 @@ class Job:
         }
         return json.dumps(report, ensure_ascii=False) + "\n"
 
-    def is_done(self, formats: Sequence[str], folder: Path) -> bool:
-        has_all = all(self._in(folder, SUFFIXES[each]).exists() for each in formats)
-        return has_all and not self._in(folder, _UNFINISHED).exists()
+    @property
+    def is_pipe(self) -> bool:
+        """If so, it can be read only once."""
+        return self.path == STDIN or not self.path.is_file()
+
+    def audio_in(self, folder: Path) -> Path:
+        return self._in(folder, ".wav")
+
+    def is_done(self, formats: Sequence[str], folder: Path, audio_folder: Path | None) -> bool:
+        outputs = [self._in(folder, SUFFIXES[each]) for each in formats]
+        outputs += [self.audio_in(audio_folder)] if audio_folder else []
+        return all(map(Path.exists, outputs)) and not self._in(folder, _UNFINISHED).exists()
 
     def write(self, formats: Sequence[str], folder: Path) -> None:
         """A marker stays beside outputs that lack some of the audio."""
@@ -124,3 +133,19 @@ def prepare_folder(folder: Path, jobs: Sequence[Job]) -> None:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise click.ClickException(f"cannot make {folder}: {error.strerror}") from None
+
+
+def prepare_audio_folder(folder: Path, jobs: Sequence[Job]) -> None:
+    """No copy goes beside a recording, where it could replace that one or another."""
+    if pipe := next((job for job in jobs if job.is_pipe), None):
+        raise click.UsageError(f"--redacted-audio reads a file twice, so save {pipe.path} as one")
+    homes = {_identity(path.parent) for job in jobs for path in (job.path, job.path.resolve())}
+    for place in {job.audio_in(folder).parent.resolve() for job in jobs}:
+        if os.path.isdir(place) and _identity(place) in homes:  # noqa: PTH112 (never raises)
+            raise click.UsageError(f"{place} holds the recordings; redact them into another folder")
+    prepare_folder(folder, jobs)
+
+
+def _identity(folder: Path) -> tuple[int, int]:
+    status = folder.stat()
+    return status.st_dev, status.st_ino

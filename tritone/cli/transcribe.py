@@ -4,7 +4,7 @@ import asyncio
 import io
 import random
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -13,9 +13,10 @@ import click
 
 from tritone.cli.captions import Bars, captions, warn_of_unsupported
 from tritone.cli.client import open_client, recognition_options, server_options, take_options
-from tritone.cli.jobs import STDIN, SUFFIXES, Job, find_jobs, prepare_folder
+from tritone.cli.jobs import STDIN, SUFFIXES, Job, find_jobs, prepare_audio_folder, prepare_folder
 from tritone_client import AsyncClient, Done, Final, TritoneError
 from tritone_common.process.tasks import together
+from tritone_common.transcript.redaction.silencing import write_redacted
 
 _RETRY_SECONDS = (0.2, 1.0)
 
@@ -50,6 +51,12 @@ def _read_formats(context: click.Context, parameter: click.Parameter, value: str
     help="Write NAME.txt, NAME.srt and so on here. By default that is the current folder for "
     "a FOLDER, several formats or several files' subtitles, and anything else is printed.",
 )
+@click.option(
+    "--redacted-audio",
+    "audio_dir",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Write NAME.wav here: the sound, silent where the text is masked. See --redact.",
+)
 @click.option("--skip-existing", is_flag=True, help="Leave out files whose outputs are all there.")
 @click.option(
     "--jobs",
@@ -68,6 +75,7 @@ def transcribe(
     files: Sequence[Path],
     formats: list[str],
     output_dir: Path | None,
+    audio_dir: Path | None,
     skip_existing: bool,
     at_once: int,
     live: bool,
@@ -83,17 +91,19 @@ def transcribe(
     is_batch = skip_existing or any(path != STDIN and path.is_dir() for path in files)
     if is_batch or len(formats) > 1 or (len(jobs) > 1 and formats[0] in ("srt", "vtt")):
         output_dir = output_dir or Path()
+    if audio_dir:
+        prepare_audio_folder(audio_dir, jobs)
     if output_dir:
         prepare_folder(output_dir, jobs)
     if output_dir and skip_existing:
-        left = [job for job in jobs if not job.is_done(formats, output_dir)]
+        left = [job for job in jobs if not job.is_done(formats, output_dir, audio_dir)]
         click.echo(f"Skipping {len(jobs) - len(left)} of {len(jobs)}, done before", err=True)
         jobs = left
     # A pipe cannot be sent again, as a file is that found the server full of our own others.
-    has_pipe = any(job.path == STDIN or not job.path.is_file() for job in jobs)
+    has_pipe = any(job.is_pipe for job in jobs)
     if jobs:
         with open_client(AsyncClient, **flags) as client:
-            batch = _Batch(client, options, formats, output_dir, live, has_many=len(jobs) > 1)
+            batch = _Batch(client, options, formats, output_dir, audio_dir, live, len(jobs) > 1)
             asyncio.run(batch.run(jobs, 1 if live or has_pipe else at_once))
     if any(job.duration is None for job in jobs):
         raise click.exceptions.Exit(1)
@@ -105,6 +115,7 @@ class _Batch:
     options: dict[str, Any]
     formats: list[str]
     folder: Path | None
+    audio_folder: Path | None
     live: bool
     has_many: bool
     bars: Bars = field(default_factory=Bars)
@@ -190,6 +201,8 @@ class _Batch:
         # Unbuffered, so that audio from a pipe is sent as it comes.
         audio = io.FileIO(sys.stdin.fileno(), closefd=False) if job.path == STDIN else job.path
         async with self.client.stream(audio, realtime=self.live, **self.options) as stream:
+            if self.audio_folder and not stream.ready.settings.get("redact"):
+                raise click.UsageError("--redacted-audio needs --redact, or a server that masks")
             if not self.has_warned:
                 self.has_warned = True
                 warn_of_unsupported(stream.ready)
@@ -203,4 +216,23 @@ class _Batch:
                     if isinstance(event, Final) and event.text:
                         job.finals.append(event)
                     elif isinstance(event, Done):
-                        job.duration = event.duration
+                        duration = event.duration
+        if self.audio_folder:
+            await self._redact(
+                job, job.audio_in(self.audio_folder), stream.ready.settings, duration
+            )
+        job.duration = duration
+
+    async def _redact(
+        self, job: Job, target: Path, settings: Mapping[str, Any], duration: float
+    ) -> None:
+        name = click.format_filename(target)
+        try:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            await asyncio.to_thread(
+                write_redacted, job.path, target, tuple(job.finals), settings, duration
+            )
+        except OSError as error:
+            raise click.ClickException(f"cannot write {name}: {error.strerror}") from None
+        with self.bars.paused():
+            click.echo(f"Wrote {name}", err=True)

@@ -79,7 +79,7 @@ class AudioFile:
         return self._size / self._reader.bytes_per_sample / SAMPLE_RATE or None
 
     def __iter__(self) -> Iterator[Samples]:
-        yield from map(self._converter.convert, self._blocks())
+        yield from map(self._converter.convert, self.blocks())
         yield self._converter.finish(whole_file=True)
         self._reader.finish(whole_file=True)
 
@@ -108,7 +108,8 @@ class AudioFile:
         file.seek(0)
         return file, reading
 
-    def _blocks(self) -> Iterator[Block]:
+    def blocks(self) -> Iterator[Block]:
+        """At the file's own rate, with all its channels."""
         if isinstance(self._reader, ContainerReader):
             yield from self._reader.blocks()
         else:
