@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from tritone.bench.errors import BenchError
 from tritone.bench.manifest import Utterance, read_manifest
+from tritone.bench.rttm import read_rttm
 
 
 @pytest.fixture
@@ -76,7 +77,7 @@ def test_librispeech(tmp_path):
         ({"m.jsonl": '{"audio_filepath": "a.flac"}'}, '"text" must be given'),
         ({"m.jsonl": '{"audio_filepath": "z.flac", "text": ""}'}, "there is no file 'z.flac'"),
         ({"m.jsonl": '{"audio_filepath": "a.flac", "text": "", "offset": NaN}'}, "nan is not a"),
-        ({"m.jsonl": "fLaC\0"}, "is not UTF-8 text"),
+        ({"m.jsonl": "fLaC\0"}, "is not text in a known encoding"),
         ({"wav.scp": "u1 a.flac"}, "cannot read .*text"),
         ({"wav.scp": "u1 a.flac", "text": "u2 A"}, "u1 has no transcript"),
         ({"wav.scp": "u1 a.flac", "text": "u1 A\nu1 B"}, "line 2: u1 is also on line 1"),
@@ -86,6 +87,42 @@ def test_librispeech(tmp_path):
 def test_mistakes_are_named(folder, files, message):
     with pytest.raises(BenchError, match=message):
         read_manifest(write(folder, files))
+
+
+TURNS = "SPEAKER a 1 0.5 2 <NA> <NA> Zoë <NA> <NA>\nspeaker\ta 1 2 1 <NA> <NA> 007\n"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize(
+    "other",
+    [
+        "",
+        ";; a comment that is longer than the ten fields which a turn has\n",
+        "SPKR-INFO a 1 <NA> <NA> <NA> unknown Zoë <NA> <NA>\n",
+        "SPEAKER another 1 0 9 <NA> <NA> x <NA> <NA>\n",
+    ],
+)
+def test_rttm_gives_the_turns_of_its_recording(folder, encoding, other):
+    (folder / "a.rttm").write_text(other + TURNS, encoding, newline="\r\n")
+    [utterance] = read_manifest(folder)
+    assert utterance.turns == ((0.5, 2.5, "Zoë"), (2, 3, "007"))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("start,end,speaker", "has no line of SPEAKER"),
+        (TURNS + "SPEAKER a 1 0 1", "line 3: expected SPEAKER"),
+        (TURNS.replace("Zoë", "Zoë Ng"), "line 1: expected SPEAKER"),
+        (TURNS.replace("0.5", "0,5"), "line 1: '0,5' is not a number of seconds"),
+        (TURNS.replace("2 1", "2 -1"), "line 2: '-1' is not a number of seconds"),
+        (TURNS.replace("Zoë", '"Zoë'), "cannot read .* as RTTM"),
+        (TURNS.replace("\ta", " b"), "several recordings, and none is named all"),
+    ],
+)
+def test_mistakes_in_rttm_are_named(folder, text, message):
+    with pytest.raises(BenchError, match=message):
+        read_rttm(write(folder, {"all.rttm": text}))
 
 
 VALUES = st.none() | st.floats() | st.text() | st.just("a.flac") | st.lists(st.integers())

@@ -1,20 +1,12 @@
 """The lines of a text file that a user made, each able to say where it stands."""
 
-import codecs
 import math
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from tritone.bench.errors import BenchError
-
-_BYTE_ORDER_MARKS = {  # UTF-32's first, as it begins like UTF-16's
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
+from tritone_common.process.lines import decode_text, numbered_lines
 
 
 @dataclass(frozen=True)
@@ -30,19 +22,12 @@ class Line:
 def read_lines(file: Path, expected: str) -> Iterator[Line]:
     """Those that are not blank."""
     try:
-        data = file.read_bytes()
-        marked = (name for mark, name in _BYTE_ORDER_MARKS.items() if data.startswith(mark))
-        content = data.decode(next(marked, "utf-8"))
+        content = decode_text(file.read_bytes())
     except OSError as error:
         raise BenchError(f"cannot read {file}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        content = "\0"
-    if "\0" in content:
-        raise BenchError(f"{file} is not UTF-8 text: save it as that, and give {expected}")
-    # Not splitlines(), which also breaks at characters that a JSON string may hold.
-    for number, text in enumerate(re.split(r"\r\n|\r|\n", content), 1):
-        if text := text.lstrip("\ufeff").strip():
-            yield Line(file, number, text)
+    except ValueError as error:
+        raise BenchError(f"{file}: {error}, and give {expected}") from None
+    return (Line(file, number, text) for number, text in numbered_lines(content))
 
 
 def read_seconds(value: object, line: Line) -> float:

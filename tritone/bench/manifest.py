@@ -80,7 +80,7 @@ def _with_turns(utterance: Utterance, rttm: Path) -> Utterance:
     first, stop = utterance.start, math.inf if utterance.end is None else utterance.end
     turns = (
         Turn(max(start, first) - first, min(end, stop) - first, speaker)
-        for start, end, speaker in read_rttm(rttm)
+        for start, end, speaker in read_rttm(rttm, utterance.path.stem)
         if end > first and start < stop
     )
     return replace(utterance, turns=tuple(turns))
