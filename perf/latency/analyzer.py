@@ -7,13 +7,9 @@ it as fast as they answer. The node runs on one core, and perf_analyzer on the o
 """
 
 import argparse
-import base64
-import csv
 import itertools
 import json
 import re
-import subprocess
-import sys
 import tempfile
 import urllib.request
 from collections.abc import Iterator, Sequence
@@ -28,20 +24,12 @@ from rich.table import Table
 
 from perf.compare import results
 from perf.compare.rows import add_common_arguments, english, positive
-from perf.support import processes, tools
+from perf.support import processes
+from tritone.bench.analyzer import Analyzer, write_inputs
 from tritone.bench.clips import sample_speech
-from tritone.engine.audio import SAMPLE_RATE, Samples, to_samples
+from tritone.node.process.analyzer import fetch_perf_analyzer
 
-RECORDING_SECONDS = 6.0
-CHUNK_SECONDS = 0.5
-RECORDINGS = 32
-SEQUENCE_IDS = 1_000_000  # for each run, as equal ids would end each other's sequences
-
-# Each ensemble's recognizer, and the audio in one request.
-ENSEMBLES = {
-    "streaming_asr": ("asr_recognizer", CHUNK_SECONDS),
-    "offline_asr": ("offline_recognizer", RECORDING_SECONDS),
-}
+RECOGNIZERS = {"streaming_asr": "asr_recognizer", "offline_asr": "offline_recognizer"}
 
 
 @dataclass(frozen=True)
@@ -55,64 +43,22 @@ class Point:
     p95_ms: float
 
 
-def write_inputs(speech: Path, folder: Path) -> None:
-    """Equal lengths, so that a number of requests is an amount of audio."""
-    audio = b"".join(clip.audio for clip in sample_speech(english(speech)))
-    samples = np.frombuffer(audio, "<i2").astype(np.float32) / 32768
-    recordings = np.resize(samples, (RECORDINGS, to_samples(RECORDING_SECONDS)))
-    chunks = recordings.reshape(RECORDINGS, -1, to_samples(CHUNK_SECONDS))
-    inputs = {
-        "streaming_asr": [list(map(_request, sequence)) for sequence in chunks],
-        "offline_asr": list(map(_request, recordings)),
-    }
-    for ensemble, data in inputs.items():
-        (folder / f"{ensemble}.json").write_text(json.dumps({"data": data}))
-
-
-def _request(samples: Samples) -> dict[str, object]:
-    return {
-        "WAV": {"b64": base64.b64encode(samples.tobytes()).decode()},
-        "WAV_LENS": [len(samples)],
-    }
-
-
 def sweep(arguments: argparse.Namespace, folder: Path) -> Iterator[Point]:
-    analyzer, first_ids = tools.perf_analyzer(), itertools.count(1, SEQUENCE_IDS)
+    program = fetch_perf_analyzer()
     for size in arguments.batch_sizes:
         flags = [f"--model={arguments.model}", f"--max-batch-size={size}"]
         flags.append(f"--max-streams={2 * max(arguments.concurrency)}")
         with processes.tritone("node", *flags) as node:
-            for ensemble, concurrency in itertools.product(ENSEMBLES, arguments.concurrency):
-                recognizer, seconds = ENSEMBLES[ensemble]
-                first_id, report = next(first_ids), folder / "report.csv"
-                report.unlink(missing_ok=True)
-                command = [
-                    *analyzer,
-                    *("-m", ensemble, "-i", "grpc", "-u", node.said["grpc"], "-f", str(report)),
-                    *(["--streaming"] if ensemble == "streaming_asr" else []),
-                    f"--input-data={folder / ensemble}.json",
-                    f"--shape=WAV:1,{round(seconds * SAMPLE_RATE)}",
-                    "--shape=WAV_LENS:1,1",
-                    "--request-parameter=language:en:string",
-                    f"--sequence-id-range={first_id}:{first_id + SEQUENCE_IDS}",
-                    f"--concurrency-range={concurrency}",
-                    f"--measurement-interval={1000 * arguments.window}",
-                    "--stability-percentage=999",  # so three windows, however uneven the speech
-                ]
-                before = _counts(node.said["metrics"], recognizer)
-                row = _analyze(command, report)
-                requests, batches = _counts(node.said["metrics"], recognizer) - before
-                speed = float(row["Inferences/Second"]) * seconds
-                p50, p95 = (float(row[f"{each} latency"]) / 1000 for each in ("p50", "p95"))
+            analyzer = Analyzer(program, node.said["grpc"], folder, arguments.window, "en")
+            for ensemble, concurrency in itertools.product(RECOGNIZERS, arguments.concurrency):
+                before = _counts(node.said["metrics"], RECOGNIZERS[ensemble])
+                found = analyzer.measure(ensemble, concurrency)
+                requests, batches = _counts(node.said["metrics"], RECOGNIZERS[ensemble]) - before
+                speed = found.audio_seconds_per_second
                 print(f"{ensemble}, batches of {size}, {concurrency} at once: {speed:.1f}x")
-                yield Point(ensemble, size, concurrency, speed, requests / batches, p50, p95)
-
-
-def _analyze(command: Sequence[str], report: Path) -> dict[str, str]:
-    run = subprocess.run(command, capture_output=True, text=True, timeout=900)
-    if run.returncode or not report.exists():
-        sys.exit(f"perf_analyzer failed:\n{run.stdout}{run.stderr}")
-    return next(csv.DictReader(report.read_text().splitlines()))
+                yield Point(
+                    max_batch_size=size, mean_batch_size=requests / batches, **asdict(found)
+                )
 
 
 def _counts(metrics: str, model: str) -> "np.typing.NDArray[np.float64]":
@@ -134,7 +80,7 @@ def show(points: Sequence[Point]) -> None:
 
 def draw(points: Sequence[Point], title: str, path: Path) -> None:
     figure = Figure(figsize=(10, 4), layout="constrained")
-    for axes, ensemble in zip(figure.subplots(1, 2), ENSEMBLES, strict=True):
+    for axes, ensemble in zip(figure.subplots(1, 2), RECOGNIZERS, strict=True):
         for size in sorted({point.max_batch_size for point in points}):
             line = [p for p in points if (p.ensemble, p.max_batch_size) == (ensemble, size)]
             axes.plot(
@@ -163,7 +109,7 @@ def main() -> None:
     arguments.output.mkdir(parents=True, exist_ok=True)
     processes.leave_first_core()
     with tempfile.TemporaryDirectory() as scratch:
-        write_inputs(arguments.speech, Path(scratch))
+        write_inputs(sample_speech(english(arguments.speech)), Path(scratch))
         points = list(sweep(arguments, Path(scratch)))
     show(points)
     setting = {"model": Path(arguments.model).name, "machine": results.machine()}

@@ -3,7 +3,6 @@
 import shutil
 import subprocess
 import sys
-import sysconfig
 import tempfile
 import zipfile
 from collections.abc import Callable
@@ -24,7 +23,6 @@ _ONNX_ASR = ("onnx-asr==0.12.0", "onnx")
 _EXPORTER_NEEDS = ("kaldi-native-fbank", "onnx", "sentencepiece")
 _EXPORTER = "zipformer==0.1.3"
 _CAMPPLUS_CODE, _CAMPPLUS_WHEEL = "funasr==1.4.16", "senko==0.2.2"
-_ANALYZER_WHEEL = "tritonclient==2.51.0"  # the perf-analyzer package needs glibc 2.38
 
 
 def peers_python() -> Path:
@@ -83,25 +81,9 @@ def campplus() -> Path:
     return _once("campplus", build) / "campplus.onnx"
 
 
-def perf_analyzer() -> list[str]:
-    """The command. It borrows two libraries from Triton's wheel."""
-
-    def unpack(folder: Path) -> None:
-        folder.mkdir()
-        program = _from_wheel(_ANALYZER_WHEEL, "/bin/perf_analyzer", "--platform=manylinux1_x86_64")
-        (folder / "perf_analyzer").write_bytes(program)
-        (folder / "perf_analyzer").chmod(0o755)
-        libraries = Path(sysconfig.get_path("platlib")) / "nvidia_pytriton.libs"
-        for name, pattern in {"libb64.so.0d": "libb64-*", "libcudart.so.12": "libcudart-*"}.items():
-            shutil.copyfile(next(libraries.glob(pattern)), folder / name)
-
-    folder = _once("perf-analyzer", unpack)
-    return ["env", f"LD_LIBRARY_PATH={folder}", str(folder / "perf_analyzer")]
-
-
-def _from_wheel(requirement: str, suffix: str, *flags: str) -> bytes:
+def _from_wheel(requirement: str, suffix: str) -> bytes:
     with tempfile.TemporaryDirectory() as scratch:
-        exact = ("--no-deps", "--only-binary=:all:", *flags)
+        exact = ("--no-deps", "--only-binary=:all:")
         _run(sys.executable, "-m", "pip", "download", "-q", *exact, "-d", scratch, requirement)
         with zipfile.ZipFile(next(Path(scratch).glob("*.whl"))) as wheel:
             return wheel.read(next(name for name in wheel.namelist() if name.endswith(suffix)))

@@ -4,7 +4,9 @@ import socket
 import pytest
 from click.testing import CliRunner
 
+from tests.e2e.calls import samples_of
 from tests.support.audio import CLIP, CLIP_TEXT
+from tests.support.servers import run_tritone
 from tritone.cli.bench import bench
 
 
@@ -53,3 +55,26 @@ def test_an_absent_server_is_one_line(manifest):
     assert result.exit_code == 1
     [line] = result.stderr.splitlines()
     assert "no connection to 127.0.0.1" in line
+
+
+def test_perf_analyzer_measures_both_ensembles_and_leaves_no_sequence_open(server):
+    flags = ["--triton", server.grpc, "--concurrency=2", "--window=2", "--language=en", "--json"]
+    result = run_tritone("perf-analyzer", CLIP, *flags)
+    assert result.returncode == 0, result.stderr
+    rows = list(map(json.loads, result.stdout.splitlines()))
+    assert [row["ensemble"] for row in rows] == ["streaming_asr", "offline_asr"]
+    for row in rows:
+        assert row["audio_seconds_per_second"] > 0
+        assert 0 < row["p50_ms"] <= row["p95_ms"]
+    samples = samples_of(f"http://{server.metrics}")
+    assert (
+        sum(each.value for each in samples if each.name == "tritone_node_streams") <= 1
+    )  # a probe
+
+
+@pytest.mark.parametrize("ensemble", ["streaming_asr", "offline_asr"])
+def test_perf_analyzer_gives_no_figure_for_refused_requests(server, ensemble):
+    flags = ["--triton", server.grpc, f"--ensemble={ensemble}", "--window=1", "--json"]
+    result = run_tritone("perf-analyzer", CLIP, *flags, "--language=no such tag")
+    assert (result.returncode, result.stdout) == (1, "")
+    assert "invalid_argument" in result.stderr

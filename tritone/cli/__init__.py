@@ -14,6 +14,7 @@ _MODULES = {
     "transcribe": "transcribe",
     "listen": "listen",
     "bench": "bench",
+    "perf-analyzer": "analyzer",
 }
 
 
@@ -25,7 +26,7 @@ class _Commands(click.Group):
         if cmd_name not in _MODULES:
             return None
         module = importlib.import_module(f"{__name__}.{_MODULES[cmd_name]}")
-        command: click.Command = getattr(module, cmd_name)
+        command: click.Command = getattr(module, cmd_name.replace("-", "_"))
         return command
 
 
