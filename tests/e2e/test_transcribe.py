@@ -101,7 +101,7 @@ def test_without_a_server_it_starts_its_own():
         (["--format=docx"], "choose from text, json, srt, vtt"),
         (["--final-model=other"], "--final-model is for a private server"),
         (["--server=ftp://example"], "the URL must look like"),
-        (["--hotwords-file", CLIP], "line 1 is not UTF-8"),
+        (["--hotwords-file", CLIP], "not text in a known encoding"),
         (["--format=srt", CLIP.parent / ".." / "examples" / CLIP.name], "the same file"),
     ],
 )
