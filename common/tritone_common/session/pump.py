@@ -65,6 +65,7 @@ class Pump:
         )
         self._channels: list[Channel] = []
         self._echo: EchoSuppressor | None = None
+        self._clock = asyncio.get_running_loop().time  # `now` makes a system call to find it
         self._budget = RealtimeBudget(now())
         self._quiet_since: float | None = None  # set while the caller could send, and has sent
         self._due: float | None = None
@@ -94,7 +95,7 @@ class Pump:
     async def write(self, audio: bytes) -> None:
         self._quiet_since = None  # the time for which we keep the caller waiting is not idle
         await self._decoder.write(audio)
-        self._quiet_since = now()
+        self._quiet_since = self._clock()
 
     async def cut(
         self, reason: str, answer: Finalized | None = None, options: Options | None = None
