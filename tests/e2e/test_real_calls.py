@@ -74,6 +74,17 @@ async def test_two_zeros_do_not_become_three(hear, sides, offset):
 
 
 @pytest.mark.parametrize("model", BOTH)
+def test_each_answer_keeps_its_own_digits_once(served, speech, model):
+    def answers(name):
+        heard = Client(served.url).transcribe(speech / name, split_channels=True, model=model)
+        spelled = (turns.spelled(each.text) for each in heard.finals if each.channel == 1)
+        return [re.sub(r"\D", "", each) for each in spelled]
+
+    assert answers("live-cases/asked-for-codes.wav") == ["739", "4826", "6789"]
+    assert "".join(answers("cases/call.wav")).count("0927") == 1
+
+
+@pytest.mark.parametrize("model", BOTH)
 async def test_a_phrase_is_not_lost_to_a_deaf_detector(hear, sides, model):
     audio = sides["0002", 1].samples[: 12 * RATE]
     assert "my name is elizabeth" in turns.spelled(await hear(audio[int(2.051 * RATE) :], model))

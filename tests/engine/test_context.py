@@ -214,6 +214,15 @@ def test_words_near_a_join_go_with_their_sentence(timed, expected):
     assert [[token.id for token in part.tokens] for part in parts] == expected
 
 
+def test_numbers_that_run_together_go_back_to_their_turns():
+    timed = [(" 7", 0.2), ("39", 0.5), ("-", 0.9), ("48", 1.3), ("26", 1.6), (".", 1.9), ("5", 2.4)]
+    tokens = [Token(index, start, start + 0.1) for index, (_, start) in enumerate(timed)]
+    pieces = [piece.encode() for piece, _ in timed]
+    parts = share_out(Hypothesis(tokens), pieces, [Turn(np.zeros((100, 1)), ())] * 3)
+    texts = [b"".join(pieces[each.id] for each in part.tokens) for part in parts]
+    assert texts == [b" 739", b"4826.", b"5"]
+
+
 def test_each_turn_of_a_window_has_its_own_language():
     tokens = [Token(ONE, start, start + 0.1) for start in (0.2, 1.2, 1.7, 2.5)]
     whole = Hypothesis(tokens, "en", switches=[Switch(1, 0.9, "de"), Switch(2, 1.5, "es")])

@@ -42,7 +42,7 @@ def share_out(
     """Each word goes to the turn in which it lies, with times from that turn's start."""
     bounds = [first / FRAME_RATE for first in _firsts(turns)]
     cuts = [0]
-    for first, stop in pairwise([*word_starts(pieces), len(pieces)]):
+    for first, stop in pairwise([*_unit_starts(pieces), len(pieces)]):
         start = whole.tokens[first].start or 0
         # A sentence's first word is often timed early, in the pause before it.
         opens_sentence = (
@@ -54,9 +54,21 @@ def share_out(
         cuts += [first] * (turn - len(cuts))
     cuts += [len(whole.tokens)] * (len(bounds) - len(cuts))
     return [
-        _part(whole, range(*tokens), *seconds)
+        _part(whole, _without_joint(range(*tokens), pieces), *seconds)
         for tokens, seconds in zip(pairwise(cuts), pairwise(bounds), strict=True)
     ]
+
+
+def _unit_starts(pieces: Sequence[bytes]) -> list[int]:
+    """Of words, and of digits within them: Whisper runs several turns' numbers into one word."""
+    digits = (n for n in range(1, len(pieces)) if pieces[n].isdigit())
+    return sorted({*word_starts(pieces), *digits})
+
+
+def _without_joint(own: range, pieces: Sequence[bytes]) -> range:
+    """A hyphen that only led on to the next turn's digits is no part of this turn."""
+    is_cut = own and own.stop < len(pieces) and pieces[own.stop].isdigit()
+    return own[:-1] if is_cut and pieces[own[-1]] in (b"-", b"/", b":") else own
 
 
 def _part(whole: Hypothesis, own: range, begins: float, ends: float) -> Hypothesis:
