@@ -26,7 +26,7 @@ _GATHER_S = 1.0  # the longest that audio waits for more
 _FINALIZE_COST_S = 0.1  # counted as audio, so that a flood of them gives way to live streams
 _IDLE_CHECK_S = 0.05
 _USUAL_CHANNELS = 2  # of a container that is split, until its header tells
-_ECHO_STEP = SAMPLE_RATE // 2  # searched on the event loop in one go
+_ECHO_STEP = 2 * SAMPLE_RATE  # searched on the event loop in one go
 
 
 class CaughtUp:

@@ -8,7 +8,7 @@ from itertools import islice, pairwise
 import numpy as np
 
 from tritone_common.audio.echo.path import ABOVE_NOISE, EchoPath
-from tritone_common.audio.echo.spectra import BLOCK, DELAYS, FRAMES, LOOK_BACK, Spectra
+from tritone_common.audio.echo.spectra import BLOCK, FRAMES, LOOK_BACK, Spectra
 from tritone_common.protocol.audio_format import NO_SAMPLES, Samples
 
 _MOST_HELD = LOOK_BACK // FRAMES - 1  # blocks: 0.58 s, in which an unknown echo shows what it is
@@ -57,9 +57,7 @@ class EchoSuppressor:
         """[channels, samples] gives each channel's next samples: with `flush`, all of them."""
         audio, given = np.hstack([self._rest, samples]), [[NO_SAMPLES] for _ in self._channels]
         whole = audio.shape[1] // BLOCK * BLOCK
-        for first in range(0, whole, BLOCK):
-            block = audio[:, first : first + BLOCK]
-            self._spectra.add(block)
+        for block in self._spectra.blocks(audio[:, :whole]):
             for channel, row, parts in zip(self._channels, block, given, strict=True):
                 channel.hold(row[self._flushed :])
                 parts += channel.release()
@@ -89,7 +87,7 @@ class _Channel:
             for age, block in enumerate(reversed(self._held), 1):
                 block.sound = self._sound(age)
         self._may_be_echo = suspect.is_possible if suspect else False
-        energy = float(self._spectra.energy[self._index, -FRAMES:].sum())
+        energy = self._spectra.total[self._index]
         self._held.append(_Block(samples, energy, self._sound(0), suspect is not None))
 
     def release(self) -> list[Samples]:
@@ -108,11 +106,9 @@ class _Channel:
 
     def _suspect(self) -> EchoPath | None:
         """That from the loudest other channel, if the last block has a sound weaker than it."""
-        energy, noise = self._spectra.energy, self._spectra.noise
-        own = energy[self._index, -FRAMES:].max()
-        if own <= ABOVE_NOISE * noise[self._index]:
+        own, peaks = self._spectra.peak[self._index], self._spectra.recent_peak
+        if own <= ABOVE_NOISE * self._spectra.noise[self._index]:
             return None
-        peaks = energy[:, -DELAYS - FRAMES :].max(axis=1).tolist()
         loudest = max(self._paths, key=peaks.__getitem__)
         return self._paths[loudest] if peaks[loudest] > own else None
 
@@ -136,9 +132,12 @@ class _Channel:
 
     def _pop(self) -> Samples:
         block = self._held.popleft()
-        # It takes two blocks to make a voice. One is a click.
-        pairs = [*pairwise(self._voices), *pairwise(each.voice for each in islice(self._held, 2))]
-        nearby = max(map(min, pairs), default=0)
+        is_echo = block.sound is _Sound.ECHO
+        self._is_muted = is_echo and self._nearby_voice() <= _FAINTEST_VOICE * block.energy
         self._voices.append(block.voice)
-        self._is_muted = block.sound is _Sound.ECHO and nearby <= _FAINTEST_VOICE * block.energy
         return np.zeros_like(block.samples) if self._is_muted else block.samples
+
+    def _nearby_voice(self) -> float:
+        """It takes two blocks to make a voice. One is a click."""
+        pairs = [*pairwise(self._voices), *pairwise(each.voice for each in islice(self._held, 2))]
+        return max(map(min, pairs), default=0)
