@@ -26,7 +26,7 @@ _GATHER_S = 1.0  # the longest that audio waits for more
 _FINALIZE_COST_S = 0.1  # counted as audio, so that a flood of them gives way to live streams
 _IDLE_CHECK_S = 0.05
 _USUAL_CHANNELS = 2  # of a container that is split, until its header tells
-_ECHO_STEP = SAMPLE_RATE // 2  # searched on the event loop in one go
+_ECHO_STEP = 2 * SAMPLE_RATE  # searched on the event loop in one go
 
 
 class CaughtUp:
@@ -65,6 +65,7 @@ class Pump:
         )
         self._channels: list[Channel] = []
         self._echo: EchoSuppressor | None = None
+        self._clock = asyncio.get_running_loop().time  # `now` makes a system call to find it
         self._budget = RealtimeBudget(now())
         self._quiet_since: float | None = None  # set while the caller could send, and has sent
         self._due: float | None = None
@@ -94,7 +95,7 @@ class Pump:
     async def write(self, audio: bytes) -> None:
         self._quiet_since = None  # the time for which we keep the caller waiting is not idle
         await self._decoder.write(audio)
-        self._quiet_since = now()
+        self._quiet_since = self._clock()
 
     async def cut(
         self, reason: str, answer: Finalized | None = None, options: Options | None = None
