@@ -73,6 +73,13 @@ def test_a_pipe_goes_in_and_only_the_text_comes_out(server):
     assert (plain(result.stdout.decode()), result.stderr, result.returncode) == (WORDS, b"", 0)
 
 
+@pytest.mark.parametrize("address", ["{0.url}", "grpc://{0.grpc}"])
+def test_phrases_are_replaced(server, address):
+    pairs = ["--replace=synthetic voice:robot", "--replace=hello"]
+    result = transcribe("--server", address.format(server), *pairs, CLIP)
+    assert result.stdout.lower().startswith("this is a robot")
+
+
 def test_live_text_grows_on_a_terminal(server):
     screen, terminal = pty.openpty()
     command = [*TRITONE, "transcribe", "--live", "--server", server.url, CLIP]

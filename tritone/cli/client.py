@@ -11,6 +11,7 @@ from tritone.cli.flags import combine, option, redact_option
 from tritone.cli.hotwords import read_hotwords
 from tritone.cli.node import model_options, private_server
 from tritone_client import AsyncClient, Client
+from tritone_common.protocol.replacements import split_replacement
 
 _Client = TypeVar("_Client", Client, AsyncClient)
 
@@ -28,7 +29,10 @@ recognition_options = combine(
     click.option(
         "--hotwords-file", type=_FILE, help="A phrase on each line, and a boost if wanted: Ada :2"
     ),
-    click.option("--itn", is_flag=True, help="Write numbers, dates and money in figures."),
+    click.option("--itn", is_flag=True, help="Write numbers in figures, and addresses with signs."),
+    click.option(
+        "--replace", multiple=True, metavar="PHRASE:TEXT", help="Write TEXT for PHRASE; repeatable."
+    ),
     click.option("--prompt", metavar="TEXT", help="Text before the audio, with its names in it."),
     click.option("--translate", "task", flag_value="translate", help="Write English."),
     click.option("--speakers", is_flag=True, help="Say who speaks. It needs --speaker-model."),
@@ -63,6 +67,7 @@ def take_options(flags: dict[str, Any]) -> dict[str, Any]:
         except (OSError, ValueError) as error:
             raise click.ClickException(f"{path}: {error}") from None
     options = {name: flags.pop(name) for name in _PASSED_ON} | {"hotwords": hotwords or None}
+    options["replace"] = list(map(split_replacement, flags.pop("replace"))) or None
     if flags["server"] and _is_given("model"):
         options["model"] = flags.pop("model")
     return {name: value for name, value in options.items() if value is not None}
