@@ -146,6 +146,18 @@ def test_a_fault_in_the_model_fails_only_the_stream_that_caused_it(pipeline, mon
     assert finals(json.loads(good.result)) == expected
 
 
+def test_the_stable_part_of_partials_begins_their_final(pipeline):
+    events = pipeline.result(start(1, itn=True, replace='[["this is", "here comes"]]'))["events"]
+    for piece in np.array_split(np.append(CLIP, silence(1)), 22):
+        pipeline.now += 1
+        events += pipeline.result(more(1, piece))["events"]
+    texts = [final["text"] for final in finals({"events": events})]
+    stable = [(e["segment"], e["text"][: e["stable"]]) for e in events if e.get("stable")]
+    assert all(texts[segment].startswith(text) for segment, text in stable)
+    assert {segment for segment, _ in stable} == {0, 1}
+    assert any("here comes" in text for _, text in stable)
+
+
 def test_the_transcript_keeps_its_last_16_kb(pipeline):
     tokens = [Token(token.id) for token in load(TINY).read(CLIP).tokens]
     segments = [(Span(n, 0, 1, 0, 1, "endpoint"), Hypothesis(tokens)) for n in range(400)]
