@@ -2,8 +2,8 @@
 
     python -m perf.gpu [STEP ...] [--rehearse]
 
-Each step takes the default path and that of --fixed-shapes. --rehearse takes the same steps on the
-CPU, with tiny models and little load, so its speeds mean nothing.
+Each step runs without and with the CUDA graphs of --fixed-shapes. --rehearse takes the same steps
+on the CPU, with tiny models and little load, so its speeds mean nothing.
 """
 
 import argparse

@@ -1,8 +1,8 @@
-"""The `--fixed-shapes` path and its parts, on the CPU."""
+"""A GPU's path and its parts, on the CPU."""
 
 import os
 import shutil
-import threading
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cache
 
@@ -10,16 +10,18 @@ import numpy as np
 import onnx
 import pytest
 
-from tests.support.audio import RATE, read
+from scripts import build_whisper
+from tests.support.audio import RATE, read, silence
 from tests.support.driver import SMALL, Driver, parse
 from tests.support.servers import MODELS, TINY
 from tritone.engine.families import Family
 from tritone.engine.families.whisper import fixed
 from tritone.engine.families.whisper.capacity import Capacity
-from tritone.engine.families.whisper.row_picker import RowPicker
+from tritone.engine.families.whisper.decoder import Batch
 from tritone.engine.families.whisper.spec import Spec
-from tritone.engine.runtime import Runtime
+from tritone.engine.runtime import Runtime, turns
 from tritone.engine.runtime.fixed import Buffer, FixedNetwork, bucket
+from tritone.engine.runtime.turns import LIVE, Slicer, this_thread
 
 FIXED = replace(SMALL, fixed_shapes=True)
 CLIP = read()
@@ -75,18 +77,11 @@ def test_a_graph_that_cannot_be_captured_still_runs(monkeypatch, caplog):
     assert "without CUDA graphs" in caplog.text
 
 
-def test_all_callers_work_on_one_thread():
-    threads = [FIXED.call(lambda: FIXED.call(threading.get_ident))]
-    other = threading.Thread(target=lambda: threads.append(FIXED.call(threading.get_ident)))
-    other.start()
-    other.join()
-    assert threads[0] == threads[1] != threading.get_ident() == Runtime().call(threading.get_ident)
-
-
 @cache
 def both_paths(model):
     plain = Driver.of(model, "fp32")
-    return plain, Driver(Family.of(plain.folder), plain.folder, FIXED)
+    folder = Driver.of(model, for_gpu=True).folder if "paraformer" in str(model) else plain.folder
+    return plain, Driver(Family.of(folder), folder, FIXED)
 
 
 @pytest.mark.models
@@ -118,12 +113,12 @@ def test_only_a_beam_fetches_the_zipformers_encoder_output(monkeypatch):
     (plain, padding), ranks, fetch = both_paths(MODELS / "zipformer"), set(), Buffer.read
     monkeypatch.setattr(Buffer, "read", lambda self: ranks.add(len(self.shape)) or fetch(self))
     padding.together(CLIPS)
-    assert ranks == {2}
+    assert not ranks
     assert len(padding.model._encoder._step._network.plans) == 1
     options = [parse({}), parse({"beam_size": 3}), parse({})]
     steps = [padding.steps(padding.model.open(each), CLIP)[0] for each in options]
     assert_alike(padding.model.advance(steps), [plain.alone(CLIP, each) for each in options])
-    assert ranks == {2, 3}
+    assert ranks == {3}
 
 
 @pytest.mark.models
@@ -139,8 +134,8 @@ def test_whisper_has_the_same_tokens_in_fixed_shapes(monkeypatch, options):
         plain.model.segment_decoder, "encoder", batching(plain.model.segment_decoder.encoder)
     )
     networks = padding.model.segment_decoder.decoder
-    networks.caches.write(np.full(networks.caches.shape, np.nan, np.float32))
-    networks._stored = networks.ring.shape[0] - 100  # so that it wraps
+    networks.own.caches.write(np.full(networks.own.caches.shape, np.nan, np.float32))
+    networks.own.stored = networks.own.ring.shape[0] - 100  # so that it wraps
     assert_alike(padding.together(clips, parse(options)), plain.together(clips, parse(options)))
 
 
@@ -163,7 +158,7 @@ def test_whispers_partials_need_few_shapes_and_no_new_memory_for_caches():
     for plan in networks.step.plans.values():
         for name, cache_view in plan.inputs.items():
             if name.endswith(("keys", "values")) or name.startswith(("text_k", "text_v")):
-                assert cache_view.value is networks.caches.value
+                assert cache_view.value is networks.own.caches.value
 
 
 @pytest.mark.models
@@ -176,16 +171,51 @@ def test_whispers_batches_fit_the_scratch_memory_and_the_caches(width, layers):
     for positions in (200, 700, 1500):
         assert 2 * capacity.rows(positions) * (width // 64) * positions**2 * 2 <= 2 << 30
         rows = bucket(fixed.most_rows(capacity, positions, 4000), 48)
-        assert rows * (positions + 4096) * 2 * layers * width * 2 <= 4 << 30
+        assert rows * (positions + 4096) * 2 * layers * width * 2 <= 2 << 30
 
 
-def test_a_gpus_row_picker_keeps_the_rows_that_are_asked_for():
-    caches = {
-        "keys": np.arange(24, dtype=np.float16).reshape(4, 2, 3),
-        "scales": np.arange(4.0, dtype=np.float32),
-    }
-    picker = RowPicker(SMALL, {name: each.dtype.type for name, each in caches.items()})
-    kept = picker(caches, np.array([3, 1]))
-    assert [each.numpy().tolist() for each in kept] == [
-        each[[3, 1]].tolist() for each in caches.values()
-    ]
+@pytest.mark.models
+@pytest.mark.thorough
+def test_live_work_between_the_steps_of_a_files_search_changes_neither(monkeypatch):
+    (plain, padding), feed, between = both_paths(TINY), Batch.feed, []
+
+    def interrupted(batch, *arguments):
+        if this_thread.rank != LIVE and batch.columns == 6:
+            between.append(live.submit(padding.alone, CLIPS[2]).result())
+        return feed(batch, *arguments)
+
+    expected = [plain.alone(CLIPS[2]), plain.alone(CLIPS[0])]
+    monkeypatch.setattr(Batch, "feed", interrupted)
+    monkeypatch.setattr(this_thread, "rank", LIVE + 1)
+    with ThreadPoolExecutor(1) as live:
+        final = padding.alone(CLIPS[0])
+    assert_alike([between[0], final], expected)
+
+
+@pytest.mark.models
+@pytest.mark.thorough
+@pytest.mark.parametrize("name", ["sensevoice", "parakeet-ctc", "zipformer-offline", "whisper"])
+def test_a_files_batch_goes_to_a_slow_device_in_slices(monkeypatch, tmp_path, name):
+    build_whisper.build(tmp_path)
+    folder = Driver.of(tmp_path if name == "whisper" else MODELS / name, for_gpu=True).folder
+    monkeypatch.setattr(turns, "SLICE_SECONDS", 0)
+    driver, sizes, take = Driver(Family.of(folder), folder, FIXED), [], Slicer.slice
+    monkeypatch.setattr(Slicer, "slice", lambda *call: sizes.append(call[1]) or take(*call))
+    clips = [np.tile(CLIP[start:], 3)[: 16 * RATE] for start in (0, RATE)]
+    whole = driver.together(clips)
+    assert sizes[0] >= len(clips)
+    sizes.clear()
+    monkeypatch.setattr(this_thread, "rank", LIVE + 1)
+    assert_alike(driver.together(clips), whole)
+    assert sizes[:2] == [1, 1]
+
+
+@pytest.mark.models
+@pytest.mark.parametrize("name", ["paraformer", "paraformer-timestamps", "sensevoice"])
+def test_funasrs_graphs_for_a_gpu_give_the_same_tokens(name):
+    plain, rewritten = Driver.of(MODELS / name), Driver.of(MODELS / name, for_gpu=True)
+    nodes = onnx.load(rewritten.folder / "model.onnx", load_external_data=False).graph.node
+    assert {node.op_type for node in nodes}.isdisjoint({"Conv", "ConvTranspose"})
+    assert_alike(map(rewritten.alone, CLIPS), map(plain.alone, CLIPS))
+    for no_tokens in (CLIP[:400], CLIP[:1000], silence(0.2)):
+        assert rewritten.text(rewritten.alone(no_tokens)) == plain.text(plain.alone(no_tokens))

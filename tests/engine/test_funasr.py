@@ -17,7 +17,7 @@ from tests.support.audio import CLIP_TEXT, RATE, plain, read, silence
 from tests.support.driver import DEFAULTS, Driver
 from tests.support.servers import MODELS
 from tritone.engine.errors import SetupError
-from tritone.engine.families.funasr.front_end import batches, stacked
+from tritone.engine.families.funasr.front_end import Batcher, stacked
 from tritone.engine.families.paraformer import traits as paraformer
 from tritone.engine.onnx_tools.published import metadata_of
 from tritone.engine.runtime import Runtime
@@ -148,14 +148,20 @@ def test_streams_share_the_encoders_and_the_decoders_calls(monkeypatch):
 @pytest.mark.parametrize("name", ["paraformer", "paraformer-timestamps", "sensevoice"])
 def test_a_gpus_padded_batch_gives_what_sherpa_onnxs_does(name, monkeypatch):
     ours, clips = driver(name), CLIPS[3:8]
-    monkeypatch.setattr(ours.model, "_runtime", Runtime(gpu=0))  # the session stays on the CPU
+    monkeypatch.setattr(ours.model, "_batcher", Batcher(Runtime(gpu=0)))  # but on the CPU
     texts = [ours.text(final) for final in ours.together([*clips, CLIP[:400]])]
     assert texts[:-1] == Reference(MODELS / name).batch_texts(clips)
 
 
+def batches(rows, runtime):
+    found = []
+    Batcher(runtime).read(rows, lambda batch: found.append(batch) or batch)
+    return found
+
+
 def test_a_gpus_batches_hold_segments_of_like_length():
     rows = [np.ones((length, 2), np.float32) for length in (10, 100, 9, 80, 90, 95)]
-    found = list(batches(rows, Runtime(gpu=0, max_batch_size=3)))
+    found = batches(rows, Runtime(gpu=0, max_batch_size=3))
     assert found == [[1, 5, 4], [3], [0, 2]]
     padded, lengths = stacked(rows)
     assert (padded.sum(axis=1)[:, 0] == lengths).all()

@@ -1,4 +1,4 @@
-"""Every family on a real GPU, on both of its paths, against the CPU in fp32.
+"""Every family on a real GPU, with and without CUDA graphs, against the CPU in fp32.
 
 `make perf-gpu` runs this. Its rehearsal sets TRITONE_TEST_GPU_ON_CPU, to run the GPU's graphs here.
 """
@@ -37,7 +37,7 @@ def cpu_tokens(model):
 
 
 @pytest.mark.timeout(1800)
-@pytest.mark.parametrize("fixed_shapes", [False, True], ids=["default", "fixed shapes"])
+@pytest.mark.parametrize("fixed_shapes", [False, True] if GPUS else [True])
 @pytest.mark.parametrize("precision", ["fp32", "fp16"])
 @pytest.mark.parametrize("model", MODELS, ids=lambda model: str(model).split("/")[-1])
 def test_a_batch_on_the_gpu_gives_the_cpus_tokens(model, precision, fixed_shapes):

@@ -12,8 +12,10 @@ from tests.support.audio import RATE, read
 from tests.support.driver import DEFAULTS, SMALL, Driver
 from tests.support.servers import MODELS, TINY
 from tritone.engine.families import Family
+from tritone.engine.families.transducer.padded import PaddedEncoder
 from tritone.engine.families.whisper.decoder import Batch
 from tritone.engine.runtime import Runtime
+from tritone.engine.runtime.fixed import CACHED_SHAPES, FixedNetwork
 from tritone.engine.runtime.memory import in_halves, is_out_of_memory
 from tritone.engine.runtime.slot_pool import READ
 from tritone.engine.stages.jobs import Job, ModelStream, run_together
@@ -71,7 +73,7 @@ def ids(finals):
 
 
 @pytest.mark.models
-@pytest.mark.parametrize("name", ["zipformer-offline", "paraformer", "sensevoice"])
+@pytest.mark.parametrize("name", ["paraformer", "sensevoice"])
 def test_a_recordings_segments_are_read_in_smaller_batches(monkeypatch, caplog, name):
     (plain, driver), run = padding(MODELS / name), ort.InferenceSession.run
     expected = list(map(plain.alone, CLIPS))
@@ -86,6 +88,25 @@ def test_a_recordings_segments_are_read_in_smaller_batches(monkeypatch, caplog, 
     monkeypatch.setattr(ort.InferenceSession, "run", one_row_fits)
     assert ids(driver.model.advance(steps)) == ids(expected)
     assert "ran out of memory" in caplog.text
+
+
+@pytest.mark.parametrize("is_cramped_at_first", [False, True])
+def test_a_zipformers_few_shapes_fall_back_on_the_small_ones(caplog, is_cramped_at_first):
+    shapes, most_rows = set(), 5 if is_cramped_at_first else 99
+
+    def encode(batch, rows, length):
+        if rows > most_rows:
+            raise RuntimeError(ARENA)
+        assert len(batch) < rows and all(len(each) <= length for each in batch)
+        shapes.add((rows, length))
+        return list(batch)
+
+    encoder = PaddedEncoder(encode, 30, 64)
+    planned, most_rows = set(shapes), 5
+    segments = [range(length) for length in range(3000, 0, -37)]
+    assert encoder(segments) == segments
+    assert shapes == planned and len(planned) <= CACHED_SHAPES
+    assert ("ran out of memory" in caplog.text) != is_cramped_at_first
 
 
 @pytest.mark.models
@@ -109,11 +130,11 @@ def test_whisper_runs_out_in_the_middle_of_a_search(monkeypatch, caplog):
 def test_streams_whose_state_was_already_stored_are_not_fed_twice(monkeypatch, name, streams):
     plain, driver = padding(MODELS / name)
     pool = driver.model._decoder if name == "paraformer-online" else driver.model._encoder
-    run, failures = pool._step.run, []
+    run, failures = FixedNetwork._run, []
 
-    def one_row_fits(feeds):
-        outputs = run(feeds)
-        if len(feeds[READ]) > 1:
+    def one_row_fits(network, feeds, *rest):
+        outputs = run(network, feeds, *rest)
+        if len(feeds.get(READ, ())) > 1:
             failures.append(len(feeds[READ]))
             raise RuntimeError(ARENA)
         return outputs
@@ -122,7 +143,7 @@ def test_streams_whose_state_was_already_stored_are_not_fed_twice(monkeypatch, n
     steps = [driver.steps(None, clip, [RATE, 2 * RATE]) for clip in CLIPS[:streams]]
     for number, turn in enumerate(zip_longest(*steps)):
         if number == 1:
-            monkeypatch.setattr(pool._step, "run", one_row_fits)
+            monkeypatch.setattr(FixedNetwork, "_run", one_row_fits)
         jobs = [Job(a, [b], [None], Resume()) for a, b in zip(callers, turn, strict=True)]
         run_together(jobs)
         assert not any(job.error for job in jobs)

@@ -30,12 +30,11 @@ def counter(streams, **settings):
     return SlotPool(Runtime(max_streams=streams, **settings), model.SerializeToString())
 
 
-@pytest.mark.parametrize("path", ["cpu", "padded as on a gpu", "fixed shapes"])
+@pytest.mark.parametrize("path", ["cpu", "as on a gpu"])
 @settings(derandomize=True, deadline=None, max_examples=30)
 @given(st.lists(st.tuples(st.permutations(range(4)), st.integers(1, 4), st.integers(0, 8))))
 def test_each_slot_keeps_its_own_state_until_it_is_reused(path, turns):
-    pool = counter(4, max_batch_size=3, fixed_shapes=path == "fixed shapes")
-    pool._pads = path != "cpu"
+    pool = counter(4, max_batch_size=3, fixed_shapes=path != "cpu")
     slots = [pool.take() for _ in range(4)]
     totals, lasts = np.zeros((2, 4, 3), np.float32)
     answers = []

@@ -5,7 +5,6 @@ Segments do not depend on each other, so those of one recording fill a batch as 
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +15,7 @@ from tritone.engine.decoding.beam import Beam, Search
 from tritone.engine.families.interface import Step, rounds
 from tritone.engine.runtime import Array, Runtime
 from tritone.engine.runtime.slot_pool import Slot, SlotPool
+from tritone.engine.runtime.turns import turn
 from tritone.engine.types import Hypothesis
 from tritone_common.protocol.options import Options
 
@@ -102,7 +102,7 @@ class ChunkedSegments:
             chunks = np.stack([segment.unread[: self._window] for segment in batch])
             beams, slots = [each.beam for each in batch], list(map(self._slot, batch))
             inputs = self.inputs(beams, self._normalized(chunks))
-            self._runtime.call(partial(self._read_chunks, beams, slots, inputs))
+            self._read_chunks(beams, slots, inputs)
             for segment in batch:
                 segment.unread = segment.unread[self._shift :]
                 if segment.closed and not self._has_chunk(segment):
@@ -111,8 +111,9 @@ class ChunkedSegments:
     def _read_chunks(
         self, beams: Sequence[Beam], slots: Sequence[Slot], inputs: dict[str, Array]
     ) -> None:
-        if self._runtime.fixed_shapes:
-            self._search.advance_on_device(beams, *self._encoder.run_on_device(slots, inputs))
+        if self._runtime.pads_batches:
+            with turn():
+                self._search.advance_on_device(beams, *self._encoder.run_on_device(slots, inputs))
         else:
             [encoded] = self._encoder.run(slots, inputs)
             self._search.advance(beams, list(encoded))

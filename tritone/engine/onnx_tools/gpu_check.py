@@ -3,7 +3,7 @@
 import numpy as np
 
 from tritone.engine.onnx_tools.builder import Graph
-from tritone.engine.runtime import Network, Runtime
+from tritone.engine.runtime import Runtime
 
 
 def try_gpu(gpu: int) -> None:
@@ -14,4 +14,4 @@ def try_gpu(gpu: int) -> None:
     graph, ones = Graph(), np.ones((1, 1, 2, 2), np.float32)
     product = graph.op("MatMul", graph.input("x", np.float32, ones.shape), ones[0, 0])
     y = graph.op("Sigmoid", graph.op("Conv", product, ones))
-    Network(Runtime(gpu), graph.model({"y": y}).SerializeToString()).run({"x": ones})
+    Runtime(gpu).session(graph.model({"y": y}).SerializeToString()).run(None, {"x": ones})

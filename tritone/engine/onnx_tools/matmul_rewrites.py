@@ -58,6 +58,10 @@ def _widen(graph: GraphEditor, found: Found) -> str | None:
 
 
 def is_plain_depthwise(weight: Array, settings: Mapping[str, Any]) -> bool:
+    return (settings.get("group"), 1) == weight.shape[:2] and is_plain(settings)
+
+
+def is_plain(settings: Mapping[str, Any]) -> bool:
+    """Whether a convolution skips nothing, and is padded as stated."""
     steps = {*settings.get("strides", ()), *settings.get("dilations", ())}
-    padded_as_stated = settings.get("auto_pad", b"NOTSET") == b"NOTSET"
-    return (settings.get("group"), 1) == weight.shape[:2] and steps <= {1} and padded_as_stated
+    return steps <= {1} and settings.get("auto_pad", b"NOTSET") == b"NOTSET"

@@ -7,7 +7,8 @@ from typing import Any
 import onnxruntime as ort
 
 from tritone.engine.errors import SetupError
-from tritone.engine.runtime import ERRORS_ONLY, Runtime, on_device_thread
+from tritone.engine.runtime import ERRORS_ONLY, Runtime
+from tritone.engine.runtime.turns import turn
 
 # cuDNN's attention plans anew for each length, and the memory-efficient kernel gives wrong results
 # for values narrower than their keys, as Whisper's are.
@@ -40,8 +41,8 @@ def open_session(
     cuda["sdpa_kernel"] = _PLAIN_ATTENTION
     if captures:
         cuda["enable_cuda_graph"] = 1
-    kind = _TakingTurns if runtime.fixed_shapes else ort.InferenceSession
-    session = kind(source, options, providers=[(_CUDA, cuda)])
+    with turn():
+        session = _TakingTurns(source, options, providers=[(_CUDA, cuda)])
     if _CUDA not in session.get_providers():
         raise SetupError(
             f"ONNX Runtime cannot use GPU {runtime.gpu}: it needs tritone[cuda] and CUDA 13"
@@ -52,8 +53,8 @@ def open_session(
 
 class _TakingTurns(ort.InferenceSession):  # type: ignore[misc]
     def run(self, *arguments: Any, **named: Any) -> Any:
-        run = super().run
-        return on_device_thread(lambda: run(*arguments, **named))
+        with turn():
+            return super().run(*arguments, **named)
 
 
 @cache

@@ -10,14 +10,17 @@ import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import onnxruntime as ort
 
-from tritone.engine.runtime import DTYPES, Array, Result, Runtime
+from tritone.engine.runtime import DTYPES, Array, Runtime
 from tritone.engine.runtime.fixed import Buffer, FixedNetwork, padded
 from tritone.engine.runtime.memory import StateLostError, is_out_of_memory
 from tritone_common.protocol.errors import TritoneError
+
+Result = TypeVar("Result")
 
 POOL, UPDATED = "pool/", "updated/"
 READ, WRITE = "slots/read", "slots/write"
@@ -43,10 +46,8 @@ class SlotPool:
 
     def __init__(self, runtime: Runtime, graph: Path | bytes) -> None:
         self._runtime = runtime
-        self._step = (_FixedStep if runtime.fixed_shapes else _Step)(runtime, graph)
+        self._step = (_FixedStep if runtime.pads_batches else _Step)(runtime, graph)
         self._free = list(range(_SCRATCH + runtime.max_streams, _SCRATCH, -1))
-        # cuDNN plans every convolution anew when its shape changes, so a GPU's batch is padded.
-        self._pads = runtime.pads_batches
         self._cramped_size, self._cramped_until = 0, 0.0
 
     @property
@@ -77,7 +78,7 @@ class SlotPool:
         return list(map(np.concatenate, zip(*parts, strict=True)))
 
     def run_on_device(self, slots: Sequence[Slot], inputs: Mapping[str, Array]) -> list[Buffer]:
-        """With fixed shapes, for one batch: the outputs keep their padding, until the next run."""
+        """For one batch, within a `turn`: the outputs keep their padding, until the next run."""
         assert isinstance(self._step, _FixedStep)
         return self._advance(self._step.run, slots, inputs)
 
@@ -87,14 +88,15 @@ class SlotPool:
         slots: Sequence[Slot],
         inputs: Mapping[str, Array],
     ) -> Result:
-        size = self.batch_size if self._pads else len(slots)
+        # cuDNN plans every convolution anew when its shape changes, so a GPU's batch is padded.
+        size = self.batch_size if self._runtime.pads_batches else len(slots)
         spare = size - len(slots)
         read = [_ZEROS if slot.zeroed else slot.row for slot in slots] + [_ZEROS] * spare
         write = [[slot.row] for slot in slots] + [[_SCRATCH]] * spare
         feeds = {READ: np.array(read, np.int64), WRITE: np.array(write, np.int64)}
         feeds |= {name: np.ascontiguousarray(padded(each, size)) for name, each in inputs.items()}
         try:
-            outputs = self._runtime.call(lambda: step(feeds))
+            outputs = step(feeds)
         except Exception as error:
             if size == 1 or not is_out_of_memory(error):
                 raise
@@ -138,12 +140,15 @@ class _FixedStep:
         self._updated = {UPDATED + name: pool for name, pool in self._pools.items()}
 
     def fetch(self, feeds: Mapping[str, Array]) -> list[Array]:
-        return [each.read() for each in self.run(feeds)]
+        return self._network.fetch({**feeds, **self._pools}, self._updated, _idle(feeds))
 
     def run(self, feeds: Mapping[str, Array]) -> list[Buffer]:
-        idle = {WRITE: np.full_like(feeds[WRITE], _SCRATCH)}
-        outputs = self._network.run({**feeds, **self._pools}, self._updated, idle)
-        return [each for name, each in outputs.items() if name not in self._updated]
+        outputs = self._network.run({**feeds, **self._pools}, self._updated, _idle(feeds))
+        return list(outputs.values())
+
+
+def _idle(feeds: Mapping[str, Array]) -> dict[str, Array]:
+    return {WRITE: np.full_like(feeds[WRITE], _SCRATCH)}
 
 
 def _pools(runtime: Runtime, inputs: Iterable[ort.NodeArg]) -> dict[str, Buffer]:

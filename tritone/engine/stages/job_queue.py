@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from itertools import takewhile
 
+from tritone.engine.runtime import turns
 from tritone.engine.stages.jobs import Job, ModelStream, run_together
 
 # Files arrive in bursts, and a batch that starts with the first segment of one stays nearly empty.
@@ -85,6 +86,7 @@ class QueueThread:
 
     def _work(self) -> None:
         os.nice(self._queue.niceness)  # on Linux, of this thread alone
+        turns.this_thread.rank = turns.LIVE + 1 + self._queue.niceness  # which a GPU would ignore
         while True:
             self._queue.has_work.clear()
             if self._stopping:

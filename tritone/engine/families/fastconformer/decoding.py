@@ -17,9 +17,7 @@ from tritone.engine.runtime import Runtime
 from tritone.engine.runtime.memory import in_halves
 from tritone.engine.types import Token
 
-# The audio that shares one pass. On a CPU more gains nothing, and takes memory. A GPU gets this
-# graph only from a repository before format 6.
-_CPU_SECONDS, _GPU_SECONDS = 60, 600
+_MOST_FRAMES = 60 * FRAME_RATE  # that share one pass; more gains nothing, and takes memory
 
 
 class Excerpt(NamedTuple):
@@ -72,13 +70,12 @@ class PackedDecoder(ExcerptDecoder):
     def __init__(self, folder: Path, spec: Spec, runtime: Runtime) -> None:
         super().__init__(folder, spec, runtime)
         self._encoder = runtime.session(folder / ENCODER)
-        self._most_frames = FRAME_RATE * (_CPU_SECONDS if runtime.gpu is None else _GPU_SECONDS)
 
     def _decode(self, excerpts: Sequence[Excerpt]) -> list[Sequence[Token]]:
         return self._search_on_host(excerpts, self.encode([each.features() for each in excerpts]))
 
     def encode(self, features: Sequence[Frames]) -> list[Floats]:
-        batches = constrained_batches(features, self._most_frames, strict=False)
+        batches = constrained_batches(features, _MOST_FRAMES, strict=False)
         return [rows for batch in batches for rows in in_halves(self._encode_batch, batch)]
 
     def _encode_batch(self, batch: Sequence[Frames]) -> list[Floats]:

@@ -1,12 +1,12 @@
 """Parakeet on a GPU: segments are packed into rows of 30 s, so a batch has one of a few shapes.
 
 In a transducer's greedy search the encoder's output, the decoder's state and the scores stay on
-the device. The host only learns each turn's choice, and says which frames come next.
+the device. The host only learns each step's choice, and says which frames come next.
 """
 
 import itertools
 from collections.abc import Iterator, Sequence
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -22,9 +22,10 @@ from tritone.engine.families.fastconformer.spec import (
     Padded,
     Spec,
 )
-from tritone.engine.runtime import Runtime, on_device_thread
+from tritone.engine.runtime import Runtime
 from tritone.engine.runtime.fixed import Buffer, FixedNetwork, bucket, padded
 from tritone.engine.runtime.memory import in_halves, is_out_of_memory
+from tritone.engine.runtime.turns import Slicer, turn
 from tritone.engine.types import Token
 
 # ONNX Runtime keeps eight cuDNN plans for a convolution. A row takes 140 MB of scratch memory in
@@ -41,13 +42,12 @@ class PaddedDecoder(ExcerptDecoder):
         self.greedy = None
         if isinstance(self.search, RecurrentSearch):
             self.greedy = DeviceSearch(folder, spec, runtime, self.search)
+        self._slicer = Slicer()
         self._shapes = list(self._plan_shapes())
 
     def _decode(self, excerpts: Sequence[Excerpt]) -> list[Sequence[Token]]:
         def decode_batch(indices: Sequence[int]) -> list[Sequence[Token]]:
-            batch = [excerpts[index] for index in indices]
-            places, inputs = self._lay_out(batch)  # before taking a turn on the device
-            return on_device_thread(partial(self._decode_batch, batch, places, inputs))
+            return self._decode_batch([excerpts[index] for index in indices])
 
         heard: dict[int, Sequence[Token]] = {}
         for batch in self._batches(excerpts):
@@ -72,9 +72,11 @@ class PaddedDecoder(ExcerptDecoder):
         waiting = sorted(range(len(excerpts)), key=lambda index: -excerpts[index].length)
         while waiting:
             rows, batch, later = _Rows(self._gap), list[int](), list[int]()
+            fitting = self._slicer.most_rows(MOST_FRAMES)
+            most_rows = max(count for count in self._shapes if count <= fitting)
             for index in waiting:
                 has_room = len(batch) < self._runtime.max_batch_size
-                if has_room and rows.put(_frames(excerpts[index]), self._shapes[-1]) is not None:
+                if has_room and rows.put(_frames(excerpts[index]), most_rows) is not None:
                     batch.append(index)
                 else:
                     later.append(index)
@@ -97,19 +99,21 @@ class PaddedDecoder(ExcerptDecoder):
         features = np.zeros((*shape, self._bins), np.float32)
         return {"features": features, "segments": np.zeros(shape, np.float32)}
 
-    def _decode_batch(
-        self, batch: Sequence[Excerpt], places: Integers, inputs: dict[str, Floats]
-    ) -> list[Sequence[Token]]:
-        rows, frames, width = (encoded := self.encoder.run(inputs)["encoded"]).shape
-        encoded = encoded.view((rows * frames, width))
+    def _decode_batch(self, batch: Sequence[Excerpt]) -> list[Sequence[Token]]:
+        places, inputs = self._lay_out(batch)
         heard: dict[int, Sequence[Token]] = {}
-        if self.greedy and (own := [n for n, each in enumerate(batch) if each.beam.width == 1]):
-            found = self.greedy.search([batch[n] for n in own], places[own], encoded)
-            heard.update(
-                (n, tokens) for n, tokens in zip(own, found, strict=True) if tokens is not None
-            )
-        if others := [n for n in range(len(batch)) if n not in heard]:
-            fetched = encoded.read()
+        with turn():
+            with self._slicer.slice(len(inputs["features"]), MOST_FRAMES):
+                rows, frames, width = (encoded := self.encoder.run(inputs)["encoded"]).shape
+            encoded = encoded.view((rows * frames, width))
+            if self.greedy and (own := [n for n, each in enumerate(batch) if each.beam.width == 1]):
+                found = self.greedy.search([batch[n] for n in own], places[own], encoded)
+                heard.update(
+                    (n, tokens) for n, tokens in zip(own, found, strict=True) if tokens is not None
+                )
+            others = [n for n in range(len(batch)) if n not in heard]
+            fetched = encoded.read() if others else np.empty(0)
+        if others:  # a wide beam takes long, so others may use the device between its steps
             parts = [fetched[places[n] :][: _frames(batch[n])] for n in others]
             searched = self._search_on_host([batch[n] for n in others], parts)
             heard.update(zip(others, searched, strict=True))
@@ -154,10 +158,10 @@ class DeviceSearch:
         penalties.write(padded(np.array([[each.beam.blank_penalty] for each in batch]), rows))
         first.write(np.tile(self._host.first_state, (rows, 1)))
         inputs = {"encoded": encoded, "blank_penalty": penalties}
-        # A turn never overwrites the state that it reads, so a new plan may run it several times.
+        # A step never overwrites the state that it reads, so a new plan may run it several times.
         states = itertools.cycle([(first, second), (second, first)])
 
-        def turn(unfinished: Integers, places: Integers) -> Choice:
+        def step(unfinished: Integers, places: Integers) -> Choice:
             cursors, (before, after) = np.zeros(rows, np.int64), next(states)
             cursors[unfinished] = places
             outputs = self.step.run(
@@ -170,7 +174,7 @@ class DeviceSearch:
         return [
             None if scripts.objects_to([token.id for token in own], each.beam.language) else own
             for each, own in zip(
-                batch, self._host.follow(turn, origins, origins.copy(), stops), strict=True
+                batch, self._host.follow(step, origins, origins.copy(), stops), strict=True
             )
         ]
 

@@ -1,7 +1,7 @@
 """FunASR's front end, which stacks frames into rows, and the batches of those rows."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +10,9 @@ import numpy as np
 from tritone.engine.audio import FRAME_RATE, Floats, Frames
 from tritone.engine.audio.filterbank import Filterbank, kaldi_filterbank
 from tritone.engine.runtime import Array, Runtime
-from tritone.engine.runtime.memory import rows_within_scratch
+from tritone.engine.runtime.memory import in_halves, rows_within_scratch
+from tritone.engine.runtime.turns import Slicer
+from tritone.engine.types import Hypothesis
 
 Metadata = Mapping[str, str]
 
@@ -64,21 +66,34 @@ class FrontEnd:
         return self.rows(np.pad(frames, ((before, self.window - 1 - before), (0, 0)), "edge"))
 
 
-def batches(rows: Sequence[Floats], runtime: Runtime) -> Iterator[list[int]]:
-    """Share segments out into batches of like length, by their indices.
+class Batcher:
+    """Shares segments out into batches of like length.
 
     Padding leaks into these graphs' results. On the CPU, where one segment already fills the core
     and finals must not depend on other streams, each therefore goes alone.
     """
-    most = runtime.max_batch_size if runtime.pads_batches else 1
-    waiting = sorted(range(len(rows)), key=lambda index: -len(rows[index]))
-    while waiting:
-        longest = len(rows[waiting[0]])
-        size = min(most, rows_within_scratch(_HEADS, longest, element_bytes=4))
-        least = longest * (1 - _MOST_PADDING)
-        batch = [index for index in waiting[:size] if len(rows[index]) >= least]
-        del waiting[: len(batch)]
-        yield batch
+
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime, self._slicer = runtime, Slicer()
+
+    def read(
+        self, rows: Sequence[Floats], work: Callable[[Sequence[int]], list[Hypothesis]]
+    ) -> list[Hypothesis]:
+        """`work` reads one batch, which it is given as indices of `rows`."""
+        if not self._runtime.pads_batches:
+            return [work([index])[0] for index in range(len(rows))]
+        found: dict[int, Hypothesis] = {}
+        waiting = sorted(range(len(rows)), key=lambda index: -len(rows[index]))
+        while waiting:
+            longest = len(rows[waiting[0]])
+            fitting = rows_within_scratch(_HEADS, longest, element_bytes=4)
+            size = min(self._runtime.max_batch_size, fitting, self._slicer.most_rows(longest))
+            least = longest * (1 - _MOST_PADDING)
+            batch = [index for index in waiting[:size] if len(rows[index]) >= least]
+            del waiting[: len(batch)]
+            with self._slicer.slice(len(batch), longest):
+                found.update(zip(batch, in_halves(work, batch), strict=True))
+        return [found[index] for index in range(len(rows))]
 
 
 def stacked(rows: Sequence[Floats]) -> tuple[Floats, Array]:

@@ -17,6 +17,7 @@ from tritone.engine.families.funasr.front_end import (
 )
 from tritone.engine.onnx_tools.builder import save
 from tritone.engine.onnx_tools.editor import GraphEditor
+from tritone.engine.onnx_tools.gpu_rewrites import avoid_cudnn, longest_from_shapes
 from tritone.engine.onnx_tools.matmul_rewrites import plain_products, widen_convolutions
 from tritone.engine.onnx_tools.published import load_graph
 from tritone.engine.onnx_tools.quantize import quantize_rows
@@ -26,11 +27,15 @@ from tritone.engine.types import Build
 _NARROWEST_QUANTIZED = 8  # a product with fewer columns gains nothing, and steers the token count
 
 
-def read_graph(path: Path) -> onnx.ModelProto:
+def read_graph(path: Path, build: Build) -> onnx.ModelProto:
     """With fp32 weights, and in the form that runs best."""
     graph = GraphEditor(load_graph(path))
     plain_products(graph)
-    widen_convolutions(graph)
+    if build.for_gpu:
+        avoid_cudnn(graph)
+        longest_from_shapes(graph)
+    else:
+        widen_convolutions(graph)
     return graph.finish()
 
 

@@ -12,8 +12,8 @@ from onnxruntime.capi import onnxruntime_pybind11_state as ort_errors
 from tritone.engine.audio import Floats
 from tritone.engine.families.funasr.front_end import (
     SYMBOLS,
+    Batcher,
     FrontEnd,
-    batches,
     read_metadata,
     stacked,
 )
@@ -21,7 +21,6 @@ from tritone.engine.families.paraformer.traits import END, GRAPH, traits, vocabu
 from tritone.engine.families.segment import Segment
 from tritone.engine.families.whole_segments import WholeSegments
 from tritone.engine.runtime import Runtime
-from tritone.engine.runtime.memory import in_halves
 from tritone.engine.text.symbols import read_symbols
 from tritone.engine.types import Hypothesis, Token
 from tritone_common.protocol.options import Options
@@ -42,7 +41,7 @@ _NO_TOKENS = re.compile(
 class Paraformer(WholeSegments[None]):
     def __init__(self, folder: Path, runtime: Runtime) -> None:
         super().__init__(traits(folder).filterbank, vocabulary(folder))
-        self._runtime = runtime
+        self._batcher = Batcher(runtime)
         self._session = runtime.session(folder / GRAPH)
         self._inputs = [tensor.name for tensor in self._session.get_inputs()]
         self._front_end = FrontEnd.of(read_metadata(folder))
@@ -55,11 +54,7 @@ class Paraformer(WholeSegments[None]):
 
     def decode(self, segments: Sequence[Segment[None]]) -> list[Hypothesis]:
         rows = [self._front_end.segment_rows(segment.frames) for segment in segments]
-        found: dict[int, Hypothesis] = {}
-        for batch in batches(rows, self._runtime):
-            hypotheses = in_halves(self._read_batch, [rows[index] for index in batch])
-            found.update(zip(batch, hypotheses, strict=True))
-        return [found[index] for index in range(len(segments))]
+        return self._batcher.read(rows, lambda batch: self._read_batch([rows[n] for n in batch]))
 
     def _read_batch(self, rows: Sequence[Floats]) -> list[Hypothesis]:
         feeds = dict(zip(self._inputs, stacked(rows), strict=True))

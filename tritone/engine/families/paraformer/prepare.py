@@ -20,7 +20,7 @@ def prepare(
     files: Sequence[Path], target: Path, build: Build, report: Callable[[str], None]
 ) -> None:
     graph, symbols = files
-    model = read_graph(graph)
+    model = read_graph(graph, build)
     if len(model.graph.input) != 2:
         raise SetupError(f"{graph} is a Paraformer with hotword inputs, which is not supported")
     if END not in read_symbols(symbols):

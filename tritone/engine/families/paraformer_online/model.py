@@ -59,7 +59,7 @@ class OnlineParaformer:
         self._width = int(metadata["encoder_output_size"])
         self._batch_size = 1 if "mixes_batches" in metadata else runtime.max_batch_size
         self._runtime = runtime
-        self._encoder = (FixedNetwork if runtime.fixed_shapes else Network)(
+        self._encoder = (FixedNetwork if runtime.pads_batches else Network)(
             runtime, folder / ENCODER
         )
         self._decoder = SlotPool(runtime, folder / DECODER)
@@ -109,7 +109,7 @@ class OnlineParaformer:
     def _encode(self, windows: Sequence[Floats]) -> list[tuple[Floats, Floats]]:
         """Each window's rows and their weights."""
         count = len(windows)
-        size = bucket(count, self._batch_size) if self._runtime.fixed_shapes else count
+        size = bucket(count, self._batch_size) if self._runtime.pads_batches else count
         inputs = padded(np.stack(windows), size), np.full(size, _WINDOW, np.int32)
         encoded, _, weights = self._encoder.fetch(
             dict(zip(self._encoder.inputs, inputs, strict=True))

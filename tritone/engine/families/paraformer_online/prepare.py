@@ -23,7 +23,7 @@ from tritone.engine.types import Build
 def prepare(
     files: Sequence[Path], target: Path, build: Build, report: Callable[[str], None]
 ) -> None:
-    encoder, decoder = map(read_graph, files[:2])
+    encoder, decoder = (read_graph(each, build) for each in files[:2])
     inputs = [tensor.name for tensor in decoder.graph.input]
     caches = inputs[len(DECODER_INPUTS) :]
     new_caches = [tensor.name for tensor in decoder.graph.output[2:]]

@@ -9,8 +9,8 @@ import numpy as np
 from tritone.engine.audio import Floats
 from tritone.engine.families.funasr.front_end import (
     SYMBOLS,
+    Batcher,
     FrontEnd,
-    batches,
     read_metadata,
     stacked,
 )
@@ -18,7 +18,6 @@ from tritone.engine.families.segment import Segment
 from tritone.engine.families.sensevoice.traits import GRAPH, languages_of, traits, vocabulary
 from tritone.engine.families.whole_segments import WholeSegments
 from tritone.engine.runtime import Array, Runtime
-from tritone.engine.runtime.memory import in_halves
 from tritone.engine.text.symbols import read_symbols
 from tritone.engine.types import Hypothesis, Token
 from tritone_common.protocol.options import Options
@@ -31,7 +30,7 @@ _TAGS = 4  # language, emotion, event and normalisation
 class SenseVoice(WholeSegments[Queries]):
     def __init__(self, folder: Path, runtime: Runtime) -> None:
         super().__init__(traits(folder).filterbank, vocabulary(folder))
-        self._runtime = runtime
+        self._batcher = Batcher(runtime)
         self._session = runtime.session(folder / GRAPH)
         self._inputs = [tensor.name for tensor in self._session.get_inputs()]
         self._metadata = read_metadata(folder)
@@ -47,11 +46,8 @@ class SenseVoice(WholeSegments[Queries]):
 
     def decode(self, segments: Sequence[Segment[Queries]]) -> list[Hypothesis]:
         rows = [self._front_end.segment_rows(segment.frames) for segment in segments]
-        found: dict[int, Hypothesis] = {}
-        for batch in batches(rows, self._runtime):
-            asked = [(rows[index], segments[index].stream) for index in batch]
-            found.update(zip(batch, in_halves(self._read_batch, asked), strict=True))
-        return [found[index] for index in range(len(segments))]
+        asked = [(own, segment.stream) for own, segment in zip(rows, segments, strict=True)]
+        return self._batcher.read(rows, lambda batch: self._read_batch([asked[n] for n in batch]))
 
     def _read_batch(self, asked: Sequence[tuple[Floats, Queries]]) -> list[Hypothesis]:
         rows, queries = zip(*asked, strict=True)

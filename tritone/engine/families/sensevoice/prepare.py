@@ -19,7 +19,7 @@ def prepare(
     files: Sequence[Path], target: Path, build: Build, report: Callable[[str], None]
 ) -> None:
     graph, symbols = files
-    model = read_graph(graph)
+    model = read_graph(graph, build)
     metadata = metadata_of(model)
     if len(model.graph.input) != 4 or not {"lang_auto", "with_itn", "without_itn"} <= set(metadata):
         raise SetupError(f"{graph} is a SenseVoice without tags (Nano), which is not supported")

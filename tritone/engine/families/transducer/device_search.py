@@ -1,4 +1,4 @@
-"""Greedy search through a whole chunk in one graph, for `Runtime.fixed_shapes`.
+"""Greedy search through a whole chunk in one graph, for a GPU.
 
 The encoder's output stays on the device, and only each frame's token and score come back.
 """

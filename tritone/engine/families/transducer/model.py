@@ -32,7 +32,7 @@ def load(folder: Path, runtime: Runtime) -> Model[Any]:
 
 def _search(folder: Path, model: layout.Description, runtime: Runtime) -> Search:
     if model.context_size:
-        return (DeviceSearch if runtime.fixed_shapes else TransducerSearch)(folder, model, runtime)
+        return (DeviceSearch if runtime.pads_batches else TransducerSearch)(folder, model, runtime)
     return CtcSearch(
         HotwordSpeller(model.symbols, folder / layout.PIECES), model.frame_seconds, blank=0
     )

@@ -7,7 +7,7 @@ from tritone.engine.runtime import Runtime
 from tritone.engine.runtime.memory import rows_within_scratch
 
 _CPU_CACHE_BYTES = 128 << 20  # for the keys and values of one batch
-_GPU_CACHE_BYTES = 4 << 30
+_GPU_CACHE_BYTES = 2 << 30  # for each thread that reads
 _ELEMENT_BYTES = {"int8": 1, "fp16": 2, "fp32": 4}
 _LONGEST_ROW = 4096  # positions of audio and columns of text, in a greedy search
 _HEAD_WIDTH = 64  # of the encoder, in every published Whisper

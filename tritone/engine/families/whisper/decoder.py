@@ -5,7 +5,7 @@ to. So the beams of a search share one row, and a rejected draft token is simply
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from copy import copy
 from pathlib import Path
 from typing import NamedTuple
@@ -51,12 +51,6 @@ class Decoder:
         self.verifies_drafts = self.step.description == IGNORES_LAYOUT
         text = [f"text_{part}{index}" for index in range(spec.decoder_layers) for part in "kv"]
         self.caches = [*self.memory.names, *text]
-        self.pick_rows: Callable[[Mapping[str, Resident], Array], list[Resident]] = _pick_on_host
-        if runtime.gpu is not None:  # the onnx package would take 6 MB in each process on a CPU
-            from tritone.engine.families.whisper.row_picker import RowPicker
-
-            types = self.step.input_types
-            self.pick_rows = RowPicker(runtime, {name: types[name] for name in self.caches})
         self.no_text = np.zeros((1, spec.decoder_heads, 0, spec.head_width), spec.floats)
 
     def batch(self, segments: Sequence[Encoded], columns: int = 0) -> "Batch":
@@ -134,7 +128,9 @@ class _GrowingBatch(Batch):
 
     def keep(self, rows: Sequence[int]) -> None:
         super().keep(rows)
-        kept = self._decoder.pick_rows(self._caches(), np.array(rows, np.int64))
+        caches = self._audio + self._text
+        arrays = (each if isinstance(each, np.ndarray) else each.numpy() for each in caches)
+        kept = [each.take(rows, axis=0) for each in arrays]
         self._audio, self._text = kept[: len(self._audio)], kept[len(self._audio) :]
 
     def _step(self, tokens: Array, positions: Array, bias: Floats) -> list[Array]:
@@ -154,11 +150,6 @@ class _GrowingBatch(Batch):
 
     def _caches(self) -> dict[str, Resident]:
         return dict(zip(self._decoder.caches, self._audio + self._text, strict=True))
-
-
-def _pick_on_host(caches: Mapping[str, Resident], rows: Array) -> list[Resident]:
-    arrays = (each if isinstance(each, np.ndarray) else each.numpy() for each in caches.values())
-    return [each.take(rows, axis=0) for each in arrays]
 
 
 MASKED = -1e4  # finite in fp16

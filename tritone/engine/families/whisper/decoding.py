@@ -56,15 +56,15 @@ class SegmentDecoder:
         self.spec = spec = Spec.read(folder)
         self._runtime, self._capacity = runtime, Capacity(spec, runtime)
         self.decoder: Decoder | fixed.FixedNetworks
-        if runtime.fixed_shapes:
+        tail = spec.tail
+        if not tail and not spec.full_window:
+            tail = tail_for_format_1(folder, spec, Runtime(threads=runtime.threads))
+        if runtime.pads_batches:
             self.decoder = fixed.FixedNetworks(folder, self._capacity)
-            self.encoder = Encoder(self.decoder.states, spec.tail, batches=True)
+            self.encoder = Encoder(self.decoder.states, tail, batches=True)
         else:
             self.decoder = Decoder(folder, spec, runtime)
-            network, tail = fetching(Network(runtime, folder / ENCODER)), spec.tail
-            if not tail and not spec.full_window:
-                tail = tail_for_format_1(spec, network, self.decoder)
-            self.encoder = Encoder(network, tail, batches=runtime.pads_batches)
+            self.encoder = Encoder(fetching(Network(runtime, folder / ENCODER)), tail)
         self._detector = LanguageDetector(spec, self.decoder)
         self._pieces = read_pieces(folder)
 
@@ -96,18 +96,18 @@ class SegmentDecoder:
 
     def _most_rows(self, segments: Sequence[Segment[StreamState]]) -> int:
         positions = max(self.encoder.window(each.frames) for each in segments)
-        if self._runtime.pads_batches and (tail := self.encoder.tail):
+        if not self._runtime.pads_batches:
+            return self._capacity.rows(positions)
+        if tail := self.encoder.tail:
             pooled = max(tail.pooled, _WIDE_TAIL * self.spec.is_large)
             positions = min(positions + tail.kept + pooled, WINDOW_POSITIONS)
-        if self._runtime.fixed_shapes:
-            return fixed.most_rows(self._capacity, positions, _most_columns(segments))
-        return self._capacity.rows(positions)
+        return fixed.most_rows(self._capacity, positions, _most_columns(segments))
 
     def _try_batch(self, segments: Sequence[Segment[StreamState]]) -> list[DecodingResult]:
         """If it raises, the streams keep their languages, so that it can be done again."""
         languages = [each.stream.language for each in segments]
         try:
-            return self._runtime.call(lambda: self._decode_batch(segments))
+            return self._decode_batch(segments)
         except Exception:
             for segment, earlier in zip(segments, languages, strict=True):
                 segment.stream.language = earlier
@@ -126,7 +126,7 @@ class SegmentDecoder:
         trials: list[Encoded] = []
         settle = partial(self._detector.settle, trials)
         settled = list(map(settle, segments, encoded, language_logprobs, probes))
-        if trials and self._runtime.fixed_shapes:  # they have overwritten its caches
+        if trials and self._runtime.pads_batches:  # they have overwritten its caches
             batch = self.decoder.batch(encoded, _most_columns(segments))
         languages = [verdict.language for verdict, _ in settled]
         if trials or languages != guesses or any(segment.stream.prompt for segment in segments):

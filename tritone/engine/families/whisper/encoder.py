@@ -35,7 +35,7 @@ EncoderNetwork = Callable[[Mapping[str, Array]], Array]  # gives each segment's 
 
 @dataclass(frozen=True)
 class Encoded:
-    states: Array  # [positions, width]; with fixed shapes, their places on the device
+    states: Array  # [positions, width]; on a GPU, their places on the device
     bias: Floats  # [positions], added to the attention scores
     heard: slice  # the positions that hold the audio
 

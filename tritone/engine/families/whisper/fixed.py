@@ -1,11 +1,13 @@
-"""Whisper in a few fixed shapes, for `Runtime.fixed_shapes`.
+"""Whisper in a few fixed shapes, for a GPU.
 
 The encoder's states stay on the device, in a ring. The keys and values of the audio and of the
 text are views of one allocation. Rows are padded to a power of two and positions to a multiple of
-256, and all padding is masked. Use it within `Runtime.call`, one batch at a time.
+256, and all padding is masked. Each thread has its own ring and allocation, for one batch at a
+time, so live work can use the device between two steps of a file's search.
 """
 
 import math
+import threading
 from collections.abc import Mapping, Sequence
 from copy import copy
 from pathlib import Path
@@ -19,9 +21,10 @@ from tritone.engine.families.whisper.encoder import Encoded
 from tritone.engine.families.whisper.spec import FRAMES_PER_POSITION, WINDOW_POSITIONS
 from tritone.engine.runtime import Array
 from tritone.engine.runtime.fixed import Buffer, FixedNetwork, bucket, padded
+from tritone.engine.runtime.turns import Slicer
 
 _POSITIONS_STEP = 256
-_TOKENS_AT_ONCE = 8  # unless there is only one; more are fed in turns
+_TOKENS_AT_ONCE = 8  # unless there is only one; more are fed in parts
 _MOST_COLUMNS = 16_384  # a prompt, a draft, and the widest beam through the longest segment
 _SCRATCH = 0  # the ring's place for the padding's states
 
@@ -29,7 +32,12 @@ _SCRATCH = 0  # the ring's place for the padding's states
 def most_rows(capacity: Capacity, positions: int, columns: int) -> int:
     """The largest batch that still fits when it is padded."""
     rows = capacity.rows(_padded_positions(positions), _padded_columns(columns, positions))
-    return rows if rows == capacity.runtime.max_batch_size else 1 << rows.bit_length() - 1
+    return _unpadded(rows, capacity.runtime.max_batch_size)
+
+
+def _unpadded(rows: int, most: int) -> int:
+    """The largest batch of up to so many rows that `bucket` adds none to."""
+    return most if rows >= most else 1 << rows.bit_length() - 1
 
 
 def _padded_positions(count: int) -> int:
@@ -39,6 +47,19 @@ def _padded_positions(count: int) -> int:
 def _padded_columns(count: int, positions: int) -> int:
     """Never fewer than the audio's positions, so that a greedy search adds no shapes."""
     return bucket(max(count + _TOKENS_AT_ONCE, _padded_positions(positions)), _MOST_COLUMNS)
+
+
+class Workspace(threading.local):
+    """What one thread keeps on the device during a batch. It is allocated for its first."""
+
+    def __init__(self, capacity: Capacity) -> None:
+        spec, runtime = capacity.spec, capacity.runtime
+        places = 1 + 2 * capacity.audio_positions  # a segment may be encoded twice
+        self.ring = Buffer.zeros(runtime, (places, spec.width), np.float32)
+        self.stored = 0
+        positions = max(capacity.cached_positions, WINDOW_POSITIONS + _MOST_COLUMNS)
+        size = 2 * spec.decoder_layers * positions * spec.width
+        self.caches = Buffer.zeros(runtime, (size,), spec.floats)
 
 
 class FixedNetworks:
@@ -54,20 +75,23 @@ class FixedNetworks:
         self.encoder = FixedNetwork(runtime, fixed_graphs.encoder(folder, spec), folder)
         self.memory = FixedNetwork(runtime, fixed_graphs.memory(folder, spec), folder)
         self.step = FixedNetwork(runtime, fixed_graphs.decoder(folder), folder)
-        places = 1 + 2 * capacity.audio_positions  # a segment may be encoded twice
-        self.ring = Buffer.zeros(runtime, (places, spec.width), np.float32)
-        self._stored = 0
-        positions = max(capacity.cached_positions, WINDOW_POSITIONS + _MOST_COLUMNS)
-        size = 2 * spec.decoder_layers * positions * spec.width
-        self.caches = Buffer.zeros(runtime, (size,), spec.floats)
+        self.own, self._slicer = Workspace(capacity), Slicer()
 
     def states(self, inputs: Mapping[str, Array]) -> Array:
         """Encode, and return the places of each segment's states in the ring."""
         rows, count = len(inputs["mel"]), len(inputs["positions"])
-        all_rows, length = bucket(rows, self.max_rows), _padded_positions(count)
-        taken = self._stored + np.arange(rows * count).reshape(rows, count)
-        places = 1 + taken % (self.ring.shape[0] - 1)
-        self._stored += places.size
+        taken = self.own.stored + np.arange(rows * count).reshape(rows, count)
+        places = 1 + taken % (self.own.ring.shape[0] - 1)
+        self.own.stored += places.size
+        first, length = 0, _padded_positions(count)
+        while first < rows:
+            part = slice(first, first + _unpadded(self._slicer.most_rows(length), self.max_rows))
+            self._encode({**inputs, "mel": inputs["mel"][part]}, places[part], length)
+            first = part.stop
+        return places
+
+    def _encode(self, inputs: Mapping[str, Array], places: Array, length: int) -> None:
+        all_rows = bucket(len(places), self.max_rows)
         mel = padded(inputs["mel"], all_rows)
         feeds: dict[str, Array | Buffer] = {
             "mel": _extended(mel, (all_rows, length * FRAMES_PER_POSITION, mel.shape[2])),
@@ -75,10 +99,10 @@ class FixedNetworks:
             "positions": _extended(inputs["positions"], (length,)),
             "bias": _extended(inputs["bias"], (length, 1), MASKED),
             "places": _extended(places, (all_rows, length), _SCRATCH)[..., None],
-            "ring": self.ring,
+            "ring": self.own.ring,
         }
-        self.encoder.run(feeds, {"stored": self.ring})
-        return places
+        with self._slicer.slice(all_rows, length):
+            self.encoder.run(feeds, {"stored": self.own.ring})
 
     def batch(self, segments: Sequence[Encoded], columns: int) -> Batch:
         return _FixedBatch(self, segments, columns)
@@ -96,7 +120,7 @@ class _FixedBatch(Batch):
         def views(names: Sequence[str], size: int, first: int) -> dict[str, Buffer]:
             shape = (self._all_rows, spec.decoder_heads, size, spec.head_width)
             return {
-                name: networks.caches.view(shape, first + index * math.prod(shape))
+                name: networks.own.caches.view(shape, first + index * math.prod(shape))
                 for index, name in enumerate(names)
             }
 
@@ -108,9 +132,9 @@ class _FixedBatch(Batch):
         self._grown = {f"grown_{name}": each for name, each in text.items()}
 
         places = np.stack([np.resize(each.states, length) for each in segments])
-        all_text = networks.caches.view((text_size,))
+        all_text = networks.own.caches.view((text_size,))
         networks.memory.run(
-            {"ring": networks.ring, "places": padded(places, self._all_rows), "text": all_text},
+            {"ring": networks.own.ring, "places": padded(places, self._all_rows), "text": all_text},
             audio | {"cleared": all_text},
         )
 
@@ -132,7 +156,7 @@ class _FixedBatch(Batch):
             whole[(self._rows, *map(slice, part.shape[1:]))] = part
             return whole
 
-        turns = []
+        parts = []
         for first in range(0, count, width):
             fed = slice(first, first + width)
             places = np.moveaxis(np.indices((rows, self._heads, width)), 0, -1)
@@ -144,9 +168,9 @@ class _FixedBatch(Batch):
                 "places": places + np.array([0, 0, self.columns + first]),
             }
             # Writing the same keys to the same places again changes nothing, as a new plan needs.
-            outputs = self._network.run({**inputs, **self._caches}, self._grown)
-            turns.append([each.read()[self._rows] for each in list(outputs.values())[:4]])
-        candidates, logprobs, openings, attention = zip(*turns, strict=True)
+            outputs = self._network.fetch({**inputs, **self._caches}, self._grown)
+            parts.append([each[self._rows] for each in outputs])
+        candidates, logprobs, openings, attention = zip(*parts, strict=True)
         return [np.hstack(candidates), np.hstack(logprobs), openings[0], np.dstack(attention)]
 
 

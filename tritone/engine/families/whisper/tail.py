@@ -17,9 +17,11 @@ from tritone.engine.families.whisper.encoder import (
     Encoded,
     Encoder,
     EncoderNetwork,
+    fetching,
     heard_positions,
 )
-from tritone.engine.families.whisper.spec import Spec, Tail
+from tritone.engine.families.whisper.spec import ENCODER, Spec, Tail
+from tritone.engine.runtime import Network, Runtime
 
 _SPEECH = Path(__file__).with_name("check.ogg")  # synthetic, from scripts/make_clip.py
 _SECONDS = (1.0, 3.3, 7.2, 13.0, 22.0)  # each ends in a pause, and the first is brief
@@ -60,11 +62,12 @@ def choose_tail(
     return None
 
 
-def tail_for_format_1(spec: Spec, encoder: EncoderNetwork, decoder: Decoder) -> Tail | None:
+def tail_for_format_1(folder: Path, spec: Spec, cpu: Runtime) -> Tail | None:
     """Such a folder has no checked tail, and lacks the weights from which the sinks are found.
 
     Up to Whisper small, the sinks are also the encoder's weakest outputs.
     """
+    encoder, decoder = fetching(Network(cpu, folder / ENCODER)), Decoder(folder, spec, cpu)
 
     def weakness(frames: Frames) -> Floats:
         [encoded] = Encoder(encoder, None).encode([frames])
