@@ -26,7 +26,7 @@ _GATHER_S = 1.0  # the longest that audio waits for more
 _FINALIZE_COST_S = 0.1  # counted as audio, so that a flood of them gives way to live streams
 _IDLE_CHECK_S = 0.05
 _USUAL_CHANNELS = 2  # of a container that is split, until its header tells
-_ECHO_STEP = SAMPLE_RATE // 2  # searched on the event loop in one go
+_ECHO_STEP = 2 * SAMPLE_RATE  # searched on the event loop in one go
 
 
 class CaughtUp:
@@ -65,12 +65,12 @@ class Pump:
         )
         self._channels: list[Channel] = []
         self._echo: EchoSuppressor | None = None
+        self._clock = asyncio.get_running_loop().time  # `now` makes a system call to find it
         self._budget = RealtimeBudget(now())
         self._quiet_since: float | None = None  # set while the caller could send, and has sent
         self._due: float | None = None
         self._is_released = False
-        self._is_cut_by_caller = False  # it has sent a `finalize`, so its next frame may be one
-        self._taken = self._unhurried_until = self._last_final_at = 0  # in samples
+        self._last_final_at = 0  # in samples
         self.samples = 0  # of one channel
         self.on_audio: Callable[[float], None] = lambda seconds: None
 
@@ -92,33 +92,15 @@ class Pump:
         await self._open_channels(declared if self._audio.split_channels else 1, waits=False)
         return self._channels[0].driver.result
 
-    @property
-    def patience(self) -> float:
-        """How long the next audio could lie unread, and neither delay a final nor seem to stop."""
-        if self._is_cut_by_caller or self.in_background or not self._decoder.is_uncompressed:
-            return 0
-        seconds = (self._unhurried_until - self._taken - self._decoder.buffered) / SAMPLE_RATE
-        return min(seconds, self._options.idle_ms / 4000 or seconds)
-
-    @property
-    def has_room(self) -> bool:
-        return self._decoder.has_room
-
-    def put(self, audio: bytes) -> None:
-        """`write`, for a caller that has seen `has_room`."""
-        self._decoder.put(audio)
-        self._quiet_since = now()
-
     async def write(self, audio: bytes) -> None:
         self._quiet_since = None  # the time for which we keep the caller waiting is not idle
         await self._decoder.write(audio)
-        self._quiet_since = now()
+        self._quiet_since = self._clock()
 
     async def cut(
         self, reason: str, answer: Finalized | None = None, options: Options | None = None
     ) -> None:
         self._quiet_since = None
-        self._is_cut_by_caller |= answer is not None
         await self._decoder.flush(_Cut(reason, now(), answer, options))
 
     def end(self) -> None:
@@ -141,7 +123,6 @@ class Pump:
             except TritoneError as error:  # what was said before it is not lost
                 nothing = np.zeros((self._decoder.channels or 1, 0), np.float32)
                 fault, piece = error, Piece(nothing, None, True)
-            self._taken += piece.samples.shape[1]
             rows = await self._without_echo(piece)
             has_news = piece.samples.size or piece.last
             if piece.tag or polls or (has_news and not self._can_skip(rows)):
