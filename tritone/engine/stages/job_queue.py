@@ -86,7 +86,7 @@ class QueueThread:
 
     def _work(self) -> None:
         os.nice(self._queue.niceness)  # on Linux, of this thread alone
-        turns.this_thread.rank = turns.LIVE + 1 + self._queue.niceness  # which a GPU would ignore
+        turns.this_thread.rank = turns.LIVE + 1 + self._queue.niceness  # since a GPU ignores that
         while True:
             self._queue.has_work.clear()
             if self._stopping:

@@ -112,7 +112,7 @@ class PaddedDecoder(ExcerptDecoder):
                     (n, tokens) for n, tokens in zip(own, found, strict=True) if tokens is not None
                 )
             others = [n for n in range(len(batch)) if n not in heard]
-            fetched = encoded.read() if others else np.empty(0)
+            fetched = encoded.read() if others else np.empty(0, np.float32)
         if others:  # a wide beam takes long, so others may use the device between its steps
             parts = [fetched[places[n] :][: _frames(batch[n])] for n in others]
             searched = self._search_on_host([batch[n] for n in others], parts)

@@ -40,7 +40,7 @@ class PaddedEncoder:
 
     def _batch(self, batch: Sequence[Frames]) -> list[Floats]:
         length, sizes = self._shapes_for(batch)
-        size = next(each for each in sizes if each >= len(batch))
+        size = next((each for each in sizes if each >= len(batch)), len(batch))
         with self._slicer.slice(size, length):
             return self._run(batch, size, length)
 
