@@ -68,6 +68,11 @@ def main(format: str, python: str, *names: str) -> None:
             "paraformers": [_MODELS / "paraformer-online", _MODELS / "paraformer-timestamps"],
             "sensevoice-zipformer": [_MODELS / "sensevoice", _MODELS / "zipformer-offline"],
             "padded-masking": [_MODELS / "parakeet-tdt", _MODELS / "parakeet-ctc"],
+            "padded-zipformer-whisper": [_MODELS / "zipformer", scratch / "whisper"],
+            "padded-funasr": [
+                _MODELS / each
+                for each in ("paraformer-online", "paraformer-timestamps", "sensevoice")
+            ],
             "speakers": [_MODELS / "parakeet-tdt", _MODELS / "parakeet-tdt"],
         }
         for name in names or repositories:
@@ -78,8 +83,10 @@ def main(format: str, python: str, *names: str) -> None:
             flags += [f"--punctuation-model={_MODELS / 'punctuation'}"]
             flags += [f"--vad-model={scratch / 'vad.onnx'}", "--device=cpu", "--instances=1"]
             flags += ["--stage-instances=2"] * (int(format) >= 5)
-            if name == "padded-masking":  # a GPU's graphs, which the CPU can run too
-                flags += ["--fixed-shapes", "--precision=fp32", "--redact=numbers"]
+            if name.startswith("padded-"):  # a GPU's graphs, which the CPU can run too
+                flags += ["--fixed-shapes", "--precision=fp32"]
+            if name == "padded-masking":
+                flags += ["--redact=numbers"]
             if name == "speakers":
                 flags += [f"--speaker-model={write_speaker_model(scratch / 'voices.onnx')}"]
             # Away from this checkout, or its code would be imported instead of the release's.
