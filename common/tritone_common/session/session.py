@@ -15,8 +15,8 @@ from tritone_common.protocol.events import Done, Finalized, Ready
 from tritone_common.protocol.node_protocol import Window
 from tritone_common.protocol.options import Options, Scope
 from tritone_common.session.interface import Cut, Nodes, Progress, Report, Start
-from tritone_common.session.last_stage import LastStage, learn_voices
 from tritone_common.session.onsets import Onsets
+from tritone_common.session.post_processing import PostProcessing, learn_voices
 from tritone_common.session.pump import Pump
 from tritone_common.session.second_pass import SecondPass
 from tritone_common.transcript.postprocessing import Postprocessor
@@ -34,7 +34,7 @@ class Session:
     def __init__(self, start: Start, nodes: Nodes, id: str | None = None) -> None:
         self.id = id or new_id()
         self._start, self._nodes = start, nodes
-        self._last_stage: LastStage | None = None
+        self._post_processing: PostProcessing | None = None
         is_in_order = start.options.needs_postprocessing or start.options.eager_ms
         overtake = start.partials_overtake and not is_in_order
         self._second_pass = SecondPass(nodes, self._finish, overtake, start.audio.split_channels)
@@ -57,7 +57,7 @@ class Session:
     @property
     def can_hand_over(self) -> bool:
         """Whether its caller could go on in a new stream from here, and lose no mask by that."""
-        return not self._last_stage or self._last_stage.can_hand_over(self.duration)
+        return not self._post_processing or self._post_processing.can_hand_over(self.duration)
 
     async def open(self) -> Ready:
         start, result = self._start, await self.pump.open()
@@ -75,7 +75,7 @@ class Session:
         options = msgspec.structs.replace(start.options, redact=redact)
         if options.needs_postprocessing:
             known = [] if "speakers" in unsupported else await self._known_voices()
-            self._last_stage = LastStage(
+            self._post_processing = PostProcessing(
                 Postprocessor(options, known, start.memory),
                 options,
                 result.node.lead_in_seconds,
@@ -106,8 +106,8 @@ class Session:
         Speakers, redaction and replacements stay as they were at the start.
         """
         if not self._ended:
-            if self._last_stage:
-                self._last_stage.configure(options)
+            if self._post_processing:
+                self._post_processing.configure(options)
             await self._cut(None, self._for_nodes(options))
 
     def end(self, error: TritoneError | None = None) -> None:
@@ -176,14 +176,14 @@ class Session:
         await self._second_pass.end()
 
     async def _finish(self, event: Report, due: float | None) -> None:
-        if self._last_stage:
-            await self._last_stage.put(event, due)
+        if self._post_processing:
+            await self._post_processing.put(event, due)
         elif not isinstance(event, Cut):
             await self._emit(event, due)
 
     async def _flush(self, is_complete: bool) -> None:
-        if self._last_stage:
-            await self._last_stage.flush(is_complete)
+        if self._post_processing:
+            await self._post_processing.flush(is_complete)
 
     async def _emit(self, event: Report, due: float | None) -> None:
         if self._start.progress or not isinstance(event, Progress):

@@ -21,7 +21,7 @@ from tritone_common.transcript.postprocessing import Postprocessor
 _UNHEARD_SECONDS = 0.2  # that a voice detector may be behind on a quiet channel
 
 
-class LastStage:
+class PostProcessing:
     def __init__(
         self,
         postprocessor: Postprocessor,
