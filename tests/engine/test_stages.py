@@ -19,6 +19,7 @@ from tritone.engine.stages.streams import IDLE_SECONDS
 from tritone.engine.types import Hypothesis, Switch, Token
 from tritone_common.protocol.hotwords import Hotword
 from tritone_common.protocol.options import Options
+from tritone_common.transcript.written import joined_numbers
 
 pytestmark = pytest.mark.models
 
@@ -129,12 +130,20 @@ def test_segments_can_be_found_without_being_read(pipeline):
     assert [final["text"] for final in found] == ["", ""]
 
 
+def test_the_resume_point_stays_before_a_final_that_is_held_back(pipeline, monkeypatch):
+    monkeypatch.setattr(joined_numbers.digit_strings, "ends_in_a_number", lambda text: True)
+    audio = np.concatenate([CLIP[: 7 * RATE // 2], np.zeros(3 * RATE, np.float32)])
+    held = pipeline.result(start(1, audio, recording=True, itn=True))
+    assert not finals(held) and held["resume"]["sample"] == 0
+    assert len(finals(pipeline.result(more(1, end=True)))) == 1
+
+
 def test_a_fault_in_the_model_fails_only_the_stream_that_caused_it(pipeline, monkeypatch):
     opening, rest = CLIP[: 2 * RATE], CLIP[2 * RATE :]
     expected = finals(pipeline.result(Chunk(CLIP, {}, 1)))
     model = load(TINY).model
 
-    def read(segments, read=model.read):
+    def read(segments, read=model.decode):
         if any(len(segment.frames) > 600 for segment in segments):
             raise MemoryError
         return read(segments)

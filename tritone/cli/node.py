@@ -69,7 +69,7 @@ _hardware = cloup.option_group(
     option(
         "--fixed-shapes",
         is_flag=True,
-        help="Pad to a few shapes and replay CUDA graphs.",
+        help="On a GPU, capture and replay CUDA graphs.",
     ),
     option("--threads", type=click.IntRange(1, 256), help="Of each instance; chosen by the cores."),
     option(

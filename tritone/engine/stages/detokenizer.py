@@ -28,7 +28,7 @@ from tritone_common.protocol.node_protocol import (
     Result,
     read_event,
 )
-from tritone_common.protocol.options import Options
+from tritone_common.protocol.options import Options, Resume
 from tritone_common.transcript.postprocessing import Postprocessor
 from tritone_common.transcript.text import joined
 from tritone_common.transcript.turn_events import TurnEvents
@@ -58,6 +58,7 @@ class _Stream:
     options: Options
     postprocessor: Postprocessor | None
     symbols: SymbolWriter
+    resume: Resume
     settled: str = ""
     partial: str = ""
     turn_events: TurnEvents = field(default_factory=TurnEvents)
@@ -106,14 +107,18 @@ class Detokenizer:
             self._streams.remove(envelope.stream)
             # A caller's spelling must not hide a word from the masks.
             symbols = SymbolWriter(() if options.redact else options.hotwords)
-            stream = _Stream(options, Postprocessor.on_a_node(options), symbols)
+            stream = _Stream(options, Postprocessor.on_a_node(options), symbols, options.resume)
             self._streams.add(envelope.stream, stream)
         stream = self._streams.get(envelope.stream)
         told = [self._written(*segment, stream) for segment in message.segments]
         result = message.result
         if postprocessor := stream.postprocessor:
             told = list(_postprocessed(told, postprocessor, envelope.end))
-            result = msgspec.structs.replace(result, resume=postprocessor.checkpoint(result.resume))
+            if not postprocessor.is_holding(
+                0
+            ):  # or a stream taken up there would lose those finals
+                stream.resume = postprocessor.checkpoint(result.resume)
+            result = msgspec.structs.replace(result, resume=stream.resume)
         notices = list(map(read_event, result.events))
         said = []
         for event in stream.checked([*notices, *told]):
