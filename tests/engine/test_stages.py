@@ -180,14 +180,18 @@ LONG_LIST = [f"phrase number {n}" for n in range(200)]
 
 
 def test_a_long_list_is_spelled_once_and_holds_up_nobody_else(pipeline, monkeypatch):
-    speller, may_finish, spelled = load(TINY).model._speller, threading.Event(), []
+    hotword_tokenizer, may_finish, spelled = (
+        load(TINY).model._hotword_tokenizer,
+        threading.Event(),
+        [],
+    )
 
-    def build(*arguments, build=speller._build):
+    def build(*arguments, build=hotword_tokenizer._build):
         spelled.append(threading.current_thread().name)
         assert may_finish.wait(60)
         return build(*arguments)
 
-    monkeypatch.setattr(speller, "_build", build)
+    monkeypatch.setattr(hotword_tokenizer, "_build", build)
     assert pipeline.result(start(1, hotwords=LONG_LIST))["credit"]["samples"] == 0
     assert len(finals(pipeline.result(Chunk(CLIP, {}, 2)))) == 2
     may_finish.set()

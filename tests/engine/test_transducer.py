@@ -12,7 +12,7 @@ from tests.support.driver import MAX_STREAMS, MODELS, Driver, parse, prepare
 from tritone.engine.audio.filterbank import FrameStream
 from tritone.engine.families import Family
 from tritone.engine.families.interface import Step
-from tritone.engine.families.transducer.spelling import HotwordSpeller
+from tritone.engine.families.transducer.hotwords import HotwordTokenizer
 from tritone.engine.text.symbols import BYTE_ALPHABET, read_symbols
 from tritone_common.protocol.options import Options
 
@@ -154,9 +154,14 @@ def test_text_is_what_sentencepiece_decodes(load):
 @pytest.mark.parametrize("pieces", ["bpe.model", "none"])
 def test_hotwords_are_spelt_in_the_models_case_and_pieces(pieces):
     symbols = read_symbols(MODELS / "zipformer/tokens.txt")
-    speller = HotwordSpeller(symbols, MODELS / "zipformer" / pieces)
-    assert [symbols[i] for i in speller.spell("File-notice!")] == ["▁FILE", "▁NOTICE"]
-    assert speller.spell("R2D2") == speller.spell("你好") == speller.spell("?") == []
+    hotword_tokenizer = HotwordTokenizer(symbols, MODELS / "zipformer" / pieces)
+    assert [symbols[i] for i in hotword_tokenizer.spell("File-notice!")] == ["▁FILE", "▁NOTICE"]
+    assert (
+        hotword_tokenizer.spell("R2D2")
+        == hotword_tokenizer.spell("你好")
+        == hotword_tokenizer.spell("?")
+        == []
+    )
 
 
 @pytest.mark.parametrize(
@@ -171,5 +176,5 @@ def test_hotwords_are_spelt_in_the_models_case_and_pieces(pieces):
 )
 def test_hotwords_follow_each_kind_of_vocabulary(tmp_path, symbols, phrase, spelling):
     symbols = ["<blk>", "<sos/eos>", "<unk>", *symbols.split()]
-    tokens = HotwordSpeller(symbols, tmp_path / "none").spell(phrase)
+    tokens = HotwordTokenizer(symbols, tmp_path / "none").spell(phrase)
     assert [symbols[token] for token in tokens] == spelling.split()

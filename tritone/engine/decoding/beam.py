@@ -8,7 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from tritone.engine.audio import Floats
-from tritone.engine.decoding.context_graph import NO_MATCH, ContextGraph, Match, Speller, at_stake
+from tritone.engine.decoding.context_graph import (
+    NO_MATCH,
+    ContextGraph,
+    Match,
+    PhraseTokenizer,
+    at_stake,
+)
 from tritone.engine.runtime.fixed import Buffer
 from tritone.engine.types import Hypothesis, Token
 from tritone_common.protocol.options import Options
@@ -79,8 +85,8 @@ class Beam:
 class Search(ABC):
     """Takes any number of beams through their frames at once."""
 
-    def __init__(self, speller: Speller, frame_seconds: float) -> None:
-        self._speller, self._frame_seconds = speller, frame_seconds
+    def __init__(self, hotword_tokenizer: PhraseTokenizer, frame_seconds: float) -> None:
+        self._hotword_tokenizer, self._frame_seconds = hotword_tokenizer, frame_seconds
 
     def open(self, options: Options) -> Beam:
         width = options.beam_size or 1
@@ -88,7 +94,7 @@ class Search(ABC):
             return Beam(width, None, options.language)
         # A bonus only reorders the paths that are kept, so it needs more than one.
         width = width if width > 1 else _PATHS_FOR_HOTWORDS
-        return Beam(width, self._speller.graph(options.hotwords), options.language)
+        return Beam(width, self._hotword_tokenizer.graph(options.hotwords), options.language)
 
     def advance(self, beams: Sequence[Beam], encoded: Sequence[Floats]) -> None:
         """Take each beam through its next frames of the encoder's output."""

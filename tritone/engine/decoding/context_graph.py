@@ -99,7 +99,7 @@ class ContextGraph:
         return Progress(prefix, cost, min(prefix.earned, most))
 
 
-class Speller(ABC):
+class PhraseTokenizer(ABC):
     """Spells hotwords in one model's tokens. Streams that bring the same list share its graph."""
 
     is_capped = True

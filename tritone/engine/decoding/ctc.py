@@ -6,19 +6,19 @@ import numpy as np
 
 from tritone.engine.audio import Floats
 from tritone.engine.decoding.beam import Beam, BeamHypothesis, Search
-from tritone.engine.decoding.context_graph import Speller
+from tritone.engine.decoding.context_graph import PhraseTokenizer
 from tritone.engine.decoding.scripts import ScriptFilter
 
 
 class CtcSearch(Search):
     def __init__(
         self,
-        speller: Speller,
+        hotword_tokenizer: PhraseTokenizer,
         frame_seconds: float,
         blank: int,
         scripts: ScriptFilter | None = None,
     ) -> None:
-        super().__init__(speller, frame_seconds)
+        super().__init__(hotword_tokenizer, frame_seconds)
         self._blank, self._scripts = blank, scripts
 
     def advance(self, beams: Sequence[Beam], encoded: Sequence[Floats]) -> None:

@@ -13,7 +13,7 @@ from tritone.engine.audio import Floats
 from tritone.engine.decoding.beam import Beam, BeamHypothesis, Search
 from tritone.engine.decoding.ctc import CtcSearch
 from tritone.engine.decoding.scripts import ScriptFilter
-from tritone.engine.families.fastconformer.hotwords import HotwordSpeller
+from tritone.engine.families.fastconformer.hotwords import HotwordTokenizer
 from tritone.engine.families.fastconformer.spec import DECODER, FRAME_SECONDS, JOINER, Spec
 from tritone.engine.runtime import Runtime
 from tritone.engine.types import Token
@@ -24,11 +24,11 @@ Turn = Callable[[Integers, Integers], Choice]  # takes these streams a step on, 
 
 
 def load_search(folder: Path, spec: Spec, runtime: Runtime) -> Search:
-    speller = HotwordSpeller(folder, spec.symbols)
+    hotword_tokenizer = HotwordTokenizer(folder, spec.symbols)
     scripts = ScriptFilter(() if spec.prompts else spec.symbols)
     if not spec.state_width:
-        return CtcSearch(speller, FRAME_SECONDS, spec.blank, scripts)
-    return RecurrentSearch(folder, spec, runtime, speller, scripts)
+        return CtcSearch(hotword_tokenizer, FRAME_SECONDS, spec.blank, scripts)
+    return RecurrentSearch(folder, spec, runtime, hotword_tokenizer, scripts)
 
 
 class RecurrentSearch(Search):
@@ -37,10 +37,10 @@ class RecurrentSearch(Search):
         folder: Path,
         spec: Spec,
         runtime: Runtime,
-        speller: HotwordSpeller,
+        hotword_tokenizer: HotwordTokenizer,
         scripts: ScriptFilter,
     ) -> None:
-        super().__init__(speller, FRAME_SECONDS)
+        super().__init__(hotword_tokenizer, FRAME_SECONDS)
         self._decoder = runtime.session(folder / DECODER)
         self._joiner = runtime.session(folder / JOINER)
         self.scripts, self._blank, self._most = scripts, spec.blank, spec.most_tokens_a_frame

@@ -12,9 +12,9 @@ from tritone.engine.families.chunked_segments import ChunkedSegments, Chunking
 from tritone.engine.families.interface import Model
 from tritone.engine.families.transducer import layout
 from tritone.engine.families.transducer.device_search import DeviceSearch
+from tritone.engine.families.transducer.hotwords import HotwordTokenizer
 from tritone.engine.families.transducer.offline import OfflineTransducer
 from tritone.engine.families.transducer.search import TransducerSearch
-from tritone.engine.families.transducer.spelling import HotwordSpeller
 from tritone.engine.runtime import Runtime
 
 
@@ -34,5 +34,5 @@ def _search(folder: Path, model: layout.Description, runtime: Runtime) -> Search
     if model.context_size:
         return (DeviceSearch if runtime.pads_batches else TransducerSearch)(folder, model, runtime)
     return CtcSearch(
-        HotwordSpeller(model.symbols, folder / layout.PIECES), model.frame_seconds, blank=0
+        HotwordTokenizer(model.symbols, folder / layout.PIECES), model.frame_seconds, blank=0
     )

@@ -15,7 +15,7 @@ from tritone.engine.audio import Floats
 from tritone.engine.decoding.beam import Beam, BeamHypothesis, Search
 from tritone.engine.decoding.context_graph import at_stake
 from tritone.engine.families.transducer import layout
-from tritone.engine.families.transducer.spelling import HotwordSpeller
+from tritone.engine.families.transducer.hotwords import HotwordTokenizer
 from tritone.engine.runtime import Runtime
 from tritone.engine.types import Hypothesis, Token
 
@@ -25,7 +25,9 @@ _LOOKAHEAD = 8  # the frames that greedy search scores at once, expecting most t
 
 class TransducerSearch(Search):
     def __init__(self, folder: Path, model: layout.Description, runtime: Runtime) -> None:
-        super().__init__(HotwordSpeller(model.symbols, folder / layout.PIECES), model.frame_seconds)
+        super().__init__(
+            HotwordTokenizer(model.symbols, folder / layout.PIECES), model.frame_seconds
+        )
         # The decoder is tiny and its batch always changes, for which cuDNN would plan anew.
         self._decoder = replace(runtime, gpu=None).session(folder / layout.DECODER)
         self._joiner = runtime.session(folder / layout.JOINER)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tokenizers import CompiledTokenizer, Tokenizer
 
-from tritone.engine.decoding.context_graph import Phrase, Speller, written_forms
+from tritone.engine.decoding.context_graph import Phrase, PhraseTokenizer, written_forms
 from tritone.engine.families.whisper.spec import TOKENIZER
 from tritone.engine.text.spoken_hotwords import spoken_form
 from tritone_common.protocol.hotwords import Hotword
@@ -15,7 +15,7 @@ from tritone_common.transcript.text import is_unspaced
 BONUS = 3.0  # added to the log-probability of each of a hotword's tokens
 
 
-class HotwordSpeller(Speller):
+class HotwordTokenizer(PhraseTokenizer):
     def __init__(self, folder: Path) -> None:
         super().__init__()
         self._path = folder / TOKENIZER

@@ -16,7 +16,7 @@ from tritone.engine.families.context import Doubts
 from tritone.engine.families.segment import Segment
 from tritone.engine.families.whisper import language
 from tritone.engine.families.whisper.decoding import DecodingResult, SegmentDecoder
-from tritone.engine.families.whisper.hotwords import HotwordSpeller
+from tritone.engine.families.whisper.hotwords import HotwordTokenizer
 from tritone.engine.families.whisper.stream import StreamState
 from tritone.engine.families.whisper.traits import traits, vocabulary
 from tritone.engine.families.whole_segments import WholeSegments
@@ -47,7 +47,7 @@ class Whisper(WholeSegments[StreamState]):
     def __init__(self, folder: Path, runtime: Runtime) -> None:
         super().__init__(traits(folder).filterbank, vocabulary(folder))
         self.segment_decoder = SegmentDecoder(folder, runtime)
-        self._speller = HotwordSpeller(folder)
+        self._hotword_tokenizer = HotwordTokenizer(folder)
 
     def begin(self, options: Options) -> StreamState:
         known = self.segment_decoder.spec.languages
@@ -57,7 +57,7 @@ class Whisper(WholeSegments[StreamState]):
             language=given or earlier,
             detects=not given,
             beam_size=options.beam_size or (_HOTWORD_BEAM_SIZE if options.hotwords else 1),
-            hotwords=self._speller.graph(options.hotwords) if options.hotwords else None,
+            hotwords=self._hotword_tokenizer.graph(options.hotwords) if options.hotwords else None,
             trusts_vad=options.vad,
             is_clip=options.is_clip,
             translates=options.task == "translate",
@@ -67,7 +67,7 @@ class Whisper(WholeSegments[StreamState]):
     def _prompt(self, text: str) -> list[int]:
         """A caller's text may spell a special token, which must not act as one."""
         spec = self.segment_decoder.spec
-        tokens = [each for each in self._speller.tokens(f" {text}") if each < spec.end]
+        tokens = [each for each in self._hotword_tokenizer.tokens(f" {text}") if each < spec.end]
         return tokens[1 - spec.max_tokens // 2 :]
 
     def hotwords(self, stream: StreamState) -> ContextGraph | None:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from sentencepiece import SentencePieceProcessor
 
-from tritone.engine.decoding.context_graph import Phrase, Speller
+from tritone.engine.decoding.context_graph import Phrase, PhraseTokenizer
 from tritone.engine.text.spoken_hotwords import spoken_form
 from tritone.engine.text.symbols import BYTE_ALPHABET, WORD_START, Symbols
 from tritone_common.protocol.hotwords import Hotword
@@ -24,7 +24,7 @@ _UNIT = re.compile(
 _SPACED_CHARACTER = re.compile(f"{WORD_START}[{CJK_WITH_MARKS}]")
 
 
-class HotwordSpeller(Speller):
+class HotwordTokenizer(PhraseTokenizer):
     is_capped = False  # as in sherpa-onnx, whose tokens these models must give
 
     def __init__(self, symbols: Sequence[str], pieces: Path) -> None:
