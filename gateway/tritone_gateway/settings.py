@@ -28,6 +28,7 @@ class Settings:
     host: str = "127.0.0.1"
     port: int = 6006
     workers: int = 1
+    riva_port: int | None = None  # on `host`
     wyoming_host: str = "127.0.0.1"
     wyoming_port: int | None = None
     api_keys: tuple[str, ...] = field(default=(), repr=False)

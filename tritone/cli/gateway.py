@@ -30,6 +30,11 @@ _access = cloup.option_group(
         "--port", type=click.IntRange(0, 65535), default=Settings.port, help="The gateway's port."
     ),
     option(
+        "--riva-port",
+        type=click.IntRange(0, 65535),
+        help="Also speak NVIDIA Riva's gRPC API on this port, usually 50051.",
+    ),
+    option(
         "--wyoming-port",
         type=click.IntRange(0, 65535),
         help="Also speak Home Assistant's Wyoming protocol on this port, usually 10300.",

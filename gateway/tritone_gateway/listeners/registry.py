@@ -2,12 +2,13 @@
 
 import socket
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 from prometheus_client.registry import Collector
 
 from tritone_gateway.listeners.http import HttpServer
+from tritone_gateway.listeners.riva import RivaServer
 from tritone_gateway.listeners.wyoming import WyomingServer
 from tritone_gateway.service import Service
 from tritone_gateway.settings import Settings
@@ -47,6 +48,17 @@ def listeners(settings: Settings) -> list[Listener]:
         make_server=HttpServer,
     )
     others = []
+    if settings.riva_port is not None:
+        others.append(
+            replace(
+                main,
+                name="Riva",
+                port=settings.riva_port,
+                port_flag="--riva-port",
+                scheme="grpcs" if settings.tls_cert else "grpc",
+                make_server=RivaServer,
+            )
+        )
     if settings.wyoming_port is not None:
         others.append(
             Listener(
