@@ -1,4 +1,4 @@
-"""Who may transcribe: API keys, the origins of web pages, and the names of this host."""
+"""Who may transcribe: API keys and tokens, the origins of web pages, and the names of this host."""
 
 import ipaddress
 from urllib.parse import urlsplit
@@ -44,9 +44,19 @@ def check_access(
 def check_keys(offered: list[str], keys: Keys) -> str:
     if not offered:
         raise TritoneError("unauthenticated", "an API key is required")
-    if not (name := keys.name_of(offered)):
+    if not (name := keys.name_of(offered) or keys.tokens.name_of(offered)):
         raise TritoneError("unauthenticated", "the API key is not valid")
     return name
+
+
+def own_key(admitted: Handshake, keys: Keys) -> str | None:
+    """The caller's key, if keys are asked for. A route that tokens must not open calls this."""
+    if admitted.key_name is None:
+        return None
+    for each in offered_keys(admitted):
+        if keys.name_of([each]):
+            return each
+    raise TritoneError("forbidden", "this takes an API key, and not a token")
 
 
 def is_loopback(host: str) -> bool:

@@ -10,6 +10,7 @@ from tritone_common.process.lines import lines_of
 from tritone_common.process.shared_counter import SharedCounter
 from tritone_common.protocol.errors import TritoneError
 from tritone_gateway import logs
+from tritone_gateway.admission.tokens import Tokens
 from tritone_gateway.settings import Settings, StartError
 
 UNNAMED = "default"  # the name of the keys of `--api-key`
@@ -79,6 +80,7 @@ class Keys:
     def _take_over(self, keys: Sequence[Key]) -> None:
         self.known = keys
         self._names = {digest(key.secret): key.name for key in reversed(keys)}  # the first counts
+        self.tokens = Tokens({key.secret: self._names[digest(key.secret)] for key in keys})
         self._limits = {k.name: k.max_streams for k in self.known if k.max_streams is not None}
 
 

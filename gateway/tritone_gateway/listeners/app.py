@@ -18,6 +18,7 @@ from tritone_gateway.dialects.interface import JsonEndpoint, SocketEndpoint, Upl
 from tritone_gateway.dialects.registry import ENDPOINTS
 from tritone_gateway.listeners.handshake import admit, read_handshake
 from tritone_gateway.listeners.page_routes import page_routes
+from tritone_gateway.listeners.token_routes import token_routes
 from tritone_gateway.listeners.upload_route import UploadRoute, refusal
 from tritone_gateway.listeners.uploads import Uploads
 from tritone_gateway.service import Service
@@ -47,6 +48,7 @@ def build_app(service: Service, collector: Collector) -> Starlette:
             for endpoint in ENDPOINTS
             if not isinstance(endpoint, SocketEndpoint)
         ),
+        *token_routes(service),
         Route("/healthz", healthz),
         Route("/readyz", readyz),
         Route("/metrics", metrics),

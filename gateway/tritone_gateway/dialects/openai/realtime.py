@@ -32,9 +32,9 @@ from tritone_gateway.dialects.interface import (
     Report,
     read_object,
 )
-from tritone_gateway.dialects.openai.session import Format, Settings, Transcription
+from tritone_gateway.dialects.openai.session import Settings
 from tritone_gateway.dialects.openai.transcription import error_body, languages_of
-from tritone_gateway.dialects.settings import check_model, redaction, served_name
+from tritone_gateway.dialects.settings import check_model, served_name
 from tritone_gateway.dialects.turns import Deltas, Turn, ends_turn
 
 _TRANSCRIPTION = "conversation.item.input_audio_transcription"
@@ -58,8 +58,7 @@ class Realtime(Dialect):
     name = "realtime"
 
     def __init__(self, handshake: Handshake) -> None:
-        asked = Transcription(handshake.fields.get("model"))
-        self._settings = Settings(handshake.models, asked, redaction(handshake.fields), Format())
+        self._settings = Settings.at_first(handshake)
         self._start = self._settings.start
         self._is_open = False
         self._model: ModelInfo | None = None  # of the open stream
@@ -243,8 +242,7 @@ class Realtime(Dialect):
         return self._event(f"input_audio_buffer.{kind}", item_id=item.id, **fields)
 
     def _session(self, kind: str) -> str:
-        names = {"id": f"sess_{self._id}", "object": "realtime.transcription_session"}
-        return self._event(kind, session=names | self._settings.describe())
+        return self._event(kind, session=self._settings.describe(self._id))
 
     def _error(self, error: TritoneError, cause: str | None = None) -> str:
         return self._event("error", error=error_body(error)["error"] | {"event_id": cause})

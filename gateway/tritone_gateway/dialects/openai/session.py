@@ -1,10 +1,13 @@
 """The settings of a Realtime transcription session."""
 
+import contextlib
+import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Annotated, Any, Literal
 
+import jwt
 import msgspec
 from msgspec import UNSET, Meta, Struct, UnsetType
 
@@ -13,9 +16,13 @@ from tritone_common.protocol.errors import invalid_argument
 from tritone_common.protocol.models import ModelInfo
 from tritone_common.protocol.options import MAX_ENDPOINT_MS
 from tritone_common.session.interface import Start
+from tritone_gateway.dialects.interface import Handshake
 from tritone_gateway.dialects.limits import Languages, Phrases, Text
-from tritone_gateway.dialects.settings import check_model, has_turn_model, live, prompt
+from tritone_gateway.dialects.settings import check_model, has_turn_model, live, prompt, redaction
 
+SECRET_PREFIX = "ek_"
+
+_SECRET = re.compile(rf"\b{SECRET_PREFIX}([\w.-]+)", re.ASCII)
 _ENCODINGS = {"audio/pcm": "s16le", "audio/pcmu": "mulaw", "audio/pcma": "alaw"}
 _BETA_FORMATS = {"pcm16": "audio/pcm", "g711_ulaw": "audio/pcmu", "g711_alaw": "audio/pcma"}
 _LONGEST_WAIT_MS = {"low": 8_000, "medium": 4_000, "auto": 4_000, "high": 2_000}
@@ -53,10 +60,25 @@ class _Update(Struct):
 @dataclass(frozen=True)
 class Settings:
     models: Sequence[ModelInfo]
-    transcription: Transcription
-    redact: Sequence[str]
-    format: Format
+    transcription: Transcription = field(default_factory=Transcription)
+    redact: Sequence[str] = ()
+    format: Format = field(default_factory=Format)
     asked_turns: TurnDetection | UnsetType | None = UNSET
+
+    @classmethod
+    def at_first(cls, caller: Handshake) -> "Settings":
+        """From the address, and from a client secret.
+
+        Its signature is not looked at here, since a caller may choose any settings anyway.
+        """
+        fields = caller.fields
+        settings = cls(caller.models, Transcription(fields.get("model")), redaction(fields))
+        offered = [caller.headers.get("authorization", ""), fields.get("api_key", "")]
+        if secret := _SECRET.search(" ".join([*offered, *caller.subprotocols])):
+            with contextlib.suppress(jwt.InvalidTokenError, RecursionError):  # a key may begin so
+                claims = jwt.decode(secret[1], options={"verify_signature": False})
+                return settings.updated(claims.get("session", {}))
+        return settings
 
     @property
     def turns(self) -> TurnDetection | None:
@@ -115,18 +137,28 @@ class Settings:
         check_model(self.models, settings.transcription.model, settings.start.options)
         return settings
 
-    def describe(self) -> dict[str, Any]:
+    def as_asked(self) -> object:
+        """The session that `updated` would turn into these settings."""
+        asked = _Update(self.format, msgspec.to_builtins(self.transcription), self.asked_turns)
+        return msgspec.to_builtins({"audio": {"input": asked}, "redact": self.redact})
+
+    def describe(self, id: str) -> dict[str, Any]:
         """Without what the model cannot honour, so that a caller can see what is in force."""
         model = check_model(self.models, self.transcription.model, self.start.options)
         shown = msgspec.to_builtins(self.transcription)
-        for field, option in {"prompt": "prompt", "keywords": "hotwords"}.items():
+        for name, option in {"prompt": "prompt", "keywords": "hotwords"}.items():
             if model and option not in model.options:
-                shown.pop(field, None)
+                shown.pop(name, None)
         turns = self.turns and {k: v for k, v in msgspec.to_builtins(self.turns).items() if v}
         is_pcm = self.format.type == "audio/pcm"
         format = {"type": self.format.type, **({"rate": self.format.rate} if is_pcm else {})}
         settings = {"format": format, "transcription": shown, "turn_detection": turns}
-        return {"type": "transcription", "audio": {"input": settings | {"noise_reduction": None}}}
+        return {
+            "id": f"sess_{id}",
+            "object": "realtime.transcription_session",
+            "type": "transcription",
+            "audio": {"input": settings | {"noise_reduction": None}},
+        }
 
 
 def _input_of(session: Mapping[str, Any]) -> object:
