@@ -1,0 +1,1 @@
+"""NVIDIA Riva's API for speech recognition, which is spoken over gRPC."""
