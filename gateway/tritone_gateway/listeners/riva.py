@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import os
 import socket
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterator
@@ -56,6 +57,8 @@ class RivaServer:
         )
         self._is_draining = asyncio.Event()
         self._tls = None
+        # Or any stranger's failed handshake would put a line that is not JSON in the log.
+        os.environ.setdefault("GRPC_VERBOSITY", "ERROR")
         if chain := settings.tls_cert:
             pair = (settings.tls_key or chain).read_bytes(), chain.read_bytes()
             self._tls = grpc.ssl_server_credentials([pair])
