@@ -14,13 +14,16 @@ services:
       TRITONE_MODEL:
       TRITONE_FINAL_MODEL:
       TRITONE_MAX_STREAMS:
-      TRITONE_DRAIN_SECONDS: 30
+      TRITONE_CALLBACK:
+      TRITONE_ALLOW_URL:
+      TRITONE_WEBHOOK_SECRET:
+      TRITONE_DRAIN_SECONDS: 3600 # a long call; it stops as soon as the last stream has ended
     ports:
       - 127.0.0.1:6006:6006 # set an API key before you publish it more widely
     volumes:
       - models:/var/lib/tritone
     shm_size: 2g # Triton's stages pass audio through it
-    stop_grace_period: 60s # the drain, the last finals and Triton's exit
+    stop_grace_period: 3660s # the drain, the last finals, the callbacks and Triton's exit
     restart: unless-stopped
     cap_drop: [ALL]
     security_opt: ["no-new-privileges:true"]

@@ -12,7 +12,7 @@ from tritone.cli import main
 from tritone.node import layout
 from tritone.node.process import supervisor
 from tritone_gateway.page import rnnoise
-from tritone_gateway.service import LAST_FINALS_S
+from tritone_gateway.service import AFTER_GRACE_S
 
 ROOT = Path(__file__).parent.parent
 DEPLOY = ROOT / "deploy"
@@ -84,12 +84,23 @@ def test_gateways_and_probes_call_the_port_that_nodes_serve():
 def test_nothing_is_killed_before_it_has_drained():
     spec, container, flags = pod("gateway")
     pause = int(container["lifecycle"]["preStop"]["exec"]["command"][1])
-    assert spec["terminationGracePeriodSeconds"] > pause + flags["drain_seconds"] + LAST_FINALS_S
+    assert spec["terminationGracePeriodSeconds"] > pause + flags["drain_seconds"] + AFTER_GRACE_S
     spec, _, flags = pod("node")
     assert spec["terminationGracePeriodSeconds"] > flags["drain_seconds"] + supervisor._STOP_SECONDS
     service = yaml.safe_load((DEPLOY / "compose.yaml").read_text())["services"]["tritone"]
-    drain = service["environment"]["TRITONE_DRAIN_SECONDS"] + LAST_FINALS_S
+    drain = service["environment"]["TRITONE_DRAIN_SECONDS"] + AFTER_GRACE_S
     assert int(service["stop_grace_period"].removesuffix("s")) > drain + supervisor._STOP_SECONDS
+
+
+def test_a_drain_outlasts_a_call_of_an_hour():
+    service = yaml.safe_load((DEPLOY / "compose.yaml").read_text())["services"]["tritone"]
+    assert service["environment"]["TRITONE_DRAIN_SECONDS"] >= 3_600
+    assert pod("gateway")[2]["drain_seconds"] >= 3_600
+    spec, container, flags = pod("node")
+    assert flags["drain_seconds"] >= 3_600
+    start = container["startupProbe"]["failureThreshold"] * 10
+    deadline = manifest("node", "Deployment")["spec"]["progressDeadlineSeconds"]
+    assert deadline > spec["terminationGracePeriodSeconds"] + start
 
 
 def test_nodes_scale_on_a_metric_that_they_export():

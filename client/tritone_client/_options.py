@@ -11,7 +11,7 @@ def read_options(options: Mapping[str, Any]) -> tuple[AudioFormat, dict[str, Any
     """The audio's format, and the other options as the server wants them."""
     given = dict(options)
     format = take_audio_format(given)
-    if unknown := given.keys() - set(names(Scope.STREAM)):
+    if unknown := given.keys() - {*names(Scope.STREAM), "tag", "callback"}:
         raise TypeError(f"unknown option {min(unknown)!r}")
     if given.get("hotwords") is not None:
         given["hotwords"] = _hotwords(given["hotwords"])

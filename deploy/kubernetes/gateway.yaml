@@ -29,7 +29,7 @@ spec:
       # Service links would set TRITONE_PORT to a URL, and that is the variable of --port.
       enableServiceLinks: false
       automountServiceAccountToken: false
-      terminationGracePeriodSeconds: 100 # preStop, the drain and the last finals
+      terminationGracePeriodSeconds: 3660 # preStop, the drain, the last finals and the callbacks
       securityContext:
         runAsNonRoot: true
         seccompProfile:
@@ -37,7 +37,8 @@ spec:
       containers:
         - name: gateway
           image: tritone
-          args: [gateway, "--triton=tritone-nodes:8001", --drain-seconds=60]
+          # A call cannot move to another gateway. The pod ends as soon as its last stream has.
+          args: [gateway, "--triton=tritone-nodes:8001", --drain-seconds=3600]
           env:
             - name: TRITONE_API_KEY
               valueFrom:
@@ -49,6 +50,12 @@ spec:
                 secretKeyRef:
                   name: tritone
                   key: metrics-key
+                  optional: true
+            - name: TRITONE_WEBHOOK_SECRET
+              valueFrom:
+                secretKeyRef:
+                  name: tritone
+                  key: webhook-secret
                   optional: true
           ports:
             - name: http
@@ -99,7 +106,7 @@ spec:
         name: cpu # a gateway's loop runs on one core
         target: {type: Utilization, averageUtilization: 60}
   behavior:
-    scaleDown: # it ends the calls that outlast the drain, so do it seldom
+    scaleDown: # a pod may then drain for an hour, so do it seldom
       stabilizationWindowSeconds: 1800
       policies:
         - {type: Pods, value: 1, periodSeconds: 300}

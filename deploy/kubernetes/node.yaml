@@ -18,7 +18,7 @@ metadata:
 spec:
   strategy: # an update goes ahead even where no GPU is spare
     rollingUpdate: {maxSurge: 1, maxUnavailable: 1}
-  progressDeadlineSeconds: 2400
+  progressDeadlineSeconds: 6000 # an old pod's drain may hold the GPU, and then the new one starts
   selector:
     matchLabels:
       app.kubernetes.io/name: tritone-node
@@ -32,7 +32,7 @@ spec:
     spec:
       enableServiceLinks: false
       automountServiceAccountToken: false
-      terminationGracePeriodSeconds: 80 # the drain and Triton's exit
+      terminationGracePeriodSeconds: 3620 # the drain and Triton's exit
       securityContext:
         runAsNonRoot: true
         seccompProfile:
@@ -42,7 +42,8 @@ spec:
       containers:
         - name: node
           image: tritone-gpu
-          args: [node, --drain-seconds=60]
+          # Only calls for which no other node has room stay so long.
+          args: [node, --drain-seconds=3600]
           envFrom:
             - configMapRef:
                 name: tritone-node

@@ -11,6 +11,9 @@ AUDIO = Counter("tritone_audio_seconds", "Audio that nodes have taken")
 KEY_AUDIO = Counter("tritone_key_audio_seconds", "The same, by the name of its API key", ["key"])
 BACKLOG = Gauge("tritone_backlog_seconds", "Audio of live streams that waits to go to a node")
 FAILOVERS = Counter("tritone_failovers", "Streams replayed as a new sequence")
+CALLBACK_EVENTS = Counter("tritone_callback_events", "Events for callbacks", ["outcome"])
+CALLBACK_FAILURES = Counter("tritone_callback_failures", "POSTs that got no 2xx")
+CALLBACK_BACKLOG = Gauge("tritone_callback_backlog_bytes", "Events that wait for their callbacks")
 PARTIAL_LATENCY = Histogram(
     "tritone_partial_latency_seconds", "From live audio's arrival to its partial", buckets=_SECONDS
 )

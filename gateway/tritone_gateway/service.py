@@ -18,14 +18,17 @@ from tritone_common.session.interface import Report, Start, now
 from tritone_gateway import logs, metrics
 from tritone_gateway.admission.access import check_access, check_host, check_keys
 from tritone_gateway.admission.keys import Key, Keys
+from tritone_gateway.callbacks.outbox import Outbox
+from tritone_gateway.callbacks.sender import Sender
 from tritone_gateway.cluster.choice import ModelChoice
 from tritone_gateway.cluster.cluster import Cluster
 from tritone_gateway.cluster.failover import ClusterNodes
 from tritone_gateway.cluster.stream import Stream
-from tritone_gateway.dialects.interface import Handshake
+from tritone_gateway.dialects.interface import Callback, Handshake
 from tritone_gateway.settings import Settings
 
-LAST_FINALS_S = 15.0  # how long a drain waits for them after its grace period
+AFTER_GRACE_S = 35.0  # how long a drain waits for its callbacks after its grace period
+_LAST_FINALS_S = 15.0  # of those, for the last finals
 _HAND_OVER_S = 10.0  # of those, for a redacted stream to leave a number
 
 _QUOTED = re.compile(r"""(?<!\w)(['"])(?:\\.|(?!\1)[^\\])*\1""")  # may be what a caller sent
@@ -44,6 +47,7 @@ class Service:
         self.settings = settings
         self.counter = counter or SharedCounter()
         self.keys = Keys(settings, self.counter, keys)
+        self.callbacks = Sender(settings)
         self._cluster = cluster
         self._streams: set[Stream] = set()
         self._draining = False
@@ -90,6 +94,14 @@ class Service:
             self.keys.check_room(key_name)
             self._cluster.admit(ModelChoice(), recording)
 
+    def check_callback(self, url: str) -> None:
+        with _counting_refusals():
+            self.callbacks.allowed.check("callback", url)
+
+    def open_callback(self, callback: Callback, key_name: str | None) -> Outbox:
+        with _counting_refusals(key=key_name, tag=callback.tag):
+            return self.callbacks.open(callback.url, callback.tag, key_name)
+
     @contextlib.contextmanager
     def waiting(self, key_name: str | None) -> Iterator[None]:
         """A caller without a stream holds memory or disk, so it counts against its key as one."""
@@ -107,11 +119,12 @@ class Service:
         start = replace(start, options=self._completed(start))
         stream = Stream(start, ClusterNodes(self._cluster, start.options, self.keys, key_name))
         self._streams.add(stream)
+        names = {"stream": stream.id, "key": key_name, "tag": start.tag}
         try:
-            with _counting_refusals(stream=stream.id, dialect=dialect, key=key_name):
+            with _counting_refusals(**names, dialect=dialect):
                 self._check_not_draining()
                 ready = await stream.open()
-            logs.info("stream opened", stream=stream.id, dialect=dialect, key=key_name)
+            logs.info("stream opened", **names, dialect=dialect)
             if ready.unsupported:  # some protocols have no way to tell their caller
                 logs.info("options not applied", stream=stream.id, options=ready.unsupported)
             try:
@@ -119,7 +132,7 @@ class Service:
             finally:
                 metrics.STREAMS.labels(dialect, stream.outcome).inc()
                 summary = {"outcome": stream.outcome, "audio_seconds": stream.duration}
-                logs.info("stream closed", stream=stream.id, key=key_name, **summary)
+                logs.info("stream closed", **names, **summary)
         finally:
             self._streams.discard(stream)
             stream.dispose()
@@ -140,20 +153,22 @@ class Service:
         """Refuse new streams, let the open ones run on a while, then give them their finals."""
         self._draining = True
         logs.info("draining", streams=len(self._streams), seconds=self.settings.drain_seconds)
+        deadline = now() + self.settings.drain_seconds + AFTER_GRACE_S
         await self._until_no_streams(self.settings.drain_seconds)
         # A caller goes on in a new stream, which would show the rest of a number.
         began = now()
         while now() < began + _HAND_OVER_S and self._streams:
             for stream in self._streams:
                 if stream.can_hand_over:
-                    stream.end(_shutting_down())
+                    stream.stop(_shutting_down())
             await self._until_no_streams(0.05)
         for stream in self._streams:
-            stream.end(_shutting_down())
-        await self._until_no_streams(began + LAST_FINALS_S - now())
+            stream.stop(_shutting_down())
+        await self._until_no_streams(began + _LAST_FINALS_S - now())
         for stream in self._streams:
             stream.fail(_shutting_down())
         await self._until_no_streams(1)
+        await self.callbacks.drain(deadline)
 
     def _completed(self, start: Start) -> Options:
         names = [each.name for model in self._cluster.known_models for each in model.passes]

@@ -28,8 +28,14 @@ class Settings:
     host: str = "127.0.0.1"
     port: int = 6006
     workers: int = 1
+    riva_port: int | None = None  # on `host`
     wyoming_host: str = "127.0.0.1"
     wyoming_port: int | None = None
+    audiosocket_host: str = "127.0.0.1"
+    audiosocket_port: int | None = None
+    callback: str | None = field(default=None, repr=False)  # of calls that name none
+    allowed_urls: tuple[str, ...] = ()  # prefixes of those that callers may name
+    webhook_secrets: tuple[str, ...] = field(default=(), repr=False)
     api_keys: tuple[str, ...] = field(default=(), repr=False)
     api_keys_file: Path | None = None
     metrics_key: str | None = field(default=None, repr=False)

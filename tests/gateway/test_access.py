@@ -102,6 +102,7 @@ BEYOND = "127.1"  # it binds to loopback, as a test should, but is not recognise
     [
         ("--host", {"host": BEYOND}),
         ("--wyoming-host", {"wyoming_host": BEYOND, "wyoming_port": 0, "api_keys": ("key",)}),
+        ("--audiosocket-host", {"audiosocket_host": BEYOND, "audiosocket_port": 0}),
     ],
 )
 def test_an_open_address_without_a_key_must_be_asked_for(flag, settings, monkeypatch, caplog):

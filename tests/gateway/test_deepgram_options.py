@@ -74,8 +74,16 @@ def test_a_live_stream_does_too():
     assert warned(result["metadata"]) == warned(metadata) == expected
 
 
+def test_a_recording_gives_its_tags_back_and_refuses_a_callback():
+    [reply] = replies(RECORDED, "tag=a&tag=b")
+    assert reply["metadata"]["tags"] == ["a", "b"] and "warnings" not in reply["metadata"]
+    assert opened(RECORDED, "tag=a&tag=b").start.tag == "a"
+    with pytest.raises(TritoneError, match="callback"):
+        opened(RECORDED, "callback=http://a.test")
+
+
 @pytest.mark.parametrize("endpoint", [LIVE, RECORDED])
-@pytest.mark.parametrize("query", ["callback=http://a.test", "redact=pii", "redact=pci&redact=phi"])
+@pytest.mark.parametrize("query", ["tag=" + "a" * 257, "redact=pii", "redact=pci&redact=phi"])
 def test_what_would_do_harm_if_ignored_is_refused(endpoint, query):
     with pytest.raises(TritoneError, match=query.partition("=")[0]):
         opened(endpoint, query)

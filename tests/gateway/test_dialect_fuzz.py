@@ -12,21 +12,33 @@ from starlette.requests import Request
 
 from tritone_common.process.shared_counter import SharedCounter
 from tritone_common.protocol.errors import TritoneError
-from tritone_common.protocol.events import Done, Final, Finalized, Partial, Token, Word
+from tritone_common.protocol.events import Done, Final, Finalized, Partial, Ready, Token, Word
 from tritone_common.protocol.models import ModelInfo
 from tritone_common.session.interface import Progress, Start
 from tritone_common.transcript.text import units
+from tritone_gateway.dialects.audiosocket import AudioSocket, Packet
 from tritone_gateway.dialects.deepgram.flux import Flux
 from tritone_gateway.dialects.deepgram.live import DeepgramLive
 from tritone_gateway.dialects.deepgram.query import Query
 from tritone_gateway.dialects.deepgram.recording import DeepgramRecording
 from tritone_gateway.dialects.deepgram.results import Call
-from tritone_gateway.dialects.interface import Close, End, Fields, Finalize, Handshake, read_object
+from tritone_gateway.dialects.interface import (
+    Callback,
+    Close,
+    End,
+    Fields,
+    Finalize,
+    Handshake,
+    Post,
+    TrackAudio,
+    read_object,
+)
 from tritone_gateway.dialects.native.stream import NativeDialect
 from tritone_gateway.dialects.openai.realtime import Realtime
 from tritone_gateway.dialects.openai.transcription import OpenAiTranscription
 from tritone_gateway.dialects.root import RootDialect
 from tritone_gateway.dialects.text import StableText
+from tritone_gateway.dialects.twilio import Twilio
 from tritone_gateway.dialects.wyoming import Wyoming
 from tritone_gateway.listeners.uploads import Uploads
 from tritone_gateway.settings import SherpaPreferences
@@ -95,16 +107,24 @@ def converse(dialect, frames, events):
     def answer(*events):
         replies = [reply for event in events for reply in dialect.encode(event)]
         for reply in replies:
+            if isinstance(reply, Post):
+                assert has_callback
+                reply = dict(reply.message)
             assert (
                 isinstance(reply, Close)
                 or (json.dumps(reply) if isinstance(reply, dict) else reply).encode()
             )
         return any(isinstance(reply, Close) for reply in replies)
 
-    is_open = False
+    is_open = has_callback = False
     try:
         for command in (command for frame in frames for command in dialect.decode(frame)):
-            if isinstance(command, Start | bytes | Finalize | End):
+            if isinstance(command, Callback):
+                assert not (has_callback or is_open)
+                has_callback = True
+            if isinstance(command, Start) and has_callback:
+                answer(Ready("id"))
+            if isinstance(command, Start | bytes | TrackAudio | Finalize | End):
                 assert is_open != isinstance(command, Start)
                 is_open = not isinstance(command, End)
             if isinstance(command, Finalize):
@@ -138,21 +158,23 @@ def test_funasr(offers_binary, frames, events):
 
 @fuzz
 @given(
+    parameters("sample_rate channels redact replace hotwords itn tag callback other"),
     frames(
-        "type id encoding sample_rate channels split_channels idle_ms language hotwords",
+        "type id encoding sample_rate channels split_channels idle_ms language hotwords tag"
+        " callback",
         *({"type": kind} for kind in ("start", "finalize", "end")),
     ),
     speech(),
 )
-def test_native(frames, events):
-    converse(NativeDialect(), frames, events)
+def test_native(parameters, frames, events):
+    converse(NativeDialect(Fields(parameters)), frames, events)
 
 
 @fuzz
 @given(
     parameters(
         "encoding sample_rate channels multichannel endpointing utterance_end_ms interim_results"
-        " vad_events keywords keyterm language"
+        " vad_events keywords keyterm language tag callback"
     ),
     frames("type", *({"type": kind} for kind in ("KeepAlive", "Finalize", "CloseStream"))),
     speech(),
@@ -228,6 +250,45 @@ def test_wyoming(frames, data, events):
         with contextlib.suppress(TritoneError):  # as the listener would refuse it
             messages.append(frame if isinstance(frame, bytes) else read_object(frame))
     converse(Wyoming(lambda: [ModelInfo(name="m", source="m")]), messages, events)
+
+
+def twilio_event(name, usual, others):
+    details = nested(" ".join([*usual, *others.split()]), 0).map(usual.__or__)
+    return st.builds(lambda d: json.dumps({"event": name, name: d}), details | st.just(usual))
+
+
+@fuzz
+@given(
+    nested("api_key tag callback partials redact replace hotwords endpoint_ms recording", 0),
+    st.lists(
+        twilio_event("start", {"tracks": ["inbound"]}, "callSid mediaFormat customParameters")
+        | twilio_event("media", {"track": "outbound", "timestamp": "5", "payload": "AAAA"}, "")
+        | twilio_event("dtmf", {"digit": "1"}, "track")
+        | twilio_event("stop", {}, "callSid")
+        | BINARY
+        | JUNK,
+        max_size=6,
+    ),
+    speech(),
+)
+def test_twilio(custom, frames, events):
+    for parameters, first in [(custom, 1), ({}, 1), ({}, 0)]:
+        details = {"tracks": ["outbound"], "customParameters": parameters}
+        start = [json.dumps({"event": "start", "start": details})] * first
+        converse(Twilio(Fields()), [*start, *frames], events)
+
+
+@fuzz
+@given(
+    st.booleans(),
+    st.lists(
+        st.builds(Packet, st.sampled_from([0, 1, 3, 16, 18]) | st.integers(0, 255), BINARY),
+        max_size=8,
+    ),
+    speech(),
+)
+def test_audiosocket(begins_well, packets, events):
+    converse(AudioSocket(), [Packet(1, bytes(16))] * begins_well + packets, events)
 
 
 @fuzz

@@ -30,6 +30,11 @@ _access = cloup.option_group(
         "--port", type=click.IntRange(0, 65535), default=Settings.port, help="The gateway's port."
     ),
     option(
+        "--riva-port",
+        type=click.IntRange(0, 65535),
+        help="Also speak NVIDIA Riva's gRPC API on this port, usually 50051.",
+    ),
+    option(
         "--wyoming-port",
         type=click.IntRange(0, 65535),
         help="Also speak Home Assistant's Wyoming protocol on this port, usually 10300.",
@@ -70,6 +75,40 @@ _access = cloup.option_group(
     ),
     option("--tls-cert", type=_FILE, help="Serve TLS with this PEM certificate chain."),
     option("--tls-key", type=_FILE, help="Its private key, if that is in another file."),
+)
+_calls = cloup.option_group(
+    "Calls and callbacks",
+    option(
+        "--audiosocket-port",
+        type=click.IntRange(0, 65535),
+        help="Also take Asterisk's calls over AudioSocket on this port. They need --callback.",
+    ),
+    option(
+        "--audiosocket-host",
+        default=Settings.audiosocket_host,
+        help="Its address. It asks for no key.",
+    ),
+    option(
+        "--callback",
+        metavar="URL",
+        help="Post the events of Twilio's and AudioSocket's calls here, if they name no callback.",
+    ),
+    option(
+        "--allow-url",
+        "allowed_urls",
+        multiple=True,
+        callback=split_commas,
+        metavar="PREFIX",
+        help="Let callers name a callback at or below this address.",
+    ),
+    option(
+        "--webhook-secret",
+        "webhook_secrets",
+        multiple=True,
+        callback=split_commas,
+        metavar="whsec_...",
+        help="Sign callbacks with this, as Standard Webhooks does, or with each of several.",
+    ),
 )
 _operation = cloup.option_group(
     "Load, failover and shutdown",
@@ -117,7 +156,9 @@ _log_level = option(
     default=Settings.log_level,
     help="The least that the gateway logs.",
 )
-gateway_options = combine(_access, _operation, sherpa_options, _redact, _rnnoise, _log_level)
+gateway_options = combine(
+    _access, _calls, _operation, sherpa_options, _redact, _rnnoise, _log_level
+)
 
 
 def open_gateway(
@@ -140,6 +181,10 @@ def open_gateway(
                 logs.warning(f"{variable} is set but empty, so no key is asked for")
     elif settings.api_keys_file:
         on_hangup(opened.reload_keys)
+    if settings.audiosocket_port is not None and not settings.callback:
+        logs.warning("with no --callback, every AudioSocket call will be refused")
+    if (settings.callback or settings.allowed_urls) and not settings.webhook_secrets:
+        logs.warning("with no --webhook-secret, a receiver cannot tell who sent a callback")
     return opened
 
 

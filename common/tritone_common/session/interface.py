@@ -30,6 +30,7 @@ class Start:
     known_speakers: Sequence[bytes] = ()  # an audio file of each; they get the first numbers
     # What redaction remembers. Streams that follow each other in one call are given the same.
     memory: CallMemory | None = None
+    tag: str | None = None  # the caller's own id for it; no node is told
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """A session as the gateway runs it: on the cluster, with its outcome and its latency recorded."""
 
-from collections.abc import AsyncIterator
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
 
 from tritone_common.protocol.errors import TritoneError
 from tritone_common.protocol.events import Done, Final, Partial, Ready
@@ -16,6 +17,18 @@ class Stream(Session):
         self._key_name = nodes.key_name
         self.outcome = "dropped"  # or "done", or an error's code
         self.pump.on_audio = self._count_audio
+        self.flush: Callable[[], Awaitable[None]] | None = None  # writes what its writer holds back
+        self._stopping: asyncio.Task[None] | None = None
+
+    def stop(self, error: TritoneError) -> None:
+        """End it, for anyone but its writer."""
+
+        async def flush_and_end() -> None:
+            if self.flush:
+                await self.flush()
+            self.end(error)
+
+        self._stopping = self._stopping or asyncio.create_task(flush_and_end())
 
     async def reports(self, ready: Ready) -> AsyncIterator[Report]:
         """From Ready to Done, unless a TritoneError is raised."""
@@ -46,6 +59,9 @@ class Stream(Session):
             self._work = self._onsets = None
 
         self.close()
+        self.flush = None
+        if self._stopping:
+            self._stopping.cancel()
         if self._work:
             self._work.add_done_callback(let_go)
 

@@ -24,6 +24,22 @@ class Authenticate:
 
 
 @dataclass(frozen=True)
+class Callback:
+    """Opens the way for Posts, before Start. From then on, a hang-up counts as End."""
+
+    url: str | None = field(repr=False)  # None is the operator's
+    tag: str | None = None
+
+
+@dataclass(frozen=True)
+class Post:
+    """A message for the connection's callback."""
+
+    message: Mapping[str, object]
+    is_partial: bool = False  # so it may be skipped
+
+
+@dataclass(frozen=True)
 class TrackAudio:
     """Uncompressed audio of one of the stream's channels. Do not mix it with plain bytes."""
 
@@ -61,7 +77,7 @@ class Close:
 
 Report = session.Report | TritoneError
 # Bytes are audio. A connection has one stream at a time, and may start another after End.
-Action = Authenticate | session.Start | bytes | TrackAudio | Finalize | Configure | End
+Action = Authenticate | Callback | session.Start | bytes | TrackAudio | Finalize | Configure | End
 
 _In = TypeVar("_In", contravariant=True)
 _Out = TypeVar("_Out", covariant=True)
@@ -83,10 +99,10 @@ class MessageDialect(Protocol[_In, _Out]):
         """What happens before the caller has said anything."""
         return ()
 
-    def decode(self, frame: _In) -> Iterable[Action | _Out | Close]:
+    def decode(self, frame: _In) -> Iterable[Action | _Out | Post | Close]:
         """Actions after Start need an open stream. A caller's mistake raises TritoneError."""
 
-    def encode(self, event: Report) -> Iterable[_Out | Close]:
+    def encode(self, event: Report) -> Iterable[_Out | Post | Close]:
         """After an error the loop closes the connection itself, if the dialect has not."""
 
 
@@ -148,6 +164,7 @@ class SocketEndpoint:
     subprotocols: Sequence[str] = ()
     longest_text_frame: int = MAX_TEXT_CHARACTERS
     refuses_when_full: bool = False  # with a 503 at the handshake, not with an error frame later
+    callback_in_query: bool = False  # one that is not allowed is then refused at the handshake
     key_may_follow: bool = False  # a handshake without one is accepted, until Authenticate
     error_body: ErrorBody = to_wire
 

@@ -9,6 +9,7 @@ from tritone_common.protocol.hotwords import MAX_HOTWORDS
 
 MAX_FIELD_CHARACTERS = 1_024  # of any setting that has no limit of its own
 MAX_LANGUAGES = 256
+MAX_TAG_CHARACTERS = 256
 
 Text = Annotated[str, Meta(max_length=MAX_FIELD_CHARACTERS)]
 Languages = Annotated[list[Annotated[str, Meta(max_length=64)]], Meta(max_length=MAX_LANGUAGES)]

@@ -1,6 +1,6 @@
 """Every dialect that the gateway speaks. To add one, write its folder and give it a row here."""
 
-from tritone_gateway.dialects import deepgram, native, openai, root
+from tritone_gateway.dialects import deepgram, native, openai, root, twilio
 from tritone_gateway.dialects.interface import Endpoint
 
 ENDPOINTS: list[Endpoint] = [
@@ -8,4 +8,5 @@ ENDPOINTS: list[Endpoint] = [
     *root.ENDPOINTS,  # sherpa's and FunASR's
     *openai.ENDPOINTS,
     *deepgram.ENDPOINTS,
+    *twilio.ENDPOINTS,
 ]

@@ -5,26 +5,31 @@ import contextlib
 import traceback
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from typing import Generic, Protocol, TypeVar
 
 from tritone_common.protocol.audio_format import AudioFormat
 from tritone_common.protocol.errors import TritoneError
+from tritone_common.protocol.events import to_wire
 from tritone_common.session.interface import Start, now
 from tritone_common.transcript.redaction.runs import CallMemory
 from tritone_gateway import logs
+from tritone_gateway.callbacks.outbox import Outbox
 from tritone_gateway.cluster.stream import Stream
 from tritone_gateway.dialects.interface import (
     Action,
     Authenticate,
+    Callback,
     Close,
     Configure,
     End,
     Finalize,
     MessageDialect,
+    Post,
     TrackAudio,
 )
 from tritone_gateway.listeners.pacing import BATCH_FROM_STREAMS, BATCH_SECONDS, CpuBudget
-from tritone_gateway.listeners.tracks import Interleaver
+from tritone_gateway.listeners.tracks import MAX_SKEW_S, Interleaver
 from tritone_gateway.service import Service
 
 MAX_AUDIO_FRAME_BYTES = 16 << 20
@@ -75,6 +80,9 @@ class Connection(Generic[_In, _Out]):
         self._idle_ms = 0  # of that stream
         self._audio = AudioFormat()
         self._tracks: Interleaver | None = None
+        self._writing_tracks = asyncio.Lock()  # a drain flushes them from another task
+        self._outbox: Outbox | None = None
+        self._has_started = asyncio.Event()
         self._ending: asyncio.Task[None] | None = None  # relays a stream that takes no more audio
         self._relay: asyncio.Task[None] | None = None
 
@@ -82,13 +90,38 @@ class Connection(Generic[_In, _Out]):
         try:
             with self._waiting:
                 async with self._tasks:
-                    await self._read()
+                    await self._read_to_the_end()
         except* Closed:
             pass
         except* Exception:
             logs.exception("connection failed", dialect=self._dialect.name)
+            error = TritoneError("internal", "the gateway failed")
             with contextlib.suppress(Closed):
-                await self._frames.send(Close.after(TritoneError("internal", "the gateway failed")))
+                await self._send([Post(to_wire(error)), Close.after(error)])
+        finally:
+            if self._outbox:
+                self._outbox.close()
+
+    async def refuse(self, error: TritoneError) -> None:
+        with contextlib.suppress(Closed):
+            await self._fail(error)
+
+    async def until_abandoned(self, lost: asyncio.Event) -> None:
+        """Until the caller is `lost`, and no callback waits for the rest."""
+        await lost.wait()
+        await self._has_started.wait()  # its first frames may have come with its hang-up
+        if self._outbox:
+            await asyncio.Future()
+
+    async def _read_to_the_end(self) -> None:
+        try:
+            await self._read()
+        except Closed:
+            if self._outbox:  # which still gets the last words
+                if self._stream:
+                    await self._obey(End())
+                await self._until_ended()
+            raise
 
     async def _read(self) -> None:
         try:
@@ -111,12 +144,20 @@ class Connection(Generic[_In, _Out]):
             if self._awaits_key:
                 await self._take_frames_until_key()
             while True:
-                await self._take(await self._frames.receive(self._may_wait))
+                await self._take(await self._receive())
         except (TritoneError, Closed, asyncio.CancelledError) as error:
             # Tasks keep these in reference cycles, and with them a frame of up to 32 MiB.
             error.__context__ = None
             traceback.clear_frames(error.__traceback__)
             raise
+
+    async def _receive(self) -> _In:
+        if self._stream and self._tracks and self._tracks.is_waiting:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(MAX_SKEW_S):
+                    return await self._frames.receive(self._may_wait)
+            await self._flush_tracks(self._stream)  # or `idle_ms` would cut its last word in two
+        return await self._frames.receive(self._may_wait)
 
     async def _take_frames_until_key(self) -> None:
         deadline = now() + KEY_WAIT_S
@@ -162,7 +203,7 @@ class Connection(Generic[_In, _Out]):
                 await self._obey(command)
             await self._budget.repay()
 
-    async def _obey(self, command: Action | _Out | Close) -> None:
+    async def _obey(self, command: Action | _Out | Post | Close) -> None:
         if self._ending:
             await self._until_ended()
         if isinstance(command, bytes):
@@ -170,12 +211,13 @@ class Connection(Generic[_In, _Out]):
             await self._stream.write(command)
         elif isinstance(command, TrackAudio):
             assert self._stream, "a dialect must give Start first"
-            self._tracks = self._tracks or Interleaver(self._audio)
-            for audio in self._tracks.push(command):
-                await self._stream.write(audio)
-                await asyncio.sleep(0)  # a long gap must leave time for other callers
+            await self._write_track(self._stream, command)
         elif isinstance(command, Authenticate):
             self._authenticate(command.key)
+        elif isinstance(command, Callback):
+            assert not self._outbox, "a connection has one callback"
+            self._authenticate(None)
+            self._outbox = self._service.open_callback(command, self._key_name)
         elif isinstance(command, Finalize | Configure | End):
             assert self._stream, "a dialect must give Start first"
             await self._flush_tracks(self._stream)
@@ -190,6 +232,7 @@ class Connection(Generic[_In, _Out]):
         elif isinstance(command, Start):
             assert not self._stream, "a dialect must give End before another Start"
             self._authenticate(None)
+            self._has_started.set()
             self._audio, self._tracks = command.audio, None
             opened: asyncio.Future[Stream] = asyncio.get_running_loop().create_future()
             start = replace(command, memory=self._memory)
@@ -198,9 +241,19 @@ class Connection(Generic[_In, _Out]):
         else:
             await self._send([command])
 
+    async def _write_track(self, stream: Stream, track: TrackAudio) -> None:
+        if not self._tracks:
+            self._tracks = Interleaver(self._audio)
+            stream.flush = partial(self._flush_tracks, stream)
+        async with self._writing_tracks:
+            for audio in self._tracks.push(track):
+                await stream.write(audio)
+                await asyncio.sleep(0)  # a long gap must leave time for other callers
+
     async def _flush_tracks(self, stream: Stream) -> None:
-        for audio in self._tracks.flush() if self._tracks else ():
-            await stream.write(audio)
+        async with self._writing_tracks:
+            for audio in self._tracks.flush() if self._tracks else ():
+                await stream.write(audio)
 
     async def _until_ended(self) -> None:
         if self._ending:
@@ -215,6 +268,8 @@ class Connection(Generic[_In, _Out]):
                     self._service.open(start, self._dialect.name, self._key_name)
                 )
                 opened.set_result(stream)
+                if self._outbox:
+                    self._outbox.tag = self._outbox.tag or stream.id
                 async for event in stream.reports(ready):
                     await self._send(self._dialect.encode(event))
                 self._waiting.enter_context(self._service.waiting(self._key_name))
@@ -224,8 +279,16 @@ class Connection(Generic[_In, _Out]):
     async def _fail(self, error: TritoneError) -> None:
         await self._send([*self._dialect.encode(error), Close.after(error)])
 
-    async def _send(self, replies: Iterable[_Out | Close]) -> None:
+    async def _send(self, replies: Iterable[_Out | Post | Close]) -> None:
         for reply in replies:
-            await self._frames.send(reply)
+            if isinstance(reply, Post):
+                if self._outbox:
+                    self._outbox.put(reply.message, reply.is_partial)
+                continue
+            try:
+                await self._frames.send(reply)
+            except Closed:
+                if not self._outbox:
+                    raise
             if isinstance(reply, Close):
                 raise Closed

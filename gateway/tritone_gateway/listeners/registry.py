@@ -2,12 +2,14 @@
 
 import socket
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 from prometheus_client.registry import Collector
 
+from tritone_gateway.listeners.audiosocket import AudioSocketServer
 from tritone_gateway.listeners.http import HttpServer
+from tritone_gateway.listeners.riva import RivaServer
 from tritone_gateway.listeners.wyoming import WyomingServer
 from tritone_gateway.service import Service
 from tritone_gateway.settings import Settings
@@ -47,6 +49,17 @@ def listeners(settings: Settings) -> list[Listener]:
         make_server=HttpServer,
     )
     others = []
+    if settings.riva_port is not None:
+        others.append(
+            replace(
+                main,
+                name="Riva",
+                port=settings.riva_port,
+                port_flag="--riva-port",
+                scheme="grpcs" if settings.tls_cert else "grpc",
+                make_server=RivaServer,
+            )
+        )
     if settings.wyoming_port is not None:
         others.append(
             Listener(
@@ -58,6 +71,19 @@ def listeners(settings: Settings) -> list[Listener]:
                 scheme="tcp",
                 has_keys=False,
                 make_server=WyomingServer,
+            )
+        )
+    if settings.audiosocket_port is not None:
+        others.append(
+            Listener(
+                name="AudioSocket",
+                host=settings.audiosocket_host,
+                port=settings.audiosocket_port,
+                host_flag="--audiosocket-host",
+                port_flag="--audiosocket-port",
+                scheme="tcp",
+                has_keys=False,
+                make_server=AudioSocketServer,
             )
         )
     return [main, *others]

@@ -23,6 +23,11 @@ class Interleaver:
         self._held = [bytearray() for _ in range(audio.channels)]
         self._given = 0  # samples of each track
 
+    @property
+    def is_waiting(self) -> bool:
+        """Whether it holds more than lies between the packets of two tracks that both send."""
+        return max(map(self._samples, self._held)) > _JITTER_S * self._rate
+
     def push(self, audio: TrackAudio) -> Iterator[bytes]:
         if not 0 <= audio.track < len(self._held):
             raise invalid_argument(f"the stream has no track {audio.track}")

@@ -45,6 +45,8 @@ class WebSocketRoutes:
                 caller, key_name=self._service.check_access(caller, endpoint.key_may_follow)
             )
             dialect = endpoint.open(caller)
+            if endpoint.callback_in_query and (url := caller.fields.get("callback")):
+                self._service.check_callback(url)
             if endpoint.refuses_when_full:
                 self._service.check_room(caller.key_name)
         except TritoneError as error:
@@ -58,9 +60,12 @@ class WebSocketRoutes:
                 frames.limit_messages(endpoint.longest_text_frame)
             connection = Connection(frames, dialect, self._service, caller.key_name, awaits_key)
             # A large frame can keep the connection busy for long after its caller has gone.
-            task = asyncio.create_task(first_of(connection.run(), frames.lost.wait()))
+            task = asyncio.create_task(
+                first_of(connection.run(), connection.until_abandoned(frames.lost))
+            )
             self._connections.add(task)
             task.add_done_callback(self._connections.discard)
+            task.add_done_callback(lambda _: frames.discard())
 
     def _refuse_path(self, frames: WebSocketFrames, path: str) -> None:
         metrics.REFUSALS.labels("not_found").inc()

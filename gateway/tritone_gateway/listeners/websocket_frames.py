@@ -29,7 +29,10 @@ _DATA = (Opcode.BINARY, Opcode.TEXT, Opcode.CONT)
 
 
 class WebSocketFrames(asyncio.Protocol):
-    """It reads on until its queue of messages is full, and then TCP holds the sender back."""
+    """It reads on until its queue of messages is full, and then TCP holds the sender back.
+
+    What a caller sent before it hung up can still be received, until `discard`.
+    """
 
     def __init__(
         self,
@@ -45,6 +48,7 @@ class WebSocketFrames(asyncio.Protocol):
         self._loop = asyncio.get_running_loop()
         # Below this size, the dialect can word the refusal.
         self._protocol = ServerProtocol(max_size=2 * MAX_AUDIO_FRAME_BYTES)
+        self._takes_messages = False
         self._unparsed = bytearray()
         self._fragments: list[Frame] = []
         self._messages: deque[bytes | str] = deque()
@@ -66,7 +70,8 @@ class WebSocketFrames(asyncio.Protocol):
         self._protocol.send_response(response)
         # Any byte is a sign of life: a fast sender's pongs wait behind its audio.
         self._peer.expect(0.5 / self._timeout)
-        return response.status_code == 101
+        self._takes_messages = response.status_code == 101
+        return self._takes_messages
 
     def refuse(self, status: int, json: str) -> None:
         response: Response = self._protocol.reject(status, json)
@@ -106,15 +111,24 @@ class WebSocketFrames(asyncio.Protocol):
             reason = reply.reason.encode(errors="replace")[:_MAX_REASON_BYTES]
             self._protocol.send_close(reply.code, reason.decode(errors="ignore"))
             self._peer.expect(math.inf)
-            self._messages.clear()  # the caller's close frame is behind them
-            self._queued = 0
+            self.discard()  # the caller's close frame is behind them
             self._parse()
         else:
             self._protocol.send_text(reply.encode())
         self._flush()
 
+    def discard(self) -> None:
+        """No more messages will be received."""
+        self._takes_messages, self._queued = False, 0
+        self._messages.clear()
+        self._fragments.clear()
+        if self.lost.is_set():  # the protocol is in a reference cycle, and may hold 32 MiB
+            self._protocol.fail(CloseCode.ABNORMAL_CLOSURE)
+            self._protocol.parser_exc = None
+            self._unparsed.clear()
+
     def shutdown(self) -> None:
-        self._protocol.fail(CloseCode.SERVICE_RESTART)
+        self._fail(CloseCode.SERVICE_RESTART)
         self._flush()
 
     def connection_made(self, transport: Any) -> None:
@@ -132,12 +146,9 @@ class WebSocketFrames(asyncio.Protocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._next_ping.cancel()
-        # The protocol is in a reference cycle, and a frame may hold 32 MiB.
-        self._protocol.fail(CloseCode.ABNORMAL_CLOSURE)
-        self._protocol.parser_exc = None
-        for held in (self._unparsed, self._fragments, self._messages):
-            held.clear()
         self._end()
+        if not self._takes_messages:
+            self.discard()
 
     def _parse(self) -> None:
         while self._unparsed and self._queued < _QUEUE_BYTES:
@@ -146,8 +157,10 @@ class WebSocketFrames(asyncio.Protocol):
             for event in self._protocol.events_received():
                 if isinstance(event, Request):
                     self._on_request(self, event)
-                elif isinstance(event, Frame) and self._protocol.state is OPEN:
+                elif isinstance(event, Frame) and self._takes_messages:
                     self._take(event)
+        if self.lost.is_set():
+            return
         self._flush()
         if self._unparsed:
             self._transport.pause_reading()
@@ -160,12 +173,12 @@ class WebSocketFrames(asyncio.Protocol):
         is_empty = not is_data or (not frame.fin and len(frame.data) < _TINY_BYTES)
         if is_empty and self._empty_rate.spend(1):
             reason = "too many control frames or tiny fragments"
-            self._protocol.fail(CloseCode.POLICY_VIOLATION, reason)
+            self._fail(CloseCode.POLICY_VIOLATION, reason)
         elif is_data:
             self._fragments.append(frame)
             if len(self._fragments) > MAX_FRAGMENTS:
                 reason = f"a message may have at most {MAX_FRAGMENTS:,} fragments"
-                self._protocol.fail(CloseCode.MESSAGE_TOO_BIG, reason)
+                self._fail(CloseCode.MESSAGE_TOO_BIG, reason)
             elif frame.fin:
                 self._assemble()
 
@@ -175,7 +188,7 @@ class WebSocketFrames(asyncio.Protocol):
         try:
             message = data.decode() if fragments[0].opcode is Opcode.TEXT else data
         except UnicodeDecodeError:
-            self._protocol.fail(CloseCode.INVALID_DATA, "a text frame must be UTF-8")
+            self._fail(CloseCode.INVALID_DATA, "a text frame must be UTF-8")
             return
         self._messages.append(message)
         self._queued += len(message) + _MESSAGE_BYTES
@@ -188,6 +201,10 @@ class WebSocketFrames(asyncio.Protocol):
             self._batch.add(self._wake)
         else:
             self._wake()
+
+    def _fail(self, code: CloseCode, reason: str = "") -> None:
+        self._takes_messages = False
+        self._protocol.fail(code, reason)
 
     def _flush(self) -> None:
         for data in self._protocol.data_to_send():

@@ -1,48 +1,27 @@
 """Carries connections over Wyoming's framing: a line of JSON, more JSON, and a payload."""
 
 import asyncio
-import contextlib
 import json
-import socket
-
-from prometheus_client.registry import Collector
 
 from tritone_common.protocol.errors import TritoneError, invalid_argument
 from tritone_gateway.dialects.interface import Close, read_object
 from tritone_gateway.dialects.wyoming import Event, Wyoming
 from tritone_gateway.listeners.connection import MAX_AUDIO_FRAME_BYTES, Closed, Connection
-from tritone_gateway.service import Service
+from tritone_gateway.listeners.tcp import TcpServer
 
 MAX_JSON_BYTES = 1 << 20
 IDLE_SECONDS = 600  # the protocol has no keepalive
 
 
-class WyomingServer:
-    def __init__(self, service: Service, collector: Collector) -> None:
-        self._service = service
-        self._room = 0  # for more connections
+class WyomingServer(TcpServer):
+    longest_line = MAX_JSON_BYTES
 
-    async def serve(self, port: socket.socket, limit: int) -> None:
-        self._room = 2 * limit  # these need no file for their audio
-        server = await asyncio.start_server(self._attend, sock=port, limit=MAX_JSON_BYTES)
-        with contextlib.closing(server):
-            await asyncio.Future()
-
-    async def _attend(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        service = self._service
+    def connect(
+        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+    ) -> Connection[Event | bytes, Event]:
+        service = self.service
         frames = _Frames(reader, writer, service.settings.peer_timeout)
-        dialect = Wyoming(lambda: service.models or service.known_models)
-        self._room -= 1
-        try:
-            if self._room >= 0:
-                await Connection(frames, dialect, service).run()
-            else:
-                with contextlib.suppress(Closed):
-                    for reply in dialect.encode(TritoneError("overloaded", "too many connections")):
-                        await frames.send(reply)
-        finally:
-            self._room += 1
-            writer.close()
+        return Connection(frames, Wyoming(lambda: service.models or service.known_models), service)
 
 
 class _Frames:

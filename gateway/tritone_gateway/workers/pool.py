@@ -13,12 +13,12 @@ from multiprocessing.process import BaseProcess
 from tritone_common.process.running import on_hangup, run_loop, stop_on_signals
 from tritone_common.process.tasks import first_of
 from tritone_gateway import logs
-from tritone_gateway.service import LAST_FINALS_S
+from tritone_gateway.service import AFTER_GRACE_S
 from tritone_gateway.settings import StartError
 from tritone_gateway.workers.worker import Worker, WorkerConfig
 
 _RESTART_PAUSE_S = 1.0
-_EXIT_S = LAST_FINALS_S + 5  # after the grace period of its drain
+_EXIT_S = AFTER_GRACE_S + 5  # after the grace period of its drain
 _SPAWN = multiprocessing.get_context("spawn")  # a fork would upset gRPC's threads
 
 

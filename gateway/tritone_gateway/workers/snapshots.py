@@ -16,6 +16,7 @@ _COUNTING = ("counter", "histogram")
 _SUMMED_GAUGES = {
     *("tritone_open_streams", "tritone_backlog_seconds", "process_open_fds", "process_max_fds"),
     *("process_resident_memory_bytes", "process_virtual_memory_bytes"),
+    "tritone_callback_backlog_bytes",
 }
 
 

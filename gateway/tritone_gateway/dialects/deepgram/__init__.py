@@ -26,7 +26,9 @@ def _recording(handshake: Handshake) -> DeepgramRecording:
 
 
 ENDPOINTS: list[Endpoint] = [
-    SocketEndpoint("/v1/listen", _live, refuses_when_full=True, error_body=error_body),
+    SocketEndpoint(
+        "/v1/listen", _live, refuses_when_full=True, callback_in_query=True, error_body=error_body
+    ),
     SocketEndpoint("/v2/listen", Flux, refuses_when_full=True, error_body=error_body),
     UploadEndpoint("/v1/listen", _recording, is_form=False, error_body=error_body),
 ]

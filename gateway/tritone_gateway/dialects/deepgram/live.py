@@ -1,5 +1,6 @@
 """Deepgram's live protocol, on `/v1/listen`."""
 
+import contextlib
 import hashlib
 import json
 from collections import defaultdict
@@ -17,15 +18,17 @@ from tritone_gateway.dialects.deepgram.results import (
     Message,
     alternative,
     model_info,
+    remarks,
     summary,
-    warnings,
 )
 from tritone_gateway.dialects.interface import (
+    Callback,
     Close,
     Command,
     Dialect,
     End,
     Finalize,
+    Post,
     Reply,
     Report,
     read_object,
@@ -51,12 +54,17 @@ class DeepgramLive(Dialect):
         self._query = query = call.query
         self._feed = Feed(query.audio, query.opus_channels, self._start)
         self._call = call
+        self._callback = query.fields.get("callback")
         self._digest = hashlib.sha256()
         count = query.audio.channels if query.audio.split_channels else 1
         self._channels = defaultdict(_Channel, {index: _Channel() for index in range(count)})
 
+    def greet(self) -> Iterator[Command]:
+        if self._callback:
+            yield Callback(self._callback, self._query.tag)
+
     def decode(self, frame: bytes | str) -> Iterator[Command]:
-        command = frame if isinstance(frame, bytes) else read_object(frame).get("type")
+        command = frame if isinstance(frame, bytes) else self._command(frame)
         yield from self._feed.take(frame, is_control=command in ("KeepAlive", "Configure"))
         match command:
             case bytes():
@@ -72,10 +80,21 @@ class DeepgramLive(Dialect):
             case _:
                 raise invalid_argument('type must be "KeepAlive", "Finalize" or "CloseStream"')
 
-    def encode(self, event: Report) -> Iterator[Reply]:
-        yield from map(json.dumps, self._messages(event))
+    def encode(self, event: Report) -> Iterator[Reply | Post]:
+        for message in self._messages(event):
+            if self._callback:
+                yield Post(message, is_partial=message.get("is_final") is False)
+            yield json.dumps(message)
         if isinstance(event, Done):
             yield Close()
+
+    def _command(self, frame: str) -> object:
+        """FreeSWITCH may begin with text of its user's choosing, which asks for nothing."""
+        if self._feed.is_started or "sample_rate" not in self._query.fields:
+            return read_object(frame).get("type")
+        with contextlib.suppress(TritoneError):
+            return read_object(frame).get("type", "KeepAlive")
+        return "KeepAlive"
 
     def _start(self, audio: AudioFormat) -> Start:
         query = self._query
@@ -85,7 +104,13 @@ class DeepgramLive(Dialect):
             "speech_events": query.vad_events,
             "endpoint_ms": query.endpoint_ms,
         }
-        return live(audio, query.options | options, progress=True, model_if_served=query.model)
+        return live(
+            audio,
+            query.options | options,
+            progress=True,
+            model_if_served=query.model,
+            tag=query.tag,
+        )
 
     def _messages(self, event: Report) -> Iterator[Message]:
         match event:
@@ -165,7 +190,7 @@ class DeepgramLive(Dialect):
                 "request_id": self._call.request_id,
                 "model_uuid": self._call.model,
                 "model_info": model_info(self._call),
-                **warnings(self._call.ignored),
+                **remarks(self._call),
             },
         }
 

@@ -9,7 +9,7 @@ from tritone_common.protocol.errors import invalid_argument
 from tritone_common.protocol.options import LIVE, MAX_ENDPOINT_MS, Scope
 from tritone_common.protocol.replacements import Replacement, split_replacement
 from tritone_gateway.dialects.interface import Fields
-from tritone_gateway.dialects.limits import check_length
+from tritone_gateway.dialects.limits import MAX_TAG_CHARACTERS, check_length
 from tritone_gateway.dialects.settings import (
     parse_bool,
     redaction,
@@ -33,9 +33,10 @@ _SOURCES = {  # the parameters behind each option
 }
 _READ = [name for names in _SOURCES.values() for name in names]
 _READ += ["encoding", "sample_rate", "channels", "multichannel", "model", "punctuate", "redact"]
-_READ += ["profanity_filter", "replace"]
-_READ_LIVE = ["interim_results", "vad_events", "endpointing", "utterance_end_ms"]
+_READ += ["profanity_filter", "replace", "tag"]
+_READ_LIVE = ["interim_results", "vad_events", "endpointing", "utterance_end_ms", "callback"]
 _READ_RECORDED = ["utterances", "utt_split", "paragraphs"]
+_MOST_TAGS = 32
 _UTTERANCE_PAUSE = 0.8  # seconds
 
 
@@ -47,6 +48,7 @@ class Query:
     model: str | None
     punctuate: bool | None
     filters: bool  # profanity
+    tags: list[str]
     ignored: dict[str, str]  # why, by parameter
     # Of a live stream.
     opus_channels: int | None  # set if its frames may be raw Opus packets
@@ -60,8 +62,8 @@ class Query:
 
     @classmethod
     def parse(cls, query: Fields, is_live: bool = True) -> "Query":
-        if query.get("callback"):
-            raise invalid_argument("callback is not offered: the transcript is the reply itself")
+        if query.get("callback") and not is_live:
+            raise invalid_argument("callback is only for live audio: this reply is the transcript")
         check_length("model", query.get("model"))
         unknown = unknown_names(query, _READ + (_READ_LIVE if is_live else _READ_RECORDED))
         ignored = dict.fromkeys(unknown, "this server does not offer it here")
@@ -93,6 +95,7 @@ class Query:
             query.get("model"),
             switch("punctuate"),
             filters_profanity(query),
+            _tags(query),
             ignored,
             _number(query, "channels", 1) if is_opus and is_live else None,
             parse_bool(query, "interim_results"),
@@ -102,6 +105,11 @@ class Query:
             _utterance_pause(query, ignored) if switch("utterances") else None,
             bool(switch("paragraphs") or parse_bool(query, "smart_format")),
         )
+
+    @property
+    def tag(self) -> str | None:
+        """For logs and callbacks."""
+        return next(iter(self.tags), None)
 
     def parameters_for(self, option: str) -> list[str]:
         return [
@@ -115,6 +123,13 @@ def replacements(query: Fields) -> list[Replacement]:
 
 def filters_profanity(query: Fields) -> bool:
     return query.get("profanity_filter", "").lower() not in ("", "false", "0")
+
+
+def _tags(query: Fields) -> list[str]:
+    tags = list(filter(None, query.getlist("tag")))
+    if len(tags) > _MOST_TAGS or any(len(each) > MAX_TAG_CHARACTERS for each in tags):
+        raise invalid_argument(f"give at most {_MOST_TAGS} tags of {MAX_TAG_CHARACTERS} characters")
+    return tags
 
 
 def _switch(query: Fields, ignored: dict[str, str], name: str) -> bool | None:

@@ -21,7 +21,12 @@ class DeepgramRecording(FileDialect):
         self._query = query = call.query
         # Progress shows the channels on which nobody speaks.
         self.start = recording(
-            query.audio, query.options, file_name, progress=True, model_if_served=query.model
+            query.audio,
+            query.options,
+            file_name,
+            progress=True,
+            model_if_served=query.model,
+            tag=query.tag,
         )
         self._call = call
         self._digest = hashlib.sha256()

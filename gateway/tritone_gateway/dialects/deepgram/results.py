@@ -64,6 +64,11 @@ def warnings(ignored: Mapping[str, str]) -> Message:
     return {"warnings": listed} if listed else {}
 
 
+def remarks(call: Call) -> Message:
+    """What all metadata says, where there is any."""
+    return warnings(call.ignored) | ({"tags": call.query.tags} if call.query.tags else {})
+
+
 def error_body(error: TritoneError) -> Message:
     return {"err_code": error.code.upper(), "err_msg": error.message}
 
@@ -106,5 +111,5 @@ def summary(call: Call, duration: float, channels: int) -> Message:
         "channels": channels,
         "models": [call.model],
         "model_info": {call.model: model_info(call)},
-        **warnings(call.ignored),
+        **remarks(call),
     }

@@ -3,4 +3,4 @@
 from tritone_gateway.dialects.interface import SocketEndpoint
 from tritone_gateway.dialects.native.stream import NativeDialect
 
-ENDPOINTS = [SocketEndpoint("/v1/stream", lambda handshake: NativeDialect())]
+ENDPOINTS = [SocketEndpoint("/v1/stream", lambda handshake: NativeDialect(handshake.fields))]

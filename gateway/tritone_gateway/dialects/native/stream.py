@@ -1,70 +1,78 @@
 """Tritone's own protocol, on `/v1/stream`."""
 
-import json
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
-from tritone_common.protocol.errors import invalid_argument
-from tritone_common.protocol.events import Done, to_wire
-from tritone_common.protocol.node_protocol import NodeEvent, for_clients
-from tritone_common.protocol.options import take_audio_format
-from tritone_common.session.interface import Progress, Start
+from tritone_common.protocol.errors import TritoneError, invalid_argument
+from tritone_common.protocol.events import Done
+from tritone_common.protocol.options import AUDIO_OPTIONS
+from tritone_gateway.dialects.calls import OPTIONS, Call
 from tritone_gateway.dialects.interface import (
     Close,
     Command,
     Dialect,
     End,
+    Fields,
     Finalize,
+    Post,
     Reply,
     Report,
     read_object,
 )
-from tritone_gateway.dialects.settings import live
 
 MAX_ID_CHARACTERS = 256
+
+_KNOWN = (*AUDIO_OPTIONS, *OPTIONS)
 
 
 class NativeDialect(Dialect):
     name = "native"
 
-    def __init__(self) -> None:
+    def __init__(self, query: Fields | None = None) -> None:
+        self._call = Call()
+        self._options = self._call.read(query or {}, _KNOWN)
         self._started = False
+        # FreeSWITCH sends text of its user's choosing, and never says what its audio is.
+        self._takes_metadata = "sample_rate" in self._options
 
     def decode(self, frame: bytes | str) -> Iterator[Command]:
-        command = frame if isinstance(frame, bytes) else _command(read_object(frame))
-        if self._started and isinstance(command, Start):
+        message = {} if isinstance(frame, bytes) else self._read(frame)
+        kind = message.pop("type", None)
+        if isinstance(frame, str) and kind not in ("start", "finalize", "end"):
+            self._take_metadata(message)
+        if kind == "start" and self._started:
             raise invalid_argument("start must be the first frame")
-        if not self._started and not isinstance(command, Start):
-            yield _start({})
-        self._started = True
-        yield command
+        if not self._started:
+            self._started = True
+            yield from self._call.open(self._options | (message if kind == "start" else {}))
+        if isinstance(frame, bytes):
+            yield frame
+        elif kind == "finalize":
+            yield _finalize(message.get("id"))
+        elif kind == "end":
+            yield End()
 
-    def encode(self, event: Report) -> Iterator[Reply]:
-        if isinstance(event, NodeEvent):
-            yield json.dumps(for_clients(event))
-        elif not isinstance(event, Progress):
-            yield json.dumps(to_wire(event))
+    def encode(self, event: Report) -> Iterator[Reply | Post]:
+        yield from self._call.report(event)
         if isinstance(event, Done):
             yield Close()
 
+    def _read(self, frame: str) -> dict[str, Any]:
+        try:
+            return read_object(frame)
+        except TritoneError:
+            if not self._takes_metadata:
+                raise
+        return {"metadata": True}  # which `ready` then names as unsupported
 
-def _command(message: dict[str, Any]) -> Start | Finalize | End:
-    match message.pop("type", None):
-        case "start":
-            return _start(message)
-        case "finalize":
-            return _finalize(message.get("id"))
-        case "end":
-            return End()
-    raise invalid_argument('type must be "start", "finalize" or "end"')
-
-
-def _start(message: dict[str, Any]) -> Start:
-    start = live(take_audio_format(message), message, partials_overtake=True)
-    is_file = start.options.recording and start.audio.encoding == "auto"
-    # The client sends no bytes when it has no audio to compress.
-    return replace(start, whole_file=is_file, may_be_empty=is_file)
+    def _take_metadata(self, message: dict[str, Any]) -> None:
+        if not self._started:
+            self._options |= self._call.read(message, _KNOWN)
+            self._takes_metadata = "sample_rate" in self._options
+        if not self._takes_metadata:
+            raise invalid_argument(
+                'type must be "start", "finalize" or "end", unless the address gives sample_rate'
+            )
 
 
 def _finalize(id: object) -> Finalize:

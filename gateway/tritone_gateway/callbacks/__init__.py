@@ -1,0 +1,1 @@
+"""Posts the events of a stream to an address that the operator allows."""
