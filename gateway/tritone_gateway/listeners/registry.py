@@ -7,6 +7,7 @@ from typing import Protocol
 
 from prometheus_client.registry import Collector
 
+from tritone_gateway.listeners.audiosocket import AudioSocketServer
 from tritone_gateway.listeners.http import HttpServer
 from tritone_gateway.listeners.riva import RivaServer
 from tritone_gateway.listeners.wyoming import WyomingServer
@@ -70,6 +71,19 @@ def listeners(settings: Settings) -> list[Listener]:
                 scheme="tcp",
                 has_keys=False,
                 make_server=WyomingServer,
+            )
+        )
+    if settings.audiosocket_port is not None:
+        others.append(
+            Listener(
+                name="AudioSocket",
+                host=settings.audiosocket_host,
+                port=settings.audiosocket_port,
+                host_flag="--audiosocket-host",
+                port_flag="--audiosocket-port",
+                scheme="tcp",
+                has_keys=False,
+                make_server=AudioSocketServer,
             )
         )
     return [main, *others]
