@@ -1,7 +1,7 @@
 // The list of transcripts, and those that were removed from it and can be brought back.
 
 import { byId } from "./dom.js";
-import { Transcript } from "./transcript.js";
+import { Transcript } from "./card.js";
 
 const MOST_REMOVED = 20;
 const DOUBLE_CLICK_MS = 500;
