@@ -134,3 +134,16 @@ def test_no_line_ends_within_a_chinese_word(count):
 def test_a_letter_before_a_pause_ends_its_sentence():
     finals = [Final(0, 0, "We go with plan B.", 0, 2), Final(0, 1, "Next item.", 3, 4)]
     assert len(to_cues(finals)) == 2
+
+
+@pytest.mark.parametrize("tag_seconds", [6.2, 7.84, 20])
+@pytest.mark.parametrize("after", ["", "thanks", "and that is all of it"])
+@pytest.mark.parametrize("before", ["Sure, it's", "Well, the number on my card, I think, is"])
+def test_no_cue_flashes_beside_a_long_tag(before, after, tag_seconds):
+    lead = spoken(before)
+    rest = spoken(after, lead.end + tag_seconds)
+    words = (*lead.words, Word("[PCI]", lead.end, rest.start), *rest.words)
+    final = Final(0, 0, f"{before} [PCI] {after}".strip(), 0, rest.end, words=words)
+    *cues, _ = to_cues([final, spoken("Next.", rest.end)])
+    assert " ".join(line for cue in cues for line in cue.lines) == final.text
+    assert all(1 <= cue.end - cue.start < max(7, tag_seconds + 2.1) for cue in cues)

@@ -166,35 +166,52 @@ def _sentences(spans: Sequence[_Span]) -> Iterator[Sequence[_Span]]:
 
 def _parts(spans: Sequence[_Span], indent: int) -> Iterator[Sequence[_Span]]:
     """Halve what is too long, so that no cue is left with a stray word."""
-    first, *others = map(_columns, _lines(spans, indent))
-    fits = max([indent + first, *others]) <= _LINE_COLUMNS
-    if len(spans) == 1 or (fits and spans[-1].end - spans[0].start <= _LONGEST_CUE_S):
-        yield spans
-    else:
-        cut = _best_cut(spans)
+    if cuts := _cuts(spans, indent):
+        cut = _best_cut(spans, cuts)
         yield from _parts(spans[:cut], indent)
         yield from _parts(spans[cut:], indent)
+    else:
+        yield spans
+
+
+def _cuts(spans: Sequence[_Span], indent: int) -> Sequence[int]:
+    """Where they may be parted, if they are too much for one cue.
+
+    One word, such as the tag of a card number, may outlast a cue by itself. So a cue rather
+    lasts too long than leaves a neighbour that only flashes.
+    """
+    anywhere = range(1, len(spans))
+    first, *others = map(_columns, _lines(spans, indent))
+    if max([indent + first, *others]) > _LINE_COLUMNS:
+        return anywhere
+    start, end = spans[0].start, spans[-1].end
+    if end - start <= _LONGEST_CUE_S:
+        return []
+    earliest, latest = start + _SHORTEST_CUE_S, end - _SHORTEST_CUE_S
+    return [cut for cut in anywhere if earliest <= spans[cut].start <= latest]
 
 
 def _lines(spans: Sequence[_Span], indent: int) -> tuple[str, ...]:
     if len(spans) == 1 or indent + _columns(_joined(spans)) <= _LINE_COLUMNS:
         return (_joined(spans),)
-    cut = _best_cut(spans, indent, widest=_LINE_COLUMNS)
+    cut = _best_cut(spans, range(1, len(spans)), indent, widest=_LINE_COLUMNS)
     return _joined(spans[:cut]), _joined(spans[cut:])
 
 
-def _best_cut(spans: Sequence[_Span], indent: int = 0, widest: float = float("inf")) -> int:
+def _best_cut(
+    spans: Sequence[_Span], cuts: Sequence[int], indent: int = 0, widest: float = float("inf")
+) -> int:
     """Near the middle, and after a clause or at a pause if there is one."""
     widths = [_columns(spans[0].text.lstrip()), *(_columns(span.text) for span in spans[1:])]
-    _, *before, total = accumulate(widths, initial=indent)
+    *before, total = accumulate(widths, initial=indent)
 
-    def cost(index: int) -> tuple[bool, float]:
-        longer = max(before[index], total - before[index])
-        pause = min(spans[index + 1].start - spans[index].end, 2 * _BREATH_S)
-        bonus = 0.25 * ends_clause(spans[index].text) + 0.5 * pause * (pause > _BREATH_S)
+    def cost(cut: int) -> tuple[bool, float]:
+        longer = max(before[cut], total - before[cut])
+        pause = min(spans[cut].start - spans[cut - 1].end, 2 * _BREATH_S)
+        bonus = 0.25 * ends_clause(spans[cut - 1].text) + 0.5 * pause * (pause > _BREATH_S)
         return longer > widest, longer / total - bonus
 
-    return min(range(len(before)), key=cost) + 1
+    return min(cuts, key=cost)
 
 
 def _held_for_reading(cues: Sequence[Cue]) -> Iterator[Cue]:
