@@ -1,10 +1,11 @@
-"""Subtitles of a transcript that the page's user may have corrected."""
+"""Reads a transcript that the page's user may have corrected, and cuts its subtitles."""
 
 from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta, Struct
 
+from tritone_common.protocol.audio_format import MAX_CHANNELS
 from tritone_common.protocol.errors import TritoneError, invalid_argument
 from tritone_common.protocol.events import Final, Word
 from tritone_common.transcript.subtitles import named_srt, named_vtt
@@ -26,17 +27,23 @@ class _Word(Struct):
     end: _Seconds | None = None
 
 
-class _Segment(Struct):
+class Segment(Struct):
     text: _Text
     start: _Seconds
     end: _Seconds
     words: list[_Word] = []
     speaker: int | None = None
+    channel: Annotated[int, Meta(ge=0, lt=MAX_CHANNELS)] = 0
+
+    def to_final(self) -> Final:
+        words = tuple(Word(each.word, each.start, each.end) for each in self.words)
+        times = self.start, self.end
+        return Final(self.channel, 0, self.text, *times, words=words, speaker=self.speaker)
 
 
 class _Export(Struct):
     format: Literal["srt", "vtt"]
-    finals: Annotated[list[_Segment], Meta(max_length=50_000)]
+    finals: Annotated[list[Segment], Meta(max_length=50_000)]
     names: msgspec.Raw = msgspec.Raw(b"{}")  # of the speakers
 
 
@@ -55,11 +62,4 @@ def subtitles(body: bytes) -> str:
     if max(texts, words) > MAX_CHARACTERS:
         raise TritoneError("too_large", f"subtitles may have {MAX_CHARACTERS:,} characters")
     write = named_srt if export.format == "srt" else named_vtt
-    return write(map(_final, export.finals), names)
-
-
-def _final(segment: _Segment) -> Final:
-    words = tuple(Word(each.word, each.start, each.end) for each in segment.words)
-    return Final(
-        0, 0, segment.text, segment.start, segment.end, words=words, speaker=segment.speaker
-    )
+    return write(map(Segment.to_final, export.finals), names)

@@ -1,6 +1,5 @@
 """The web page, in a real browser whose microphone plays the bundled clip."""
 
-import base64
 import os
 import shutil
 from pathlib import Path
@@ -10,7 +9,8 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.e2e.calls import PATIENCE
-from tests.e2e.web.pages import FIREFOX, wav
+from tests.e2e.web.pages import FIREFOX, speak, wav
+from tests.e2e.web.proxy import Proxy
 from tests.support.audio import read, silence
 from tests.support.servers import Gateway, free_ports
 
@@ -57,8 +57,8 @@ def page(browser, server):
         page.on("pageerror", lambda error: faults.append(error))
         page.on("console", lambda line: "Security Policy" in line.text and faults.append(line.text))
         if FIREFOX:
-            page.add_init_script(f"window.spoken = '{base64.b64encode(wav(SPOKEN)).decode()}'")
-        for script in ["firefox.js"] * bool(FIREFOX) + ["watch.js"]:
+            speak(page, SPOKEN)
+        for script in ["microphone.js", "watch.js"] + ["firefox.js"] * bool(FIREFOX):
             page.add_init_script(f"if (navigator.mediaDevices) {{{(HERE / script).read_text()}}}")
         page.goto(server.url)
         yield page
@@ -70,3 +70,12 @@ def page(browser, server):
 def gateway(server):
     """One of the test's own, not yet started. It comes back on the same port."""
     return Gateway("--triton", server.grpc, "--port", *free_ports(1))
+
+
+@pytest.fixture
+def proxy(page, server):
+    """The page is opened through it."""
+    with Proxy(server.url) as running:
+        page.goto(running.url)
+        expect(page.locator("#server")).to_have_attribute("data-ready", "true")
+        yield running

@@ -8,15 +8,17 @@ import tempfile
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from playwright.sync_api import expect
 
 from tests.e2e.calls import PATIENCE, metric
-from tests.support.audio import CLIP, RATE, pcm16, plain
+from tests.support.audio import CLIP, RATE, pcm16, plain, read
 from tests.support.servers import wait_until
 
 FIREFOX = os.environ.get("TRITONE_TEST_FIREFOX")
 _SAVED = tempfile.TemporaryDirectory()
+CALL = CLIP.with_name("call.ogg")  # one side on each channel, and a card number
 MARKUP = "<img src=x onerror=alert(1)> & --> {\\an8}"
 
 
@@ -24,13 +26,56 @@ def chromium_only(because):
     return pytest.mark.skipif(bool(FIREFOX), reason=f"needs Chromium: {because}")
 
 
-def wav_header(data_bytes):
-    layout = (b"RIFF", 36 + data_bytes, b"WAVEfmt ", 16, 1, 1, RATE, 2 * RATE, 2, 16, b"data")
+def wav_header(data_bytes, channels=1):
+    format = (16, 1, channels, RATE, 2 * channels * RATE, 2 * channels, 16)
+    layout = (b"RIFF", 36 + data_bytes, b"WAVEfmt ", *format, b"data")
     return struct.pack("<4sI8sIHHIIHH4sI", *layout, data_bytes)
 
 
 def wav(samples):
-    return wav_header(2 * len(samples)) + pcm16(samples)
+    return wav_header(2 * samples.size, samples.size // len(samples)) + pcm16(samples)
+
+
+def dialogue(*sides):
+    """A file in which the clip's two sentences take turns, each on the channel given for it."""
+    sentences = np.split(read(), [int(3.3 * RATE)])
+    turns = [np.pad(sentences[turn % 2], (0, RATE)) for turn in range(len(sides))]
+    return wav(
+        np.concatenate([np.outer(a, np.eye(2)[b]) for a, b in zip(turns, sides, strict=True)])
+    )
+
+
+def speak(page, samples):
+    """What the microphone plays from now on, at each opening."""
+    script = f"window.spoken = '{base64.b64encode(wav(samples)).decode()}'"
+    page.add_init_script(script)
+    page.evaluate(f"void ({script})")
+
+
+def unplug(page, next_rate=None):
+    page.evaluate(
+        """(rate) => {
+          window.deviceRate = rate ?? undefined;
+          seen.tracks.at(-1).stop();
+          seen.tracks.at(-1).dispatchEvent(new Event("ended"));
+        }""",
+        next_rate,
+    )
+
+
+def seconds_recorded(page):
+    minutes, seconds = page.inner_text("#clock").split(":")
+    return 60 * int(minutes) + int(seconds)
+
+
+def record_for(page, seconds):
+    until = seconds_recorded(page) + seconds
+    wait_until(lambda: seconds_recorded(page) >= until, PATIENCE, "the recording to go on")
+
+
+def toggle_recording(page):
+    """By keyboard, since two clicks in quick succession count as one."""
+    page.press("#record", "Enter")
 
 
 def add_files(page, files):
@@ -45,6 +90,11 @@ def ended(page, index=0):
     return card
 
 
+def done(page, index=0):
+    expect(card := page.locator(".transcript").nth(index)).to_have_attribute("data-state", "done")
+    return card
+
+
 def transcribe(page, name="hello.flac", content=None):
     index = page.locator(".transcript").count()
     content = CLIP.read_bytes() if content is None else content
@@ -56,12 +106,16 @@ def words_of(card):
     return plain(" ".join(card.locator(".finals p").all_text_contents()))
 
 
+def labels_of(card):
+    return card.locator(".speaker button:visible").all_text_contents()
+
+
 def press(within, label):
     within.get_by_role("button", name=label, exact=True).click()
 
 
 def download(card, label):
-    if FIREFOX:  # its driver reports no downloads
+    if FIREFOX:
         press(card, label)
         taken = wait_until(lambda: card.page.evaluate("saved.pop()"), PATIENCE, "the download")
         (file := Path(_SAVED.name) / "download").write_bytes(base64.b64decode(taken["contents"]))
@@ -76,7 +130,7 @@ def export(card, label):
 
 
 def record_until(page, text):
-    page.click("#record")
+    toggle_recording(page)
     expect(page.locator("#dock.recording")).to_be_visible()
     expect(card := page.locator(".transcript").last).to_contain_text(text)
     return card

@@ -5,6 +5,7 @@ import signal
 from playwright.sync_api import expect
 
 from tests.client.recordings import HEADERLESS
+from tests.e2e.calls import PATIENCE
 from tests.e2e.web.pages import (
     FIREFOX,
     add_files,
@@ -14,12 +15,14 @@ from tests.e2e.web.pages import (
     ended,
     export,
     press,
+    titles,
     transcribe,
     wav,
     wav_header,
     words_of,
 )
 from tests.support.audio import CLIP, CLIP_TEXT, pcm16, plain, read, silence
+from tests.support.servers import wait_until
 from tritone_client import Client, to_srt, to_vtt
 
 
@@ -102,20 +105,38 @@ def test_each_file_keeps_the_settings_that_it_was_added_with(page, gateway):
     assert words_of(ended(page, 1)) == plain(CLIP_TEXT)
 
 
-def test_a_truncated_file_is_marked_incomplete(page):
+def test_a_truncated_file_is_incomplete_however_often_it_is_retried(page):
     for name, whole in {"cut.flac": CLIP.read_bytes(), "cut.wav": wav(read())}.items():
         card = transcribe(page, name, whole[: len(whole) // 2])
         expect(card.locator(".status")).to_have_text("Incomplete")
         expect(card).to_contain_text("The file is truncated")
-        assert words_of(card)[:4] == plain(CLIP_TEXT)[:4]
+        assert (words := words_of(card))[:4] == plain(CLIP_TEXT)[:4]
+    for _ in range(2):
+        press(card, "Retry with current settings")
+        assert words_of(ended(page, 1)) == words
+    assert len(page.evaluate("seen.starts")) == 4
+    assert titles(page) == ["cut.flac", "cut.wav"]
+    expect(card.get_by_role("button", name="Retry")).to_be_visible()
 
 
-def test_a_refused_file_says_why_and_is_retried_with_new_settings(page):
+def test_a_file_that_is_no_audio_says_so_and_offers_no_retry(page):
     expect(transcribe(page, "empty.wav", b"")).to_contain_text("The file is empty.")
     expect(transcribe(page, "notes.txt", b"not audio " * 99)).to_contain_text("not audio in a")
-    page.get_by_label("Hotwords").fill("x" * 101)
-    expect(card := transcribe(page)).to_contain_text("each of at most 100 characters")
-    expect(page.locator("#retry-all")).to_be_hidden()
-    page.get_by_label("Hotwords").fill("")
-    press(card, "Retry with current settings")
-    assert words_of(ended(page, 2)) == plain(CLIP_TEXT)
+    expect(page.get_by_role("button", name="Retry")).to_have_count(0)
+
+
+def test_a_file_that_was_deleted_while_it_waited_says_so(page, proxy, tmp_path):
+    (file := tmp_path / "gone.flac").write_bytes(CLIP.read_bytes())
+    with proxy.down():
+        page.set_input_files("#files", file)
+        card = ended(page)
+        file.unlink()
+    expect(card).to_contain_text("It may have been moved, changed or deleted.")
+    expect(card.get_by_role("button", name="Retry")).to_be_hidden()
+
+
+def test_a_time_plays_even_while_text_is_selected(page):
+    card = transcribe(page)
+    card.locator(".finals p").select_text()
+    card.locator(".time").click()
+    wait_until(lambda: page.evaluate("seen.players[0].played.length"), PATIENCE, "playback")

@@ -16,7 +16,11 @@ from tests.e2e.web.pages import (
     assert_click_plays,
     download,
     ended,
+    export,
     record_until,
+    speak,
+    unplug,
+    warns_of_leaving,
 )
 from tests.support.audio import RATE, read, silence
 from tests.support.servers import Gateway
@@ -49,27 +53,27 @@ def delay(one, other):
 
 
 @needs_npm
-def test_a_denoised_recording_survives_a_new_device_and_plays_both_ways(page, server):
+def test_a_denoised_recording_survives_a_new_device_and_is_played_and_saved_both_ways(page, server):
     page.get_by_label("Noise removal").select_option("rnnoise")
     card = record_until(page, "synthetic voice")
-    page.evaluate("""() => {
-      window.deviceRate = 22050;
-      seen.tracks[0].stop();
-      seen.tracks[0].dispatchEvent(new Event("ended"));
-    }""")
+    speak(page, read())
+    unplug(page, next_rate=22050)
     expect(card).to_contain_text(re.compile("synthetic.*synthetic voice"))
     page.click("#record")
     expect(ended(page).locator(".note")).to_be_empty()
-    assert page.evaluate("seen.contexts.at(-1).sampleRate") == 22050
     assert_all_is_freed(page, server)
 
-    denoised = read_audio(download(card, "Audio").path())
+    export(card, "Text")
+    denoised = read_audio(download(card, "Denoised audio").path())
+    assert warns_of_leaving(page)
+    expect(card.locator(".unsaved")).to_have_text("Original audio")
     assert_click_plays(card, "voice")
     source = page.evaluate("seen.players[0].src")
     card.get_by_label("Play with noise removed").uncheck()
     assert page.evaluate("seen.players[0].src") != source
     assert page.evaluate("!seen.players[0].paused && seen.players[0].currentTime") > 1
-    original = read_audio(download(card, "Audio").path())
+    original = read_audio(download(card, "Original audio").path())
+    assert not warns_of_leaving(page)
     assert len(denoised) == len(original)
     for part in (slice(0, 3 * RATE), slice(-3 * RATE, None)):
         assert delay(denoised[part], original[part]) == 0

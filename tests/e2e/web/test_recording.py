@@ -13,9 +13,15 @@ from tests.e2e.web.pages import (
     assert_click_plays,
     chromium_only,
     ended,
+    record_for,
+    record_until,
+    speak,
+    toggle_recording,
+    transcribe,
+    unplug,
     words_of,
 )
-from tests.support.audio import CLIP_SENTENCES, CLIP_TEXT, RATE, plain
+from tests.support.audio import CLIP_SENTENCES, CLIP_TEXT, RATE, plain, read
 from tests.support.servers import wait_until
 
 # Holds the main thread until the server has heard three more seconds, or it is clear that it won't.
@@ -57,22 +63,20 @@ def test_a_recording_survives_an_unplugged_device_and_a_new_rate(page, server):
     page.click("#record")
     expect(page.locator("#clock")).not_to_have_text("0:00")
     expect(page.locator("#clock")).not_to_have_text(re.compile("0:0[012]"))
-    page.evaluate("""() => {
-      window.deviceRate = 22050;
-      seen.tracks[0].stop();
-      seen.tracks[0].dispatchEvent(new Event("ended"));
-    }""")
+    speak(page, read())
+    unplug(page, next_rate=22050)
     expect(page.locator(".transcript")).to_contain_text(re.compile("synthetic.*synthetic voice"))
     page.get_by_label("Noise removal").select_option("browser")
-    page.select_option("[name=device]", index=2)
-    wait_until(lambda: page.evaluate("seen.contexts.length") == 4, PATIENCE, "the other device")
+    wait_until(lambda: page.evaluate("seen.tracks.length") == 3, PATIENCE, "the suppression")
+    page.locator("[name=device]").select_option(
+        page.locator("[name=device] option").last.get_attribute("value")
+    )
+    wait_until(lambda: page.evaluate("seen.tracks.length") == 4, PATIENCE, "the other device")
     page.click("#record")
 
     sentence = " ".join(plain(CLIP_SENTENCES[0]))
     assert " ".join(words_of(ended(page))).count(sentence) == 2
     assert len(page.evaluate("seen.starts")) == 1
-    rates = page.evaluate("seen.contexts.map((context) => context.sampleRate)")
-    assert rates[0] != rates[1] == 22050
     used = page.evaluate("seen.tracks.map((track) => track.getSettings())")
     assert [each["noiseSuppression"] for each in used] == [False, False, True, True]
     assert used[3]["deviceId"] == page.input_value("[name=device]") != used[0]["deviceId"]
@@ -104,11 +108,69 @@ def test_resampling_keeps_speech_and_time_and_drops_what_would_alias(page):
             assert abs(output(rate, 9000, 128)[100:-100]).max() < 1e-3
 
 
-def test_a_recording_that_the_server_refuses_says_why(page, server):
-    page.get_by_label("Hotwords").fill("x" * 101)
+def test_a_double_click_starts_or_stops_once_and_playback_gives_way(page, server):
+    assert_click_plays(transcribe(page), "Hello")
+    page.dblclick("#record")
+    expect(page.locator("#record")).to_have_text("Stop")
+    assert page.evaluate("seen.players[0].paused && !seen.players[0].ended")
+    record_for(page, 2)
     page.click("#record")
-    expect(ended(page)).to_contain_text("each of at most 100 characters")
+    expect(page.locator("#record[aria-disabled=false]")).to_have_text("Record")
+    page.mouse.down(click_count=2)  # the second half, however soon the recording has stopped
+    page.mouse.up(click_count=2)
+    assert page.inner_text("#record") == "Record"
+    ended(page, 1)
     assert_all_is_freed(page, server)
+
+
+def test_an_unanswered_prompt_says_so_and_can_be_cancelled(page, server):
+    page.evaluate("""() => {
+      const { getUserMedia } = navigator.mediaDevices;
+      const answered = new Promise((resolve) => (window.allow = resolve));
+      navigator.mediaDevices.getUserMedia = (wanted) => answered.then(() => getUserMedia(wanted));
+    }""")
+    toggle_recording(page)
+    expect(page.get_by_text("If the browser asks, allow it")).to_be_visible()
+    expect(page.locator("#record")).to_have_text("Cancel")
+    toggle_recording(page)
+    expect(page.locator("#prompt")).to_be_hidden()
+    page.evaluate("allow()")
+    wait_until(lambda: page.evaluate("seen.tracks.length"), PATIENCE, "the late microphone")
+    assert_all_is_freed(page, server)
+    expect(page.locator("#welcome")).to_be_visible()
+
+
+def test_a_recording_whose_last_microphone_goes_says_that_it_has_ended(page):
+    card = record_until(page, "Hello")
+    page.evaluate("""() => {
+      const none = new DOMException("", "NotFoundError");
+      navigator.mediaDevices.getUserMedia = () => Promise.reject(none);
+    }""")
+    unplug(page)
+    problem = page.locator("#problem")
+    expect(problem).to_have_text("The recording has ended: no microphone was found.")
+    expect(card.get_by_role("button", name="Audio")).to_be_visible()
+    page.evaluate("navigator.mediaDevices.dispatchEvent(new Event('devicechange'))")
+    expect(problem).to_be_empty()
+
+
+def test_the_stable_words_of_a_partial_look_like_a_final(page):
+    card = record_until(page, "Hello")
+    expect(card.locator(".finals p")).to_have_count(1)
+    show = """async (partial) => {
+      const data = { type: "partial", connection: 1, segment: 99, ...partial };
+      const [worker] = seen.workers;
+      const take = worker.onmessage;
+      take({ data });
+      worker.onmessage = null;
+      await new Promise(requestAnimationFrame);
+      worker.onmessage = take;
+      const look = (part) => [part.textContent, getComputedStyle(part).color];
+      return [...document.querySelectorAll(".finals p, .stable, .unstable")].map(look);
+    }"""
+    final, *_, stable, rest = page.evaluate(show, {"text": "𠮷野家 is open", "stable": 6})
+    assert (stable[0], rest[0]) == ("𠮷野家 is", " open")
+    assert final[1] == stable[1] != rest[1]
 
 
 @chromium_only("only its permission can be withdrawn")
@@ -118,3 +180,5 @@ def test_a_blocked_microphone_says_so(page, server):
     page.click("#record")
     expect(page.locator("#problem")).to_contain_text("The microphone is blocked.")
     assert_all_is_freed(page, server)
+    page.context.grant_permissions(["microphone"])
+    expect(page.locator("#problem")).to_be_empty()

@@ -1,23 +1,28 @@
-"""The controls for what a server offers: models, languages, speakers, translation, redaction."""
+"""The controls for what a server offers: models, languages, speakers, translation, hotwords."""
 
 import re
 
+import numpy as np
 import pytest
 from playwright.sync_api import expect
 
+from tests.e2e.calls import PATIENCE
 from tests.e2e.web.pages import (
     MARKUP,
+    add_files,
     choices,
+    done,
     ended,
     export,
     press,
     record_until,
+    titles,
     transcribe,
     wav,
     words_of,
 )
 from tests.support.audio import CLIP, CLIP_TEXT, plain
-from tests.support.servers import MODELS, TINY, Gateway, Serve
+from tests.support.servers import MODELS, TINY, Serve, wait_until
 from tests.support.speakers import conversation, write_speaker_model
 
 
@@ -67,22 +72,57 @@ def test_a_model_brings_its_own_controls(page, full):
     assert asked == [("zipformer", "transcribe", None), (TINY, "translate", "de")]
 
 
-def test_redaction_masks_a_card_in_the_languages_that_have_it(page, server):
+def test_two_tabs_keep_each_others_changes(page, server):
+    other = page.context.new_page()
+    other.goto(server.url)
+    other.evaluate("onstorage = null")  # as if it had not yet heard of the change
     page.get_by_label("Cards").check()
-    page.select_option("[name=language]", "de")
-    expect(page.get_by_label("Cards")).to_be_disabled()
-    expect(page.get_by_label("Cards")).not_to_be_checked()
-    page.select_option("[name=language]", "en")
-    card = transcribe(page, "call.ogg", CLIP.with_name("call.ogg").read_bytes())
-    expect(card.locator(".status")).to_contain_text("Redacted")
-    assert "[PCI]" in (text := export(card, "Text"))
-    assert "88" not in text
+    page.get_by_label("Hotwords").fill("Tritone")
+    wait_until(lambda: "Tritone" in other.evaluate("JSON.stringify(localStorage)"), PATIENCE, "it")
+    other.select_option("[name=language]", "en")
+    expect(page.locator("[name=language]")).to_have_value("en")
+    page.reload()
+    expect(page.get_by_label("Cards")).to_be_checked()
+    expect(page.get_by_label("Hotwords")).to_have_value("Tritone")
+    expect(page.locator("[name=language]")).to_have_value("en")
 
-    with Gateway("--triton", server.grpc, "--redact=ssn") as redacting:
-        page.goto(redacting.url)
-        assert len(choices(page, "language")) == 4
-        expect(page.get_by_label("IDs")).to_be_checked()
-        expect(page.get_by_label("IDs")).to_be_disabled()
+
+def test_a_long_hotword_is_told_beside_its_field_until_it_is_mended(page):
+    field, problem = page.get_by_label("Hotwords"), page.locator("#hotwords-problem")
+    field.fill("Tritone\n" + "x" * 101)
+    expect(problem).to_contain_text("is too long. Each may have 100 characters.")
+    page.click("#record")
+    expect(field).to_be_focused()
+    expect(card := transcribe(page)).to_contain_text("is too long")
+    field.fill("𠮷" * 100)
+    expect(problem).to_be_empty()
+    press(card, "Retry with current settings")
+    expect(done(page).locator(".failure")).to_be_hidden()
+    assert titles(page) == ["hello.flac"]
+
+
+def test_a_stated_number_of_speakers_reaches_the_exports_and_can_be_undone(page, full):
+    page.goto(full.url)
+    page.get_by_label("Label speakers").check()
+    card = transcribe(page, "talk.wav", wav(conversation(1, 0)))
+    page.get_by_label("Number of speakers").select_option("1")
+    press(card, "Edit")
+    press(card, "Transcribe again")
+    assert set(re.findall("<v (.*?)>", export(done(page), "VTT"))) == {"Speaker 1"}
+    assert (last_start(page)["min_speakers"], last_start(page)["max_speakers"]) == (1, 1)
+    press(card, "Previous version")
+    assert set(re.findall("<v (.*?)>", export(card, "VTT"))) == {"Speaker 1", "Speaker 2"}
+
+
+def test_a_long_file_shows_progress_while_its_text_waits_for_the_speakers(page, full):
+    page.goto(full.url)
+    page.get_by_label("Label speakers").check()
+    add_files(page, {"long.wav": wav(np.tile(conversation(0, 1), 75))})
+    card = page.locator(".transcript")
+    expect(card.locator(".status")).to_have_text(re.compile(r"Transcribing · [1-9]:.. of 18:00"))
+    assert 1 / 18 <= card.locator("progress").evaluate("(bar) => bar.position") < 1
+    expect(card.locator(".note")).to_have_text("With speaker labels, the text comes at the end.")
+    assert not words_of(card)
 
 
 def test_speakers_have_colours_and_names_that_reach_the_exports(page, full):
@@ -94,7 +134,11 @@ def test_speakers_have_colours_and_names_that_reach_the_exports(page, full):
     colours = labels.evaluate_all("(all) => all.map((each) => getComputedStyle(each).color)")
     assert colours[0] == colours[2] != colours[1]
 
-    for index, name, key in [(0, "Ada", "Enter"), (1, "<b>王 --> &", "Tab"), (2, "No", "Escape")]:
+    for index, name, key in [
+        (0, "Ada", "Enter"),
+        (2, "No", "Escape"),
+        (1, "<b>王 --> &", "Shift+Tab"),
+    ]:
         labels.nth(index).click()
         page.keyboard.insert_text(name)
         page.keyboard.press(key)

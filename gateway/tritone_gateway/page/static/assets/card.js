@@ -1,226 +1,251 @@
-// One recording or file on the page: its text, its state and its buttons.
+// One recording or file on the page. It alone changes its state, and its view only shows that.
 
-import { download, fromTemplate } from "./dom.js";
-import { Player } from "./player.js";
-import { Segment } from "./segment.js";
-import { Speakers } from "./speakers.js";
-import { clock, languageName, sentence } from "./text.js";
+import { download } from "./dom.js";
+import { masks, plainText, subtitles } from "./exports.js";
+import { problems, streamOptions } from "./options.js";
+import { inTurn } from "./queue.js";
+import { Reading } from "./reading.js";
+import { WAV_HEADER_BYTES } from "./recording.js";
+import { Stream } from "./stream.js";
+import { View } from "./view.js";
 
-const COPIED_MS = 1500;
+// A pause in sending must cut no segment, so that the same audio always gives the same finals.
+const LIVE_OPTIONS = { split_channels: false, idle_ms: 0 };
+const FILE_OPTIONS = { encoding: "auto", recording: true };
+const MOST_RESUMPTIONS = 3; // of a file, which may itself be what brings the server down
 
-export class Transcript {
-  element = fromTemplate("transcript");
-  removeButton = this.#part(".remove");
+export class Card {
   isRemoved = false;
-  isEdited = false;
-  /** It failed, and the same request may well succeed. */
-  isInterrupted = false;
+  isEditing = false;
+  isMaskingAudio = false;
+  exportError;
+  /** A file, or a recording once it has stopped. `original` is a denoised one with its noise. */
+  audio;
+  original;
+  /** A recording's own stream. */
+  stream;
+  onChange;
+  onEvent;
   onRemove;
-  onRestore;
-  onRetryChange;
-  #name;
   #server;
-  #segments = [];
-  #speakers = new Speakers(() => this.#edited());
-  #player = new Player(this.element, () => this.#segments);
-  #partialSegment = -1;
-  #applied = []; // what the server does to the words, for the status
-  #unsaved = new Set(); // of "text" and "audio"
-  #retry;
+  #settings;
+  #view;
+  #readings = []; // the last is shown
+  #attempt = new AbortController();
+  #resumptions = 0;
+  #saved = new WeakSet(); // of audio, and of a transcript's lines as they were then
 
-  /** `name` is that of its exports. */
-  constructor({ title, name }, server) {
-    this.title = this.#part("h2").textContent = this.#part("h2").title = title;
-    this.#name = name;
+  /** Of a `file` or of a `stream`. `name` is that of its exports. */
+  constructor({ title, name, file, stream }, server, settings) {
+    Object.assign(this, { title, name, stream });
     this.#server = server;
-    this.#player.onUnplayable = () => this.note("This browser cannot play this file.");
-    this.#part(".retry").onclick = () => this.retry();
-    this.#part(".edit").onclick = () => this.#setEditing(!this.#isEditing);
-    this.#part(".copy").hidden = !navigator.clipboard;
-    this.#part(".copy").onclick = ({ target }) => this.#export(() => this.#copy(target));
-    for (const button of this.element.querySelectorAll("[data-format]")) {
-      button.onclick = () => this.#export(() => this.#save(button.dataset.format));
-    }
+    this.#settings = settings;
+    this.#view = new View(this, server);
+    this.element = this.#view.element;
+    if (file) this.setAudio({ audio: file });
+  }
+
+  get reading() {
+    return this.#readings.at(-1);
+  }
+
+  get isRecording() {
+    return !this.audio;
   }
 
   get hasText() {
-    return this.#segments.length > 0;
+    return this.reading.transcript.lines.length > 0;
   }
 
-  get hasEnded() {
-    return "state" in this.element.dataset;
+  get hasOtherReading() {
+    return this.#readings.length > 1;
+  }
+
+  /** No setting can help a file that gave nothing because it cannot be read. */
+  get canRetry() {
+    const { code, retryable } = this.reading.error ?? {};
+    return retryable || this.hasText || !["bad_audio", "unreadable"].includes(code);
+  }
+
+  get willResume() {
+    return this.stream !== undefined || this.#resumptions < MOST_RESUMPTIONS;
   }
 
   /** Whether closing the page would lose something. */
   get holdsWork() {
-    return !this.hasEnded || this.isInterrupted || this.#unsaved.size > 0;
+    const { hasEnded, isInterrupted } = this.reading;
+    const texts = this.#readings
+      .filter((each) => each === this.reading || each.transcript.canUndo)
+      .map(({ transcript }) => transcript.lines.length && transcript.lines);
+    const parts = [...texts, this.stream && this.audio, this.original];
+    const isUnderWay = !this.isRemoved && (!hasEnded || isInterrupted);
+    return this.isRecording || isUnderWay || parts.some((part) => part && !this.isSaved(part));
   }
 
-  set status(text) {
-    this.#part(".status").textContent = text;
+  isSaved(part) {
+    return this.#saved.has(part);
   }
 
-  note(text) {
-    this.#part(".note").textContent = text;
-  }
-
-  /** `original` is a denoised recording with its noise. */
   setAudio({ audio, original }) {
-    this.#player.load(audio, original);
-    if (audio instanceof File) return;
-    this.#unsaved.add("audio");
-    this.#part(".save-audio").hidden = false;
-    this.#part(".save-audio").onclick = () => {
-      download(this.#player.audio, `${this.#name}${this.#player.isOriginal ? "-original" : ""}.wav`);
-      this.#unsaved.delete("audio");
-    };
+    Object.assign(this, { audio, original });
+    this.#view.player.load(audio, original);
+    if (this.reading) this.#changed();
   }
 
-  showProgress() {
-    this.#part("progress").hidden = false;
+  /** With the settings as they are now. If those are new, the present text is kept behind. */
+  transcribe() {
+    const { wanted } = this.#settings;
+    const asked = (it) => JSON.stringify(streamOptions(it, this.#server.offer));
+    if (!this.reading || asked(wanted) !== asked(this.reading.wanted)) {
+      if (this.reading && !this.hasText) this.#readings.pop();
+      this.#readings.push(new Reading(wanted, this.isRecording));
+      this.reading.transcript.onChange = () => this.#changed();
+    }
+    this.#resumptions = 0;
+    this.#start();
   }
 
-  /** Takes the events of `/v1/stream`. */
-  show(event) {
-    if (event.type === "partial") {
-      this.#partialSegment = event.segment;
-      this.#showPartial(event.text);
-    } else if (event.type === "final") this.#addFinal(event);
-    else if (event.type === "ready") this.#showSettings(event);
-  }
-
-  finish(seconds) {
-    const languages = new Set(this.#segments.map(({ final }) => final.language).filter(Boolean));
-    const names = [...languages].map((tag) => languageName(tag, this.#server.offer));
-    this.status = [clock(seconds), ...names, ...this.#applied].join(" · ");
-    if (!this.hasText) this.note("No speech was found.");
-    this.#end("done");
-  }
-
-  fail(error, retry) {
-    this.status = this.hasText ? "Incomplete" : "Failed";
-    this.#part(".failure").hidden = false;
-    this.#part(".failure p").textContent = sentence(error.message);
-    this.#part(".retry").textContent = error.retryable ? "Retry" : "Retry with current settings";
-    this.#setRetry(retry, error.retryable);
-    this.#end("failed");
-  }
-
+  /** A refusal would only come again, so its retry takes the present settings. */
   retry() {
-    const retry = this.#retry;
-    this.#setRetry(undefined);
-    retry();
+    if (!this.reading.error.retryable) return this.transcribe();
+    this.#resumptions = 0;
+    this.#start();
+  }
+
+  /** For when the server is ready. */
+  resume() {
+    if (!this.reading.isInterrupted || !this.willResume) return;
+    this.#resumptions++;
+    this.#start();
+  }
+
+  showServer() {
+    if (this.#server.state === "ready" && this.exportError?.isOutage) this.exportError = undefined;
+    this.#changed();
+  }
+
+  /** They go round. It is no part of undoing, where one key too many could take a mask away. */
+  showPreviousReading() {
+    const left = this.#readings.pop();
+    if (left.transcript.lines.length) this.#readings.unshift(left);
+    this.#goOn();
+  }
+
+  toggleEditing() {
+    this.isEditing = !this.isEditing;
+    this.#changed();
   }
 
   setRemoved(isRemoved) {
     this.isRemoved = isRemoved;
-    this.#player.pause();
-    (isRemoved ? this.onRemove : this.onRestore)?.();
+    this.#view.player.pause();
+    if (isRemoved) this.onRemove?.();
+    this.#goOn();
   }
 
   dispose() {
-    this.#player.dispose();
-    this.element.remove();
+    this.#view.player.dispose();
   }
 
-  #part(selector) {
-    return this.element.querySelector(selector);
+  /** Resolves to whether it worked. */
+  copy() {
+    const { lines } = this.reading.transcript;
+    return this.#export(lines, () => navigator.clipboard.writeText(plainText(lines)));
   }
 
-  #end(state) {
-    this.element.dataset.state = state;
-    this.#part("progress").hidden = true;
-    this.#showPartial("");
+  saveText(format) {
+    const { lines } = this.reading.transcript;
+    this.#export(lines, async () => {
+      const cut = () => this.#server.subtitles(subtitles(lines, format));
+      const text = format === "txt" ? plainText(lines) : await cut();
+      download(new Blob([text]), `${this.name}.${format}`);
+    });
   }
 
-  #setRetry(retry, retryable) {
-    this.#retry = retry;
-    this.#part(".retry").hidden = !retry;
-    this.isInterrupted = Boolean(retry && retryable);
-    this.onRetryChange?.();
+  saveAudio(audio) {
+    const suffix = audio === this.original ? "-original" : "";
+    this.#export(audio, () => download(audio, `${this.name}${suffix}.wav`));
   }
 
-  #showSettings({ settings, unsupported, unspellable_hotwords: unspellable }) {
-    const ignored = unsupported.map((name) =>
-      name === "hotwords" && unspellable ? `the hotwords ${unspellable.join(", ")}` : name,
-    );
-    if (ignored.length) this.note(`This model ignores: ${ignored.join(", ")}.`);
-    if (this.#server.offer?.models.length > 1) this.#applied.push(settings.model);
-    if (settings.task === "translate" && !unsupported.includes("task")) {
-      this.#applied.push("Translated");
-    }
-    if (settings.redact.length) this.#applied.push("Redacted");
+  async saveMaskedAudio() {
+    if (this.isMaskingAudio) return;
+    const { transcript, ready } = this.reading;
+    this.isMaskingAudio = true;
+    await this.#export(this.audio, async () => {
+      const request = masks(transcript, ready.settings.split_channels);
+      download(await this.#server.maskedAudio(this.audio, request), `${this.name}-masked.wav`);
+    });
+    this.isMaskingAudio = false;
+    this.#changed();
   }
 
-  #showPartial(text) {
-    this.#part(".partial").hidden = !text;
-    this.#part(".partial p").textContent = text;
-  }
-
-  #addFinal(final) {
-    if (final.segment >= this.#partialSegment) this.#showPartial("");
-    const { duration } = this.#player;
-    if (duration && duration < Infinity) this.#part("progress").value = final.end / duration;
-    if (!final.text) return;
-
-    const language = this.#applied.includes("Translated") ? "en" : final.language;
-    const segment = new Segment(final, language, () => this.#edited());
-    segment.editable = this.#isEditing;
-    if (final.speaker !== undefined && final.speaker !== this.#segments.at(-1)?.final.speaker) {
-      this.#part(".finals").append(this.#speakers.label(final.speaker));
-    }
-    this.#part(".finals").append(segment.element);
-    this.#segments.push(segment);
-    this.#unsaved.add("text");
-    this.element.classList.add("has-text");
-  }
-
-  get #isEditing() {
-    return this.element.classList.contains("editing");
-  }
-
-  #setEditing(editing) {
-    this.element.classList.toggle("editing", editing);
-    this.#part(".edit").textContent = editing ? "Done" : "Edit";
-    for (const segment of this.#segments) segment.editable = editing;
-  }
-
-  #edited() {
-    this.isEdited = true;
-    this.#unsaved.add("text");
-  }
-
-  get #finals() {
-    return this.#segments.map(({ final }) => final).filter(({ text }) => text);
-  }
-
-  get #plainText() {
-    const { names } = this.#speakers;
-    const label = (speaker) => (speaker in names ? `[${names[speaker]}] ` : "");
-    return this.#finals.map(({ speaker, text }) => `${label(speaker)}${text}\n`).join("");
-  }
-
-  async #export(write) {
-    const problem = this.#part(".export-problem");
-    problem.textContent = "";
-    this.#unsaved.delete("text");
+  async #export(part, write) {
+    this.exportError = undefined;
+    this.#changed();
     try {
       await write();
+      this.#saved.add(part);
     } catch (error) {
-      this.#unsaved.add("text");
-      problem.textContent = sentence(error.message);
+      this.exportError = error;
     }
+    this.#changed();
+    return !this.exportError;
   }
 
-  async #copy(button) {
-    await navigator.clipboard.writeText(this.#plainText);
-    button.textContent = "Copied";
-    setTimeout(() => (button.textContent = "Copy"), COPIED_MS);
+  /** Drops the try under way, and makes another if the reading that is shown needs one. */
+  #goOn() {
+    this.#attempt.abort();
+    if (this.isRemoved || this.reading.hasEnded) this.#changed();
+    else this.#start();
   }
 
-  async #save(format) {
-    const transcript = { format, finals: this.#finals, names: this.#speakers.names };
-    const text = format === "txt" ? this.#plainText : await this.#server.subtitles(transcript);
-    download(new Blob([text]), `${this.#name}.${format}`);
+  #start() {
+    this.#attempt.abort();
+    const { signal } = (this.#attempt = new AbortController());
+    this.reading.state = "waiting";
+    if (this.isRecording) this.#run(signal);
+    else inTurn(() => signal.aborted || this.#run(signal));
+    this.#changed();
+  }
+
+  async #run(signal) {
+    const last = this.#refusal ?? (await this.#send(signal));
+    // A browser does not tell a page why a WebSocket's handshake failed.
+    if (last?.code === "refused" && (await this.#server.check()) !== "ready") last.code = "lost";
+    if (signal.aborted) return;
+    this.reading.take(last);
+    this.#changed();
+  }
+
+  get #refusal() {
+    const refusal = (code, message) => ({ type: "error", code, message, retryable: false });
+    if (this.audio?.size === 0) return refusal("bad_audio", "the file is empty");
+    const problem = Object.values(problems(this.reading.wanted, this.#server.offer)).find(Boolean);
+    return problem && refusal("invalid_argument", problem);
+  }
+
+  #send(signal) {
+    const { reading, audio } = this;
+    const { offer } = this.#server;
+    const suffix = audio?.name?.match(/\.(\w+)$/)?.[1].toLowerCase();
+    const options = {
+      ...streamOptions(reading.wanted, offer),
+      ...(reading.isLive ? LIVE_OPTIONS : { ...FILE_OPTIONS, ...offer?.headerless[suffix] }),
+    };
+    const stream = this.isRecording
+      ? this.stream
+      : new Stream(this.#server, reading.isLive ? audio.slice(WAV_HEADER_BYTES) : audio);
+    const from = reading.begin(options);
+    this.#changed();
+    return stream.transcribe({ options, from }, signal, (event) => {
+      reading.take(event);
+      this.onEvent?.(event);
+      this.#view.drawSoon(); // a long file's finals may all come at once
+    });
+  }
+
+  #changed() {
+    this.#view.draw();
+    this.onChange?.();
   }
 }

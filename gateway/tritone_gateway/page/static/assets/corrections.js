@@ -13,7 +13,7 @@ export function placeWords({ text, words }) {
     const first = text.indexOf(word, stop);
     if (first < 0) return [];
     stop = first + word.length;
-    return [{ first, stop, start, end }];
+    return [{ word, first, stop, start, end }];
   });
 }
 
@@ -34,6 +34,21 @@ export function corrected(heard, typed) {
     next = from + 1;
   }
   return { ...heard, text, words };
+}
+
+/** In two, before the word that this place in its text lies in or before. */
+export function split(final, place) {
+  const { text, start, end } = final;
+  const cut = [...text.matchAll(UNIT)].find((unit) => unit.index + unit[0].length > place)?.index;
+  if (!cut) return [final];
+  const placed = placeWords(final);
+  const before = placed.filter(({ first }) => first < cut);
+  const after = placed.slice(before.length);
+  const time = after[0]?.start ?? start + ((end - start) * cut) / text.length;
+  return [
+    { ...final, text: text.slice(0, cut).trim(), words: before, end: before.at(-1)?.end ?? time },
+    { ...final, text: text.slice(cut), words: after, start: time },
+  ];
 }
 
 /** None for a model without word times. */

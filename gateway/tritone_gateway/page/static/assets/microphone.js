@@ -17,67 +17,54 @@ export async function listMicrophones() {
   );
 }
 
+/** Calls back when a microphone is plugged in or allowed. */
+export function onMicrophonesChanged(callback) {
+  navigator.mediaDevices?.addEventListener("devicechange", callback);
+  navigator.permissions?.query({ name: "microphone" }).then(
+    (permission) => (permission.onchange = () => permission.state === "denied" || callback()),
+    () => {}, // not every browser can tell
+  );
+}
+
 export class Microphone {
-  #choices;
-  #openSource;
-  #onLost;
-  #track;
+  /** The device was unplugged. */
+  onEnded;
+  #stream;
   #context;
+  #loading;
   #capture;
-  #closed = false;
-  #previous = Promise.resolve();
+  #track;
+  #source;
+  #turn = 0; // an opening gives way to a later one, and to `close`
 
-  /** `choices()` gives the `device` and the `noise` removal wanted now; `openSource` is a Stream's. */
-  constructor(choices, openSource, onLost) {
-    this.#choices = choices;
-    this.#openSource = openSource;
-    this.#onLost = onLost;
+  constructor(stream) {
+    this.#stream = stream;
   }
 
-  /** Starts, or starts again with the present choices. */
-  open() {
-    return this.#inTurn(async () => {
-      await this.#release(); // phones allow only one capture at a time
-      if (!this.#closed) await this.#acquire();
-    }).catch((error) => {
-      this.#onLost(error.name in PROBLEMS ? new Error(PROBLEMS[error.name]) : error);
-    });
-  }
-
-  close() {
-    this.#closed = true;
-    return this.#inTurn(() => this.#release());
-  }
-
-  #inTurn(step) {
-    this.#previous = this.#previous.then(step, step);
-    return this.#previous;
-  }
-
-  async #acquire() {
-    if (!navigator.mediaDevices) {
-      throw new Error("browsers allow a microphone only over HTTPS or on localhost");
+  /** Starts, or goes on with another `device` or `noise` removal. Only a start needs the server. */
+  async open(choices) {
+    const turn = ++this.#turn;
+    this.#release(); // phones allow only one capture at a time
+    try {
+      const media = await requestMicrophone(choices);
+      const [track] = media.getAudioTracks();
+      if (turn !== this.#turn) return track.stop();
+      this.#track = track;
+      track.onended = this.onEnded;
+      await (this.#loading ??= this.#load());
+      if (turn !== this.#turn) return;
+      this.#stream.denoise(choices.noise === "rnnoise");
+      this.#source = this.#context.createMediaStreamSource(media);
+      this.#source.connect(this.#capture);
+    } catch (error) {
+      if (turn !== this.#turn && !error.isOutage) return;
+      throw error.name in PROBLEMS ? new Error(PROBLEMS[error.name]) : error;
     }
-    const choices = this.#choices();
-    const media = await requestMicrophone(choices);
-    [this.#track] = media.getAudioTracks();
-    this.#track.onended = () => this.open(); // unplugged: go on with the default device
-    // Not every browser can feed a context of another rate, so the worker resamples.
-    this.#context = new AudioContext({ sampleRate: this.#track.getSettings().sampleRate });
-    await loadWorklet(this.#context);
-    const mono = { channelCount: 1, channelCountMode: "explicit" };
-    this.#capture = new AudioWorkletNode(this.#context, "capture", mono);
-    const outlet = this.#openSource(this.#context.sampleRate, choices.noise === "rnnoise");
-    this.#capture.port.postMessage({ outlet }, [outlet]);
-    // The output is silent, but some browsers run only what leads to the speakers.
-    const source = this.#context.createMediaStreamSource(media);
-    source.connect(this.#capture).connect(this.#context.destination);
-    this.#context.onstatechange = ({ target }) => {
-      if (target.state === "suspended") target.resume(); // as after a phone call
-    };
   }
 
-  async #release() {
+  /** Does not wait for a prompt that nobody answers. */
+  async close() {
+    this.#turn++;
     if (this.#capture) {
       await new Promise((resolve) => {
         this.#capture.port.onmessage = resolve;
@@ -85,23 +72,41 @@ export class Microphone {
         setTimeout(resolve, LAST_BATCH_MS);
       });
     }
-    this.#track?.stop();
+    this.#release();
     await this.#context?.close();
-    this.#track = this.#context = this.#capture = undefined;
+  }
+
+  /** One context serves every device, since each new one would fetch the worklet again. */
+  async #load() {
+    const context = (this.#context = new AudioContext());
+    const worklet = context.audioWorklet.addModule(WORKLET);
+    const loading = worklet.then(() => this.#stream.loaded).catch(() => false);
+    if (!(await Promise.race([loading, new Promise((resolve) => setTimeout(resolve, LOAD_MS))]))) {
+      const message = "the recording could not start, as the server did not answer";
+      throw Object.assign(new Error(message), { isOutage: true });
+    }
+    const mono = { channelCount: 1, channelCountMode: "explicit" };
+    this.#capture = new AudioWorkletNode(context, "capture", mono);
+    // Not every browser can feed a context of another rate, so the worker resamples.
+    const outlet = this.#stream.openSource(context.sampleRate);
+    this.#capture.port.postMessage({ outlet }, [outlet]);
+    // The output is silent, but some browsers run only what leads to the speakers.
+    this.#capture.connect(context.destination);
+    context.onstatechange = () => {
+      if (context.state === "suspended") context.resume(); // as after a phone call
+    };
+  }
+
+  #release() {
+    this.#source?.disconnect();
+    this.#track?.stop();
   }
 }
 
-/** It comes from the server, for each context anew. */
-function loadWorklet(context) {
-  return new Promise((resolve, reject) => {
-    const message = "the microphone could not be started, as the server did not answer";
-    const fail = () => reject(Object.assign(new Error(message), { isOutage: true }));
-    context.audioWorklet.addModule(WORKLET).then(resolve, fail);
-    setTimeout(fail, LOAD_MS);
-  });
-}
-
 export async function requestMicrophone({ device, noise }) {
+  if (!navigator.mediaDevices) {
+    throw new Error("browsers allow a microphone only over HTTPS or on localhost");
+  }
   const noiseSuppression = noise === "browser";
   const audio = { noiseSuppression, echoCancellation: false, autoGainControl: true };
   if (device) audio.deviceId = { exact: device };

@@ -1,57 +1,58 @@
 // Connects the page's parts to each other and to its controls.
 
 import { byId, setText } from "./dom.js";
-import { Queue } from "./queue.js";
 import { Recorder } from "./recorder.js";
-import { Server, UNREACHABLE } from "./server.js";
+import { Server } from "./server.js";
 import { Settings } from "./settings.js";
 import { Shelf } from "./shelf.js";
 import { sentence } from "./text.js";
 
+const CHECK_MS = 3000;
 const TYPING_MS = 500;
 const SERVER_STATES = {
+  connecting: "Connecting",
   starting: "Not ready",
   locked: "Needs an API key",
   unreachable: "Unreachable",
 };
-const SERVER_PROBLEMS = {
-  starting: "The server is not ready to transcribe.",
-  unreachable: `${sentence(UNREACHABLE)} What is on this page is kept.`,
-};
 
 const settings = new Settings();
 const server = new Server(showServer);
-const shelf = new Shelf(server);
-const queue = new Queue(server, settings, shelf);
-const recorder = new Recorder(server, settings, shelf, queue);
-let problem;
+const shelf = new Shelf(server, settings);
+const recorder = new Recorder(server, settings, shelf);
 
 function showServer() {
-  const { state, offer } = server;
-  const models = offer?.models ?? [];
-  const ready = models.length === 1 ? models[0].name : "Ready";
-  setText(byId("server"), SERVER_STATES[state] ?? ready);
-  setText(byId("server-problem"), SERVER_PROBLEMS[state] ?? "");
-  byId("server").dataset.ready = state === "ready";
-  settings.showServer(server);
-  if (state === "ready" && problem?.isOutage) showProblem(null);
+  const { state, problem } = server;
+  const isOutage = problem && state !== "locked"; // that is told beside the key
+  const message = isOutage && `${problem}. What is on this page is kept`;
+  setText(byId("server-problem"), sentence(message));
+  for (const part of [settings, shelf, recorder]) part.showServer(server);
+  showLight();
 }
 
-function showProblem(error) {
-  problem = error;
-  byId("problem").textContent = error ? sentence(error.message) : "";
+function showLight() {
+  const models = server.offer?.models ?? [];
+  const trouble = SERVER_STATES[server.state] ?? (shelf.isCutOff ? "Reconnecting" : undefined);
+  setText(byId("server"), trouble ?? (models.length === 1 ? models[0].name : "Ready"));
+  byId("server").dataset.ready = !trouble;
+}
+
+async function checkAndResume() {
+  if ((await server.check()) === "ready") for (const card of shelf.interrupted) card.resume();
 }
 
 function transcribeFiles(files) {
-  showProblem(null);
-  queue.addFiles(files);
+  recorder.showProblem(null);
+  const [first] = [...files].map((file) =>
+    shelf.add({ title: file.name, name: file.name.replace(/(.)\.[^.]*$/, "$1"), file }),
+  );
+  first?.element.focus();
 }
 
-recorder.onProblem = showProblem;
-byId("record").onclick = () => {
-  showProblem(null);
-  recorder.toggle();
-};
+shelf.onChange = showLight;
+server.check();
+setInterval(() => (document.hidden && !shelf.interrupted.length) || checkAndResume(), CHECK_MS);
+
 byId("open").onclick = () => byId("files").click();
 byId("files").onchange = ({ target }) => {
   transcribeFiles(target.files);
@@ -62,10 +63,7 @@ let typing;
 byId("key-field").oninput = () => {
   server.key = settings.key;
   clearTimeout(typing);
-  typing = setTimeout(() => server.check(), TYPING_MS);
-};
-byId("settings").onchange = ({ target: { name } }) => {
-  if (name === "device" || name === "noise") recorder.reopen();
+  typing = setTimeout(checkAndResume, TYPING_MS);
 };
 
 document.ondragenter = document.ondragover = (event) => {
@@ -84,5 +82,5 @@ document.ondrop = (event) => {
 };
 
 window.onbeforeunload = (event) => {
-  if (recorder.isActive || shelf.holdsWork) event.preventDefault();
+  if (shelf.holdsWork) event.preventDefault();
 };

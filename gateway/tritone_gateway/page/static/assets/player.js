@@ -4,10 +4,14 @@ const LEAD_SECONDS = 0.15; // so that a word's first sound is not clipped
 
 let playing; // only one transcript sounds at a time
 
+export function stopPlayback() {
+  playing?.pause();
+}
+
 export class Player {
-  onUnplayable;
   #card;
   #segments;
+  #onUnplayable;
   #sound = new Audio();
   #tracks = {};
   #denoised;
@@ -15,13 +19,15 @@ export class Player {
   #nextMark;
 
   /** `segments()` gives the card's segments so far. */
-  constructor(card, segments) {
+  constructor(card, segments, onUnplayable) {
     this.#card = card;
     this.#segments = segments;
+    this.#onUnplayable = onUnplayable;
     this.#button.onclick = () => (this.#sound.paused ? this.#play() : this.pause());
     card.querySelector(".finals").onclick = ({ target }) => {
       const start = target.closest("[data-start]")?.dataset.start;
-      const isSelecting = target.isContentEditable || !getSelection().isCollapsed;
+      const isText = !target.closest("button");
+      const isSelecting = isText && (target.isContentEditable || !getSelection().isCollapsed);
       if (start && this.#sound.src && !isSelecting) this.#play(Number(start));
     };
     this.#denoised = card.querySelector(".denoised input");
@@ -31,17 +37,9 @@ export class Player {
     this.#sound.onplay = this.#sound.onpause = () => this.#showPlayback();
   }
 
+  /** Not every browser can tell it of every file. */
   get duration() {
-    return this.#sound.duration;
-  }
-
-  get isOriginal() {
-    return !this.#denoised.checked;
-  }
-
-  /** The blob that is played. */
-  get audio() {
-    return this.isOriginal ? this.#tracks.original : this.#tracks.audio;
+    return Number.isFinite(this.#sound.duration) ? this.#sound.duration : undefined;
   }
 
   load(audio, original) {
@@ -67,7 +65,8 @@ export class Player {
 
   #loadTrack() {
     URL.revokeObjectURL(this.#sound.src);
-    this.#sound.src = URL.createObjectURL(this.audio);
+    const { audio, original } = this.#tracks;
+    this.#sound.src = URL.createObjectURL(this.#denoised.checked ? audio : original);
     this.#setPlayable(true);
   }
 
@@ -84,11 +83,11 @@ export class Player {
   }
 
   #play(seconds) {
-    if (playing !== this.#sound) playing?.pause();
+    if (playing !== this.#sound) stopPlayback();
     playing = this.#sound;
     if (seconds !== undefined) this.#sound.currentTime = Math.max(0, seconds - LEAD_SECONDS);
     this.#sound.play().catch((error) => {
-      if (error.name === "NotSupportedError") this.onUnplayable();
+      if (error.name === "NotSupportedError") this.#onUnplayable();
     });
   }
 

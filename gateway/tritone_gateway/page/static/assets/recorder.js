@@ -1,138 +1,115 @@
-// The Record button: the microphone, its stream and its transcript, from start to stop.
+// The Record button and the microphone. Nothing that the server does ends a recording.
 
-import { byId, setText } from "./dom.js";
+import { byId, onSingleClick, setText } from "./dom.js";
 import { Meter } from "./meter.js";
-import { Microphone } from "./microphone.js";
-import { Recording } from "./recording.js";
+import { Microphone, onMicrophonesChanged } from "./microphone.js";
+import { stopPlayback } from "./player.js";
 import { Stream } from "./stream.js";
-import { clock } from "./text.js";
+import { clock, sentence } from "./text.js";
 
-const MAX_HOURS = 4; // its audio is kept for playback, at 115 MB an hour
+const MAX_HOURS = 4; // its audio is kept, at 115 MB an hour
+const LABELS = { idle: "Record", starting: "Cancel", recording: "Stop", stopping: "Record" };
 
 export class Recorder {
-  /** Is told why a recording could not start or go on. */
-  onProblem;
   #server;
   #settings;
   #shelf;
-  #queue;
   #meter = new Meter(byId("meter"));
-  #state = "idle"; // or "waiting", or "recording"
   #take;
   #count = 0;
+  #problem;
 
-  constructor(server, settings, shelf, queue) {
+  constructor(server, settings, shelf) {
     this.#server = server;
     this.#settings = settings;
     this.#shelf = shelf;
-    this.#queue = queue;
+    onSingleClick(byId("record"), () => (this.#take ? this.#stop(this.#take) : this.#start()));
+    settings.onMicrophoneChange = () => this.#take?.card && this.#open(this.#take);
+    onMicrophonesChanged(() => this.showProblem(null));
   }
 
-  get isActive() {
-    return this.#take !== undefined;
+  /** Why a recording could not start or go on. */
+  showProblem(error) {
+    this.#problem = error;
+    setText(byId("problem"), sentence(error?.message));
   }
 
-  toggle() {
-    if (this.#state === "idle") this.#start();
-    else if (this.#state === "recording") this.#stop(this.#take);
-  }
-
-  /** Goes on with the microphone that the settings now name. */
-  reopen() {
-    this.#take?.microphone.open();
+  showServer() {
+    if (this.#server.state === "ready" && this.#problem?.isOutage) this.showProblem(null);
   }
 
   async #start() {
-    this.#show("waiting");
-    const state = await this.#server.check();
-    if (state === "locked") this.#settings.askForKey();
-    if (state === "locked" || state === "unreachable") return this.#show("idle");
+    const take = (this.#take = {});
+    this.showProblem(null);
+    this.#show("starting");
+    stopPlayback();
+    const isReachable = (await this.#server.check()) !== "unreachable";
+    if (take.isStopped) return;
+    if (this.#settings.showProblem() || !isReachable) return this.#stop(take);
 
-    const take = { recording: new Recording() };
-    take.microphone = new Microphone(
-      () => this.#settings.microphone,
-      // Only a working microphone takes a stream on the server and a place on the page.
-      (rate, denoise) => (take.stream ?? this.#openStream(take)).openSource(rate, denoise),
-      (error) => this.#stop(take, error),
-    );
-    this.#take = take;
-    byId("clock").textContent = clock(0);
-    byId("latency").textContent = "–";
-    take.microphone.open();
-  }
+    take.stream = new Stream(this.#server);
+    take.stream.onAudio = (pcm) => this.#onAudio(take, pcm);
+    take.microphone = new Microphone(take.stream);
+    take.microphone.onEnded = () => take.isStopped || this.#open(take); // on the default device
+    const choices = JSON.stringify(this.#settings.microphone); // they may change during a prompt
+    await this.#open(take);
+    if (take.isStopped) return;
 
-  #openStream(take) {
+    // Only a working microphone takes a stream on the server and a place on the page.
     const number = ++this.#count;
-    const options = this.#settings.snapshot();
-    take.job = { title: `Recording ${number}`, name: `recording-${number}`, options };
-    take.transcript = this.#shelf.add(take.job);
-    take.transcript.status = "Listening";
-    take.transcript.onRemove = () => this.#stop(take);
-    take.stream = new Stream(this.#server, options(), (event) => this.#onEvent(take, event));
-    take.failure = take.stream.finished.then(
-      (seconds) => take.transcript.finish(seconds),
-      (error) => this.#onFailure(take, error),
-    );
-    if (!take.isStopped) this.#show("recording");
+    const names = { title: `Recording ${number}`, name: `recording-${number}` };
+    take.card = this.#shelf.add({ ...names, stream: take.stream });
+    take.card.onRemove = () => this.#stop(take);
+    take.card.onEvent = ({ latency }) => {
+      if (latency > 0) setText(byId("latency"), `${latency.toFixed(2)} s`);
+    };
+    setText(byId("clock"), clock(0));
+    setText(byId("latency"), "–");
+    this.#show("recording");
     this.#settings.listDevices();
-    return take.stream;
+    if (choices !== JSON.stringify(this.#settings.microphone)) this.#open(take);
   }
 
-  #onEvent(take, event) {
-    const { recording, transcript } = take;
-    if (event.type === "audio") {
-      recording.add(event.pcm, event.original);
-      this.#meter.add(event.pcm);
-      setText(byId("clock"), clock(recording.seconds));
-      if (recording.seconds >= MAX_HOURS * 3600) {
-        this.#stop(take, new Error(`a recording may last ${MAX_HOURS} hours`));
-      }
-    } else if (event.type === "notDenoised") {
-      transcript.note("RNNoise could not be loaded, so the noise was left in.");
-    } else {
-      if (event.latency > 0) byId("latency").textContent = `${event.latency.toFixed(2)} s`;
-      this.#shelf.keepingEndInView(() => transcript.show(event));
+  async #open(take) {
+    take.openings = (take.openings ?? 0) + 1;
+    byId("prompt").hidden = false;
+    try {
+      await take.microphone.open(this.#settings.microphone);
+    } catch (error) {
+      this.#stop(take, take.card ? new Error(`the recording has ended: ${error.message}`) : error);
     }
+    if (!--take.openings && !take.isStopped) byId("prompt").hidden = true;
   }
 
-  /** What is said cannot be said again, so a lost server does not end the recording. */
-  #onFailure(take, error) {
-    this.#shelf.keepingEndInView(() => take.transcript.fail(error));
-    if (!error.retryable || !take.stream.isAlive) this.#stop(take);
-    else if (!take.isStopped) take.transcript.status = "Still recording, to transcribe after Stop";
-    return error;
+  #onAudio(take, pcm) {
+    this.#meter.add(pcm);
+    setText(byId("clock"), clock(take.stream.seconds));
+    if (take.stream.seconds >= MAX_HOURS * 3600) {
+      this.#stop(take, new Error(`the recording has ended, since one may last ${MAX_HOURS} hours`));
+    }
   }
 
   async #stop(take, problem) {
     if (take.isStopped) return;
     take.isStopped = true;
-    if (problem) this.onProblem(problem);
-    this.#show("waiting");
-    await take.microphone.close();
-    await take.stream?.end();
+    if (problem) this.showProblem(problem);
+    byId("prompt").hidden = true;
+    this.#show("stopping");
+    await take.microphone?.close();
+    if (take.card) take.card.setAudio(await take.stream.end());
+    take.stream?.release();
     this.#take = undefined;
     this.#meter.clear();
     this.#show("idle");
-    if (take.stream) await this.#finish(take);
-  }
-
-  async #finish({ recording, transcript, job, failure }) {
-    this.#server.check();
-    if (!transcript.hasEnded) transcript.status = "Finishing";
-    if (recording.seconds) transcript.setAudio(Object.assign(job, recording.toWavs()));
-    const error = await failure;
-    if (error && job.audio) this.#queue.offerRetry(job, transcript, error);
-    else if (error) transcript.fail(error);
   }
 
   #show(state) {
-    this.#state = state;
-    const recording = state === "recording";
     const button = byId("record");
-    byId("dock").classList.toggle("recording", recording);
+    const icon = state === "recording" ? "#icon-stop" : "#icon-microphone";
+    byId("dock").classList.toggle("recording", state === "recording");
     // Unlike `disabled`, this leaves the keyboard's focus on the button.
-    button.setAttribute("aria-disabled", state === "waiting");
-    button.querySelector("span").textContent = recording ? "Stop" : "Record";
-    button.querySelector("use").setAttribute("href", recording ? "#icon-stop" : "#icon-microphone");
+    button.ariaDisabled = state === "stopping";
+    button.querySelector("span").textContent = LABELS[state];
+    button.querySelector("use").setAttribute("href", icon);
   }
 }

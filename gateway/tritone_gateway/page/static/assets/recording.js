@@ -1,15 +1,21 @@
-// The microphone's audio as the server heard it, kept for playing back.
+// The microphone's audio as the server hears it, kept to be sent again, played and saved.
 
 export const RATE = 16000;
+export const WAV_HEADER_BYTES = 44;
 
-const FRAMES_PER_BLOB = 200;
+const BLOB_BYTES = 2 * RATE * 10;
 
 export class Recording {
   #sent = new Track();
   #original; // with its noise, from the first frame that was denoised
 
+  /** In bytes. */
+  get size() {
+    return this.#sent.size;
+  }
+
   get seconds() {
-    return this.#sent.seconds;
+    return this.size / 2 / RATE;
   }
 
   add(pcm, original) {
@@ -18,42 +24,51 @@ export class Recording {
     this.#sent.add(pcm);
   }
 
+  /** Some of its bytes, from this one on. */
+  read(offset) {
+    return this.#sent.read(offset);
+  }
+
   toWavs() {
     return { audio: this.#sent.toWav(), original: this.#original?.toWav() };
   }
 }
 
 class Track {
+  size = 0;
   #blobs = []; // a browser may move these to disk
-  #frames = [];
-  #samples = 0;
-
-  get seconds() {
-    return this.#samples / RATE;
-  }
+  #newest = new Int16Array(BLOB_BYTES / 2);
 
   add(pcm) {
-    this.#samples += pcm.length;
-    this.#frames.push(pcm);
-    if (this.#frames.length === FRAMES_PER_BLOB) this.#blobs.push(new Blob(this.#frames.splice(0)));
+    for (const sample of pcm) {
+      this.#newest[(this.size % BLOB_BYTES) / 2] = sample;
+      this.size += 2;
+      if (this.size % BLOB_BYTES === 0) this.#blobs.push(new Blob([this.#newest]));
+    }
+  }
+
+  read(offset) {
+    const [blob, first] = [this.#blobs[Math.floor(offset / BLOB_BYTES)], offset % BLOB_BYTES];
+    if (blob) return blob.slice(first).arrayBuffer();
+    return this.#newest.buffer.slice(first, this.size % BLOB_BYTES);
   }
 
   copy() {
     const copy = new Track();
+    copy.size = this.size;
     copy.#blobs = [...this.#blobs];
-    copy.#frames = [...this.#frames];
-    copy.#samples = this.#samples;
+    copy.#newest = this.#newest.slice();
     return copy;
   }
 
   toWav() {
-    const bytes = 2 * this.#samples;
     const format = [Uint16Array.of(1, 1), Uint32Array.of(RATE, 2 * RATE), Uint16Array.of(2, 16)];
     const header = [
-      ...["RIFF", Uint32Array.of(36 + bytes), "WAVE"],
+      ...["RIFF", Uint32Array.of(36 + this.size), "WAVE"],
       ...["fmt ", Uint32Array.of(16), ...format],
-      ...["data", Uint32Array.of(bytes)],
+      ...["data", Uint32Array.of(this.size)],
     ];
-    return new Blob([...header, ...this.#blobs, ...this.#frames], { type: "audio/wav" });
+    const newest = this.read(this.#blobs.length * BLOB_BYTES);
+    return new Blob([...header, ...this.#blobs, newest], { type: "audio/wav" });
   }
 }

@@ -1,12 +1,11 @@
-// The page's side of the gateway: whether it answers, what it offers, and its subtitles.
+// The page's side of the gateway: whether it answers, what it offers, and its exports.
 
 const SUBPROTOCOL = /^[\w!#$%&'*+.^`|~-]+$/;
 const HEADER_VALUE = /^[ -~]+$/;
-const CHECK_MS = 3000;
 const ANSWER_MS = 4000;
 const SUBTITLES_MS = 20_000;
 
-export const UNREACHABLE = "the server cannot be reached";
+const UNREACHABLE = "the server cannot be reached";
 
 export class Server {
   /** One of "connecting", "ready", "starting", "locked" and "unreachable". */
@@ -20,12 +19,15 @@ export class Server {
 
   constructor(onChecked) {
     this.#onChecked = onChecked;
-    this.check();
-    setInterval(() => document.hidden || this.check(), CHECK_MS);
   }
 
-  get keyProblem() {
-    return this.key ? "the API key is not valid" : "this server needs an API key";
+  /** Why it cannot transcribe now, if it cannot. */
+  get problem() {
+    return {
+      starting: "the server is not ready to transcribe",
+      locked: this.key ? "the API key is not valid" : "this server needs an API key",
+      unreachable: UNREACHABLE,
+    }[this.state];
   }
 
   async check() {
@@ -42,36 +44,30 @@ export class Server {
   }
 
   /** The server cuts the cues, so they are those that its other routes give. */
-  async subtitles(transcript) {
-    const request = { method: "POST", body: JSON.stringify(transcript) };
-    const response = await this.#fetch("page/subtitles", SUBTITLES_MS, request).catch(() => null);
-    if (response?.ok) return response.text();
-    const refusal = await response?.json().catch(() => null);
-    throw new Error(refusal?.message ?? `${UNREACHABLE}, and subtitles need it. Text does not`);
+  subtitles(transcript) {
+    const request = { body: JSON.stringify(transcript), signal: AbortSignal.timeout(SUBTITLES_MS) };
+    return this.#post("page/subtitles", request, "subtitles need it. Text does not");
+  }
+
+  /** The server's decoder gave the words their times, so only its samples are sure to fit them. */
+  maskedAudio(audio, masks) {
+    const body = new FormData();
+    body.set("masks", JSON.stringify(masks));
+    body.set("file", audio);
+    return this.#post("page/masked-audio", { body }, "masked audio needs it");
   }
 
   get streamAddress() {
-    const url = new URL("v1/stream", document.baseURI.replace(/^http/, "ws"));
+    const url = new URL("page/stream", document.baseURI.replace(/^http/, "ws"));
     // Proxies log addresses, so the key goes there only if it cannot be a subprotocol.
     if (SUBPROTOCOL.test(this.key)) return { url: url.href, protocols: ["bearer", this.key] };
     if (this.key) url.searchParams.set("api_key", this.key);
     return { url: url.href, protocols: [] };
   }
 
-  /** A browser does not tell a page why a WebSocket's handshake failed. */
-  async explainRefusal() {
-    const state = await this.check();
-    if (state === "unreachable") return UNREACHABLE;
-    if (state === "locked") return this.keyProblem;
-    return (
-      "the WebSocket was refused. A proxy must pass WebSockets on, " +
-      `and the server may need --allow-origin ${location.origin}`
-    );
-  }
-
   async #askForOffer() {
     try {
-      const response = await this.#fetch("page/offer", ANSWER_MS);
+      const response = await this.#fetch("page/offer", { signal: AbortSignal.timeout(ANSWER_MS) });
       if (response.status === 401) return { state: "locked" };
       if (!response.ok) return { state: "unreachable" };
       const offer = await response.json();
@@ -81,11 +77,26 @@ export class Server {
     }
   }
 
-  #fetch(path, patience, request = {}) {
+  /** An error that `isOutage` holds only until the server is ready again. */
+  async #post(path, request, need) {
+    let refusal;
+    try {
+      const response = await this.#fetch(path, { method: "POST", ...request });
+      if (response.ok) return await response.blob();
+      refusal = await response.json();
+    } catch {
+      // What went wrong shows in the server's state.
+    }
+    const isOutage = (await this.check()) !== "ready";
+    const message = isOutage ? `${this.problem}, and ${need}` : refusal?.message;
+    throw Object.assign(new Error(message ?? "it could not be saved. Try again"), { isOutage });
+  }
+
+  #fetch(path, request) {
     const url = new URL(path, document.baseURI);
     const headers = new Headers();
     if (HEADER_VALUE.test(this.key)) headers.set("Authorization", `Bearer ${this.key}`);
     else if (this.key) url.searchParams.set("api_key", this.key);
-    return fetch(url, { ...request, headers, signal: AbortSignal.timeout(patience) });
+    return fetch(url, { ...request, headers });
   }
 }

@@ -1,36 +1,32 @@
 // The settings form, which shows only what the server offers.
 
 import { byId, setText } from "./dom.js";
-import { listMicrophones } from "./microphone.js";
+import { listMicrophones, onMicrophonesChanged } from "./microphone.js";
+import { DEFAULTS, MOST_SPEAKERS, REDACTIONS, chosen, problems } from "./options.js";
 import { languageName, sentence } from "./text.js";
 
 const STORAGE = "tritone-settings";
-const DEFAULTS = {
-  model: "",
-  language: "",
-  hotwords: "",
-  speakers: false,
-  translate: false,
-  pci: false,
-  ssn: false,
-  numbers: false,
-  noise: "off",
-};
-const REDACTIONS = ["pci", "ssn", "numbers"];
 
 export class Settings {
+  /** Is replaced at each change. What the chosen model lacks stays in it. */
+  wanted = { ...DEFAULTS, ...restore() };
+  onMicrophoneChange;
   #form = byId("settings");
   #fields = this.#form.elements;
-  #wanted = { ...DEFAULTS, ...restore() }; // kept even while the chosen model lacks them
   #offer;
+  #stored = restore(); // as this tab last saw them
 
   constructor() {
-    this.#fields.hotwords.value = this.#wanted.hotwords;
+    const counts = Array.from({ length: MOST_SPEAKERS }, (_, index) => new Option(index + 1));
+    this.#fields.count.append(...counts);
     this.#form.addEventListener("input", ({ target }) => this.#take(target));
     this.#form.addEventListener("submit", (event) => event.preventDefault());
     byId("show-settings").onclick = () => this.#reveal(!this.#form.classList.contains("shown"));
-    navigator.mediaDevices?.addEventListener("devicechange", () => this.listDevices());
+    // Another tab has changed them, perhaps while this one lay in the browser's history.
+    window.onstorage = window.onpageshow = () => this.#change({});
+    onMicrophonesChanged(() => this.listDevices());
     this.listDevices();
+    this.#draw();
   }
 
   get key() {
@@ -41,37 +37,34 @@ export class Settings {
     return { device: this.#fields.device.value, noise: this.#fields.noise.value };
   }
 
-  /** A function that gives a stream's options as they are now, whatever is chosen later. */
-  snapshot() {
-    const [wanted, offer] = [this.#wanted, this.#offer];
-    return () => streamOptions(wanted, offer ?? this.#offer);
-  }
-
-  showServer({ state, offer, keyProblem }) {
+  showServer({ state, offer, problem }) {
     const isLocked = state === "locked";
     if (isLocked && byId("key-field").hidden) {
       byId("key-field").hidden = false;
       this.#reveal(true);
     }
-    setText(byId("key-problem"), isLocked ? sentence(keyProblem) : "");
+    setText(byId("key-problem"), isLocked ? sentence(problem) : "");
     this.#fields.key.ariaInvalid = isLocked;
     if (JSON.stringify(offer) === JSON.stringify(this.#offer)) return;
     this.#offer = offer;
     this.#draw();
   }
 
-  askForKey() {
-    this.#reveal(true);
-    this.#fields.key.focus();
+  /** Takes the user to the first field that keeps a recording from starting, if there is one. */
+  showProblem() {
+    const field = this.#form.querySelector("[aria-invalid=true]");
+    if (field) this.#reveal(true);
+    field?.focus();
+    return Boolean(field);
   }
 
   /** Devices have names only once the page may use one. */
   async listDevices() {
     const microphones = await listMicrophones();
     const menu = this.#fields.device;
-    const chosen = menu.value;
+    const present = menu.value;
     const options = microphones.map(
-      ({ label, deviceId }) => new Option(label, deviceId, false, deviceId === chosen),
+      ({ label, deviceId }) => new Option(label, deviceId, false, deviceId === present),
     );
     menu.replaceChildren(menu.options[0], ...options);
   }
@@ -82,16 +75,44 @@ export class Settings {
   }
 
   #take({ name, type, value, checked }) {
-    if (!(name in DEFAULTS)) return;
-    this.#wanted = { ...this.#wanted, [name]: type === "checkbox" ? checked : value };
-    save(this.#wanted);
-    if (this.#offer) this.#draw();
+    if (name === "device") this.onMicrophoneChange();
+    if (name in DEFAULTS) this.#change({ [name]: type === "checkbox" ? checked : value });
+  }
+
+  /** Takes in what other tabs have changed, and stores no more than this one has. */
+  #change(own) {
+    const { noise } = this.wanted;
+    const stored = restore();
+    const news = Object.entries(stored).filter(([name, value]) => value !== this.#stored[name]);
+    if (Object.keys(own).length) save({ ...stored, ...own });
+    this.#stored = restore();
+    this.wanted = { ...this.wanted, ...Object.fromEntries(news), ...own };
+    this.#draw();
+    if (noise !== this.wanted.noise) this.onMicrophoneChange();
   }
 
   #draw() {
-    const [fields, wanted, offer] = [this.#fields, this.#wanted, this.#offer];
-    const { model, language, redacts } = chosen(wanted, offer);
-    const showIf = (field, shown) => (field.closest("label, fieldset").hidden = !shown);
+    const [fields, wanted, offer] = [this.#fields, this.wanted, this.#offer];
+    const found = problems(wanted, offer);
+    for (const name of ["hotwords", "count", "noise"]) {
+      if (fields[name].value !== wanted[name]) fields[name].value = wanted[name];
+    }
+    for (const name of ["speakers", "translate", "channels"]) fields[name].checked = wanted[name];
+    for (const name of REDACTIONS) {
+      fields[name].disabled = Boolean(offer?.alwaysRedacts.includes(name));
+      fields[name].checked = fields[name].disabled || wanted[name];
+      fields[name].ariaInvalid = Boolean(wanted[name] && found.redaction);
+    }
+    fields.hotwords.ariaInvalid = Boolean(found.hotwords);
+    for (const name of ["hotwords", "redaction"]) {
+      setText(byId(`${name}-problem`), sentence(found[name]));
+    }
+    if (offer) this.#drawOffer(fields, wanted, offer);
+  }
+
+  #drawOffer(fields, wanted, offer) {
+    const { model, language } = chosen(wanted, offer);
+    const showIf = (field, shown) => (field.closest("#settings > *").hidden = !shown);
 
     fill(fields.model, offer.models.map(({ name }) => [name, name]));
     fields.model.value = model.name;
@@ -105,52 +126,18 @@ export class Settings {
 
     showIf(fields.hotwords, model.hotwords);
     showIf(fields.speakers, model.speakers);
+    showIf(fields.count, model.speakers && wanted.speakers);
+    byId("count-note").hidden = !wanted.channels;
     showIf(fields.translate, model.translates);
-    for (const name of ["speakers", "translate"]) fields[name].checked = wanted[name];
-
-    showIf(fields.redaction, model.redacts);
-    for (const name of REDACTIONS) {
-      const isForced = offer.alwaysRedacts.includes(name);
-      fields[name].checked = isForced || (redacts && wanted[name]);
-      fields[name].disabled = isForced || !redacts;
-    }
+    showIf(fields.redaction, model.redacts || REDACTIONS.some((name) => wanted[name]));
     const forced = offer.alwaysRedacts.length ? " This server always redacts some." : "";
     setText(byId("redaction-note"), `Only in English and Chinese.${forced}`);
 
     const problem = offer.rnnoiseProblem;
     fields.noise.querySelector("[value=rnnoise]").disabled = Boolean(problem);
-    fields.noise.value = problem && wanted.noise === "rnnoise" ? "off" : wanted.noise;
+    if (problem && wanted.noise === "rnnoise") fields.noise.value = "off";
     setText(byId("noise-note"), problem ? `RNNoise is off: ${problem}.` : "");
   }
-}
-
-/** What the server has of what is wanted. */
-function chosen(wanted, { models }) {
-  const model = models.find(({ name }) => name === wanted.model) ?? models[0];
-  const language = model.languages.find(({ tag }) => tag === wanted.language);
-  return { model, language, redacts: (language ?? model).redacts };
-}
-
-function streamOptions(wanted, offer) {
-  const hotwords = wanted.hotwords.split(/[\n,，、]/).map((phrase) => phrase.trim());
-  const all = {
-    model: wanted.model || null,
-    language: wanted.language || "auto",
-    hotwords: hotwords.filter(Boolean),
-    speakers: wanted.speakers,
-    task: wanted.translate ? "translate" : null,
-    redact: REDACTIONS.filter((name) => wanted[name]),
-  };
-  if (!offer) return all; // the server will say what it lacks
-  const { model, language, redacts } = chosen(wanted, offer);
-  return {
-    model: offer.models.length > 1 ? model.name : null,
-    language: language?.tag ?? "auto",
-    hotwords: model.hotwords ? all.hotwords : null,
-    speakers: model.speakers && all.speakers,
-    task: model.translates ? all.task : null,
-    redact: redacts ? all.redact : null,
-  };
 }
 
 /** Leaves a menu alone if it has these [text, value] pairs, since it may be open. */
@@ -171,7 +158,7 @@ function save(wanted) {
 function restore() {
   try {
     const stored = JSON.parse(localStorage.getItem(STORAGE));
-    if (!Array.isArray(stored)) return stored;
+    if (!Array.isArray(stored)) return stored ?? {};
     const [language, hotwords, suppressNoise] = stored; // as earlier releases wrote them
     return { language, hotwords, noise: suppressNoise ? "browser" : "off" };
   } catch {

@@ -1,103 +1,121 @@
-// The list of transcripts, and those that were removed from it and can be brought back.
+// The list of cards, and those that were removed from it and can be brought back.
 
-import { byId } from "./dom.js";
-import { Transcript } from "./card.js";
+import { Card } from "./card.js";
+import { byId, keepingFocus, onSingleClick, setText } from "./dom.js";
 
-const MOST_REMOVED = 20;
-const DOUBLE_CLICK_MS = 500;
-const DOUBLE_CLICK_PX = 22;
 const FOLLOW_PX = 60; // a reader this near the end is following it
 
 export class Shelf {
+  onChange;
   #server;
-  #transcripts = new Set();
+  #settings;
+  #cards = new Set();
   #removed = []; // each with a node that holds its place
-  #lastClick; // on a ×
+  #lastUsed;
 
-  constructor(server) {
+  constructor(server, settings) {
     this.#server = server;
+    this.#settings = settings;
     byId("undo").onclick = () => this.#restore();
-    byId("forget").onclick = (click) => this.#repeats(click) || this.#forget(this.#removed.length);
-    byId("retry-all").onclick = () => this.#interrupted.forEach((each) => each.retry());
+    onSingleClick(byId("forget"), () => this.#forget());
+    byId("retry-all").onclick = () => this.interrupted.forEach((card) => card.retry());
+    document.addEventListener("keydown", (event) => this.#undoOrRedo(event));
+    this.#followCaptions(byId("scroller"));
   }
 
+  /** Removed cards count for as long as they can be brought back. */
   get holdsWork() {
-    return [...this.#transcripts].some((each) => !each.isRemoved && each.holdsWork);
+    return [...this.#cards].some((card) => card.holdsWork);
   }
 
-  /** At the end, or right after `earlier`. */
-  add(job, earlier) {
-    const transcript = new Transcript(job, this.#server);
-    transcript.onRetryChange = () => this.#showBars();
-    transcript.removeButton.onclick = (click) => this.#repeats(click) || this.#remove(transcript);
-    this.#transcripts.add(transcript);
-    if (earlier) earlier.element.after(transcript.element);
-    else {
-      byId("transcripts").append(transcript.element);
-      byId("scroller").scrollTop = byId("scroller").scrollHeight;
-    }
-    return transcript;
+  get interrupted() {
+    return this.#shown.filter(({ reading }) => reading.isInterrupted);
   }
 
-  /** For good. */
-  discard(transcript) {
-    this.#removed.find((each) => each.transcript === transcript)?.place.remove();
-    this.#removed = this.#removed.filter((each) => each.transcript !== transcript);
-    this.#transcripts.delete(transcript);
-    transcript.dispose();
-    this.#showBars();
+  /** Whether a recording is without its captions, even while the next try is being made. */
+  get isCutOff() {
+    return this.#shown.some((card) => card.isRecording && card.reading.error?.retryable);
   }
 
-  keepingEndInView(change) {
-    const scroller = byId("scroller");
-    const below = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight;
-    change();
-    if (below < FOLLOW_PX) scroller.scrollTop = scroller.scrollHeight;
+  add(source) {
+    const card = new Card(source, this.#server, this.#settings);
+    onSingleClick(card.element.querySelector(".remove"), () => this.#remove(card));
+    card.element.addEventListener("focusin", () => (this.#lastUsed = card));
+    byId("transcripts").append(card.element);
+    card.transcribe();
+    card.onChange = () => this.#showBars();
+    this.#cards.add(card);
+    byId("scroller").scrollTop = byId("scroller").scrollHeight;
+    return card;
   }
 
-  get #interrupted() {
-    return [...this.#transcripts].filter((each) => !each.isRemoved && each.isInterrupted);
+  showServer() {
+    for (const card of this.#cards) card.showServer();
   }
 
-  /** After half a double-click, another × is under the pointer. Not all browsers count on. */
-  #repeats(click) {
-    const last = this.#lastClick;
-    this.#lastClick = click;
-    if (click.detail !== 1 || !last) return click.detail > 1; // 0 is the keyboard
-    const moved = Math.hypot(click.clientX - last.clientX, click.clientY - last.clientY);
-    return click.timeStamp - last.timeStamp < DOUBLE_CLICK_MS && moved < DOUBLE_CLICK_PX;
+  get #shown() {
+    return [...this.#cards].filter((card) => !card.isRemoved);
   }
 
-  #remove(transcript) {
+  /** Only the reader's own scrolling stops it, not a change in the room that there is. */
+  #followCaptions(scroller) {
+    let [isFollowing, top] = [true, 0];
+    scroller.onscroll = () => {
+      const below = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight;
+      isFollowing = below < FOLLOW_PX || (isFollowing && scroller.scrollTop >= top);
+      top = scroller.scrollTop;
+    };
+    const observer = new ResizeObserver(() => {
+      const last = this.#shown.at(-1);
+      const hasCaptions = last?.reading.isLive && !last.isEditing;
+      if (isFollowing && hasCaptions) scroller.scrollTop = scroller.scrollHeight;
+    });
+    for (const element of [scroller, byId("transcripts")]) observer.observe(element);
+  }
+
+  #undoOrRedo(event) {
+    const key = (event.ctrlKey || event.metaKey) && !event.altKey && event.key.toLowerCase();
+    if (!["z", "y"].includes(key) || event.target.matches("input, textarea")) return;
+    if (!this.#shown.includes(this.#lastUsed)) return;
+    event.preventDefault();
+    const { transcript } = this.#lastUsed.reading;
+    if (key === "y" || event.shiftKey) transcript.redo();
+    else transcript.undo();
+  }
+
+  #remove(card) {
     const place = new Comment();
-    transcript.element.replaceWith(place);
-    transcript.setRemoved(true);
-    this.#removed.push({ transcript, place });
-    this.#forget(this.#removed.length - MOST_REMOVED);
-    this.#showBars();
+    card.element.replaceWith(place);
+    this.#removed.push({ card, place });
+    card.setRemoved(true);
     byId("undo").focus();
   }
 
   #restore() {
-    const { transcript, place } = this.#removed.pop();
-    place.replaceWith(transcript.element);
-    transcript.removeButton.focus();
-    transcript.setRemoved(false);
+    const { card, place } = this.#removed.pop();
+    place.replaceWith(card.element);
+    card.element.querySelector(".remove").focus();
+    card.setRemoved(false);
+  }
+
+  #forget() {
+    for (const { card, place } of this.#removed.splice(0)) {
+      place.remove();
+      card.dispose();
+      this.#cards.delete(card);
+    }
     this.#showBars();
   }
 
-  #forget(oldest) {
-    for (const { transcript } of this.#removed.slice(0, Math.max(0, oldest))) {
-      this.discard(transcript);
-    }
-  }
-
   #showBars() {
-    const last = this.#removed.at(-1)?.transcript;
-    byId("removed").hidden = !last;
-    byId("removed").querySelector("p").textContent = last ? `Removed ${last.title}` : "";
-    const { length } = this.#interrupted;
-    byId("interrupted").hidden = length < 2;
-    byId("interrupted").querySelector("p").textContent = `${length} transcripts did not finish`;
+    const last = this.#removed.at(-1)?.card;
+    const { length } = this.interrupted;
+    keepingFocus(byId("open"), () => {
+      byId("removed").hidden = !last;
+      byId("interrupted").hidden = length < 2;
+    });
+    setText(byId("removed").querySelector("p"), last ? `Removed ${last.title}` : "");
+    setText(byId("interrupted").querySelector("p"), `${length} transcripts did not finish`);
+    this.onChange();
   }
 }

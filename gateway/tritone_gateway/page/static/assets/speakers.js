@@ -1,62 +1,57 @@
-// One transcript's speakers: their colours, and the names that the user gives them.
+// The speakers' colours, and the menu that names one, gives a turn away or merges two.
 
-import { create } from "./dom.js";
+import { create, fromTemplate } from "./dom.js";
 import { oneLine } from "./text.js";
 
 const FIRST_HUE = 275;
 const GOLDEN_ANGLE = 137.5; // each hue falls far from all those before it
-const LONGEST_NAME = 40;
 
-export class Speakers {
-  /** By their numbers. */
-  names = {};
-  #buttons = [];
-  #onRenamed;
-
-  constructor(onRenamed) {
-    this.#onRenamed = onRenamed;
-  }
-
-  /** To go above a turn. */
-  label(speaker) {
-    this.names[speaker] ??= unnamed(speaker);
-    const button = create("button", { textContent: this.names[speaker], title: "Rename" });
-    button.onclick = () => this.#askForName(speaker, button);
-    this.#buttons.push({ speaker, button });
-    const label = create("div", { className: "speaker" });
-    label.style.setProperty("--hue", FIRST_HUE + GOLDEN_ANGLE * speaker);
-    label.append(button);
-    return label;
-  }
-
-  #askForName(speaker, button) {
-    const field = create("input", { value: this.names[speaker], maxLength: LONGEST_NAME });
-    field.ariaLabel = "Speaker's name";
-    const close = (keep) => {
-      field.onblur = null;
-      if (keep) this.#rename(speaker, oneLine(field.value) || unnamed(speaker));
-      field.replaceWith(button);
-    };
-    field.onblur = () => close(true);
-    field.onkeydown = (event) => {
-      if (event.isComposing || !["Enter", "Escape"].includes(event.key)) return;
-      event.preventDefault();
-      close(event.key === "Enter");
-      button.focus();
-    };
-    button.replaceWith(field);
-    field.focus();
-    field.select();
-  }
-
-  #rename(renamed, name) {
-    if (name === this.names[renamed]) return;
-    this.names[renamed] = name;
-    for (const { speaker, button } of this.#buttons) button.textContent = this.names[speaker];
-    this.#onRenamed();
-  }
+export function colour(element, speaker) {
+  element.style.setProperty("--hue", FIRST_HUE + GOLDEN_ANGLE * speaker);
+  return element;
 }
 
-function unnamed(speaker) {
-  return `Speaker ${speaker + 1}`;
+/** `refocus` takes the keyboard back, unless it has left the menu by itself. */
+export function openSpeakerMenu(parent, turn, transcript, refocus) {
+  const [{ speaker, name }] = turn;
+  const menu = fromTemplate("speaker-menu");
+  const field = Object.assign(menu.querySelector("input"), { value: name });
+  const close = (keepsName) => {
+    menu.removeEventListener("focusout", leave);
+    menu.remove();
+    if (keepsName) transcript.rename(speaker, oneLine(field.value));
+  };
+  const leave = ({ relatedTarget }) => menu.contains(relatedTarget) || close(true);
+  const choice = (textContent, act) => {
+    const onclick = () => {
+      close(true);
+      act();
+      refocus();
+    };
+    return create("button", { textContent, onclick, className: "chip" });
+  };
+
+  const others = new Set(transcript.lines.filter(({ text }) => text).map((line) => line.speaker));
+  others.delete(speaker);
+  const choices = (act) =>
+    [...others].map((other) => colour(choice(transcript.nameOf(other), () => act(other)), other));
+  menu.querySelector(".give").append(
+    ...choices((other) => transcript.give(turn, other)),
+    choice("A new speaker", () => transcript.give(turn)),
+  );
+  menu.querySelector(".merge").append(...choices((other) => transcript.merge(speaker, other)));
+  menu.querySelector(".merge").hidden = !others.size;
+
+  menu.addEventListener("focusout", leave);
+  menu.onkeydown = (event) => {
+    const keeps = event.key === "Enter" && event.target === field;
+    if (event.isComposing || !(keeps || event.key === "Escape")) return;
+    event.preventDefault();
+    close(keeps);
+    refocus();
+  };
+  parent.querySelector(".speaker").after(menu);
+  field.select();
+  field.focus({ preventScroll: true });
+  menu.scrollIntoView({ block: "nearest" });
 }

@@ -1,56 +1,100 @@
-// One transcription, whose audio and socket are in a worker.
+// A file or a recording in its worker, and the connections that carry it, one after another.
+
+// The gateway sends something every second. A file may starve the line, and can wait longer.
+const SILENT_SECONDS = { live: 6, file: 20 };
 
 export class Stream {
-  /** Gives the seconds heard, or null after `cancel`. Its error says if it is `retryable`. */
-  finished;
-  /** False if the worker could not run. Otherwise a source's audio outlasts the connection. */
-  isAlive = true;
+  /** How much has been recorded. */
+  seconds = 0;
+  isDenoiserMissing = false;
+  /** Is given each frame that is recorded. */
+  onAudio;
+  #server;
   #worker = new Worker(new URL("stream.worker.js", import.meta.url), { type: "module" });
-  #outcome = Promise.withResolvers();
-  #drained = Promise.withResolvers();
+  #loaded = Promise.withResolvers();
+  #recorded = Promise.withResolvers();
+  #isRecording;
+  #connection;
+  #count = 0;
 
-  constructor(server, options, onEvent) {
-    const fail = (message, retryable = true) =>
-      this.#outcome.reject(Object.assign(new Error(message), { retryable }));
+  /** Without a file it records, until its `end`. */
+  constructor(server, file) {
+    this.#server = server;
+    this.#isRecording = !file;
     this.#worker.onerror = () => {
-      this.isAlive = false;
-      this.#drained.resolve();
-      server.explainRefusal().then(fail);
+      this.#loaded.resolve(false);
+      this.#connection?.take({ type: "error", code: "refused", retryable: true });
     };
-    this.#worker.onmessage = ({ data: event }) => {
-      if (event.type === "done") this.#outcome.resolve(event.duration);
-      else if (event.type === "error") fail(event.message, event.retryable);
-      else if (event.type === "refused") server.explainRefusal().then(fail);
-      else if (event.type === "drained") this.#drained.resolve();
-      else onEvent(event);
-    };
-    this.#worker.postMessage({ command: "open", ...server.streamAddress, options });
-    this.finished = this.#outcome.promise;
-    this.finished.catch(() => server.check());
-    Promise.allSettled([this.finished, this.#drained.promise]).then(() => this.#worker.terminate());
+    this.#worker.onmessage = ({ data: event }) => this.#take(event);
+    if (file) this.#worker.postMessage({ command: "load", file });
   }
 
-  /** As the stream's only audio. */
-  sendFile(file) {
-    this.#drained.resolve();
-    this.#worker.postMessage({ command: "sendFile", file });
-    this.end();
+  /** Resolves to whether the worker could be fetched. A recording needs no server after that. */
+  get loaded() {
+    return this.#loaded.promise;
+  }
+
+  /** Gives `onEvent` all but the last event, "done" or "error", to which it resolves. */
+  transcribe({ options, from }, signal, onEvent) {
+    const { promise, resolve } = Promise.withResolvers();
+    const id = ++this.#count;
+    const patience = SILENT_SECONDS[options.recording ? "file" : "live"];
+    let silent = 0; // counted in ticks, so that a page that was held up blames nobody
+    const watch = setInterval(() => {
+      if (++silent > patience) close({ type: "error", code: "lost", retryable: true });
+    }, 1000);
+    const close = (last) => {
+      clearInterval(watch);
+      signal.onabort = this.#connection = null;
+      this.#worker.postMessage({ command: "disconnect" });
+      this.#endIfIdle();
+      resolve(last);
+    };
+    const take = (event) => {
+      silent = 0;
+      (["done", "error"].includes(event.type) ? close : onEvent)(event);
+    };
+    signal.onabort = () => close();
+    this.#connection = { id, take };
+    const request = { id, ...this.#server.streamAddress, options, from };
+    this.#worker.postMessage({ command: "connect", ...request });
+    return promise;
   }
 
   /** A port that takes batches of samples at this rate, and then null. */
-  openSource(rate, denoise) {
+  openSource(rate) {
     const { port1: inlet, port2: outlet } = new MessageChannel();
-    this.#worker.postMessage({ command: "listen", inlet, rate, denoise }, [inlet]);
+    this.#worker.postMessage({ command: "listen", inlet, rate }, [inlet]);
     return outlet;
   }
 
-  /** Resolves after the last `audio` event, whatever the server does. */
-  end() {
-    this.#worker.postMessage({ command: "end" });
-    return this.#drained.promise;
+  denoise(isWanted) {
+    this.#worker.postMessage({ command: "denoise", isWanted });
   }
 
-  cancel() {
-    this.#outcome.resolve(null);
+  /** Resolves to the recording's `audio` and its `original`, whatever the server does. */
+  end() {
+    this.#worker.postMessage({ command: "end" });
+    return this.#recorded.promise;
+  }
+
+  /** The worker goes once no connection needs it. */
+  release() {
+    this.#isRecording = false;
+    this.#endIfIdle();
+  }
+
+  #take(event) {
+    if (event.type === "loaded") this.#loaded.resolve(true);
+    else if (event.type === "recorded") this.#recorded.resolve(event);
+    else if (event.type === "notDenoised") this.isDenoiserMissing = true;
+    else if (event.type === "audio") {
+      this.seconds = event.seconds;
+      this.onAudio(event.pcm);
+    } else if (event.connection === this.#connection?.id) this.#connection.take(event);
+  }
+
+  #endIfIdle() {
+    if (!this.#isRecording && !this.#connection) this.#worker.terminate();
   }
 }

@@ -1,119 +1,94 @@
-// Owns one stream's WebSocket, so that audio keeps flowing while the page is busy.
+// Holds one file or recording and sends it, so that audio keeps flowing while the page is busy.
 
+import { Connection } from "./connection.js";
 import { Denoiser, loadRnnoise } from "./denoiser.js";
 import { Framer } from "./framer.js";
-import { RATE } from "./recording.js";
+import { Recording } from "./recording.js";
 
-const MAX_UNSENT_BYTES = 5 * 60 * RATE * 2; // five minutes of speech
 const FILE_SLICE_BYTES = 1 << 20;
-const FILE_POLL_MS = 20;
 const LAST_BATCH_MS = 500; // a dead audio thread never sends its last batch
+const RNNOISE_MS = 10_000;
 
-let socket;
-let early = []; // what waits for the server to accept the stream, and null once it has
-let hasFailed = false;
-let sentSamples = 0;
+let audio = new Recording();
+let connection;
 let source;
-const framer = new Framer(sendFrame);
+let framing = Promise.resolve(); // batches wait here while RNNoise loads
+const framer = new Framer(keepFrame);
 
-const commands = { open, sendFile, listen, end };
-let previous = Promise.resolve();
+const commands = { load, connect, disconnect, listen, denoise, end };
+onmessage = ({ data: { command, ...details } }) => commands[command](details);
+postMessage({ type: "loaded" });
 
-onmessage = ({ data: { command, ...details } }) => {
-  previous = previous
-    .then(() => commands[command](details))
-    .catch((error) => fail(error.message, false));
-};
-
-function fail(message, retryable = true) {
-  hasFailed = true;
-  socket?.close();
-  postMessage({ type: "error", message, retryable });
+function load({ file }) {
+  const read = async (offset) => {
+    const bytes = await file.slice(offset, offset + FILE_SLICE_BYTES).arrayBuffer();
+    if (!bytes.byteLength) throw new Error("the file has shrunk");
+    return bytes;
+  };
+  audio = { size: file.size, read, isComplete: true };
 }
 
-function open({ url, protocols, options }) {
-  socket = new WebSocket(url, protocols);
-  socket.onclose = () => {
-    hasFailed = true;
-    postMessage({ type: "refused" });
-  };
-  socket.onopen = () => {
-    socket.onclose = () => fail("the connection to the server was lost");
-    socket.send(JSON.stringify({ type: "start", ...options }));
-  };
-  socket.onmessage = ({ data }) => {
-    const event = JSON.parse(data);
-    if (event.type === "ready") {
-      for (const frame of early) socket.send(frame);
-      early = null;
-    }
+function connect({ id, ...request }) {
+  connection = new Connection(audio, request, (event) => {
     // A microphone's samples are a clock that shares its zero with the server's times.
-    if (event.reason === "endpoint") event.latency = sentSamples / RATE - event.end;
-    postMessage(event);
-  };
+    if (source && event.reason === "endpoint") event.latency = audio.seconds - event.end;
+    postMessage({ ...event, connection: id });
+  });
 }
 
-function send(frame) {
-  if (hasFailed) return;
-  if (early) early.push(frame);
-  else socket.send(frame);
+function disconnect() {
+  connection?.close();
 }
 
-/** Reads no further ahead than the server takes, so a file's size does not matter. */
-async function sendFile({ file }) {
-  for (let offset = 0; offset < file.size && !hasFailed; offset += FILE_SLICE_BYTES) {
-    while (early || socket.bufferedAmount > FILE_SLICE_BYTES) await sleep(FILE_POLL_MS);
-    send(await file.slice(offset, offset + FILE_SLICE_BYTES).arrayBuffer());
-  }
-}
-
-/** Takes over from the previous source, which may have had another rate. */
-async function listen({ inlet, rate, denoise }) {
-  await drainSource();
-  framer.open(rate, denoise ? await openDenoiser() : undefined);
+function listen({ inlet, rate }) {
   const { promise: ended, resolve } = Promise.withResolvers();
-  source = { inlet, ended, batches: 0 };
+  source = { inlet, rate, ended, batches: 0 };
+  framer.open(rate);
   inlet.onmessage = ({ data: samples }) => {
     source.batches++;
-    if (samples) framer.push(samples);
+    if (samples) inTurn(() => framer.push(samples));
     else resolve();
   };
 }
 
-async function openDenoiser() {
-  try {
-    return new Denoiser(await loadRnnoise());
-  } catch {
-    postMessage({ type: "notDenoised" });
-  }
+function denoise({ isWanted }) {
+  inTurn(async () => {
+    const denoiser = isWanted ? await openDenoiser() : undefined;
+    framer.close();
+    framer.open(source.rate, denoiser);
+  });
 }
 
-async function end() {
-  await drainSource();
-  framer.flush();
-  send(JSON.stringify({ type: "end" }));
-  postMessage({ type: "drained" });
+async function openDenoiser() {
+  const wasm = await Promise.race([loadRnnoise(), sleep(RNNOISE_MS)]).catch(() => null);
+  if (wasm) return new Denoiser(wasm);
+  postMessage({ type: "notDenoised" });
 }
 
 /** Waits for as long as batches keep coming, since a slow machine may be behind. */
-async function drainSource() {
-  if (!source) return;
+async function end() {
   for (let seen; seen !== source.batches; ) {
     seen = source.batches;
     await Promise.race([source.ended, sleep(LAST_BATCH_MS)]);
   }
   source.inlet.onmessage = null;
-  source.inlet.close();
-  source = undefined;
-  framer.close();
+  await inTurn(() => {
+    framer.close();
+    framer.flush();
+  });
+  postMessage({ type: "recorded", ...audio.toWavs() });
+  audio.isComplete = true;
+  connection?.wake();
 }
 
-function sendFrame(pcm, original) {
-  send(pcm);
-  sentSamples += pcm.length;
-  postMessage({ type: "audio", pcm, original });
-  const unsent = early ? 2 * sentSamples : socket.bufferedAmount;
-  if (unsent > MAX_UNSENT_BYTES && !hasFailed) fail("the connection is too slow for live audio");
+function keepFrame(pcm, original) {
+  audio.add(pcm, original);
+  connection?.wake();
+  postMessage({ type: "audio", pcm, seconds: audio.seconds });
+}
+
+function inTurn(step) {
+  return (framing = framing.then(step).catch(reportError));
 }
 
 function sleep(milliseconds) {

@@ -11,7 +11,9 @@ export function clock(seconds) {
     .replace(/^0:0?/, "");
 }
 
+/** Empty if there is no message. */
 export function sentence(message) {
+  if (!message) return "";
   return message.replace(/^[a-z]/, (first) => first.toUpperCase()).replace(/\.?$/, ".");
 }
 
