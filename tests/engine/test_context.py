@@ -54,7 +54,7 @@ class Parrot(WholeSegments):
     def begin(self, options):
         return None
 
-    def read(self, segments):
+    def decode(self, segments):
         self.lengths += [len(each.frames) for each in segments]
         return [Hypothesis(list(self._spoken(each.frames[:, 0]))) for each in segments]
 
@@ -89,6 +89,14 @@ def test_a_doubtful_turn_is_read_behind_earlier_speech_whose_words_do_not_come_a
     state = model.open(Options())
     assert heard(model, turn(state, ONE)) == [[(" Juan", 0.4)]]
     assert heard(model, turn(state, ONE, earlier=earlier(TWO))) == [[(" one", 0.4)]]
+
+
+@pytest.mark.parametrize(("logprob", "kept"), [(-1.5, [(" Juan", 0.4)]), (-3.0, [])])
+def test_a_wild_guess_that_a_second_reading_does_not_hear_is_a_noise(logprob, kept):
+    model = Parrot()
+    model.decode = lambda segments: [Hypothesis([Token(JUAN, 0.4, 1.0, logprob)])] * len(segments)
+    model.decode_again = lambda segments, firsts: [Hypothesis()] * len(segments)
+    assert heard(model, turn(model.open(Options()), ONE, earlier=earlier(TWO))) == [kept]
 
 
 @pytest.mark.parametrize(
@@ -206,6 +214,15 @@ def test_words_near_a_join_go_with_their_sentence(timed, expected):
     assert [[token.id for token in part.tokens] for part in parts] == expected
 
 
+def test_numbers_that_run_together_go_back_to_their_turns():
+    timed = [(" 7", 0.2), ("39", 0.5), ("-", 0.9), ("48", 1.3), ("26", 1.6), (".", 1.9), ("5", 2.4)]
+    tokens = [Token(index, start, start + 0.1) for index, (_, start) in enumerate(timed)]
+    pieces = [piece.encode() for piece, _ in timed]
+    parts = share_out(Hypothesis(tokens), pieces, [Turn(np.zeros((100, 1)), ())] * 3)
+    texts = [b"".join(pieces[each.id] for each in part.tokens) for part in parts]
+    assert texts == [b" 739", b"4826.", b"5"]
+
+
 def test_each_turn_of_a_window_has_its_own_language():
     tokens = [Token(ONE, start, start + 0.1) for start in (0.2, 1.2, 1.7, 2.5)]
     whole = Hypothesis(tokens, "en", switches=[Switch(1, 0.9, "de"), Switch(2, 1.5, "es")])
@@ -271,7 +288,7 @@ def conversation():
 @pytest.mark.parametrize("joins", [False, True])
 def test_a_stream_that_is_resumed_with_its_earlier_speech_has_the_same_finals(joins):
     audio, pipeline = conversation(), Pipeline(load(TINY))
-    options = {"language": "en", "partials": False, "join_turns": joins}
+    options = {"language": "en", "partials": False, "recording": joins}
 
     def send(first, packet):
         for at in range(first, len(audio), packet):
