@@ -2,23 +2,29 @@
 
 import asyncio
 import hashlib
+import io
 import json
 import os
 import sys
 import tarfile
 from dataclasses import replace
 
+import numpy as np
 import psutil
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.e2e.calls import until
+from tests.support.audio import RATE, pcm16
+from tritone_common.audio import AudioError
+from tritone_common.audio.files import read_audio
 from tritone_common.protocol.errors import TritoneError
 from tritone_common.protocol.events import Final, Word, to_wire
 from tritone_common.protocol.models import ModelInfo
 from tritone_common.transcript.subtitles import to_srt, to_vtt
-from tritone_gateway.page import rnnoise
+from tritone_gateway.page import masked_audio, rnnoise
+from tritone_gateway.page.dialect import PageDialect
 from tritone_gateway.page.exports import subtitles
 from tritone_gateway.page.offer import offered_models
 from tritone_gateway.page.rnnoise import Rnnoise
@@ -99,6 +105,54 @@ def test_a_bad_transcript_is_refused(finals, fields, code):
     with pytest.raises(TritoneError) as refusal:
         export("srt", finals, **fields)
     assert refusal.value.code == code
+
+
+def test_the_cues_of_two_channels_may_overlap():
+    finals = [replace(FINAL, speaker=0), Final(1, 0, "Yes.", 1, 2, speaker=1)]
+    assert export("srt", finals) == to_srt(finals)
+
+
+def test_only_audio_that_no_retry_could_help_is_called_bad():
+    errors = AudioError("no"), AudioError("no", "overloaded"), TritoneError("too_large", "no")
+    codes = [json.loads(frame)["code"] for each in errors for frame in PageDialect().encode(each)]
+    assert codes == ["bad_audio", "overloaded", "too_large"]
+
+
+def masked(folder, heard=(), corrected=(), name="../six seconds.SLN16", **fields):
+    """Which half seconds of a steady sound are silent."""
+    finals = {"heard": list(map(to_wire, heard)), "corrected": list(map(to_wire, corrected))}
+    request = {**finals, "duration": 6, "task": "transcribe", "split_channels": False, **fields}
+    upload = io.BytesIO(pcm16(np.full(6 * RATE, 0.5)))
+    samples = read_audio(masked_audio.write_masked(upload, name, json.dumps(request), folder))
+    return "".join("#" if part.any() else "_" for part in np.split(samples, 12))
+
+
+def test_a_tag_silences_its_stretch_whether_it_was_heard_or_typed(tmp_path):
+    heard = [Final(0, 0, "[PCI]", 1, 2), Final(0, 1, "Seven.", 4, 5)]
+    corrected = [Final(0, 0, "A number.", 1, 2), Final(0, 1, "[PCI]", 4, 5)]
+    assert masked(tmp_path, heard) == "##__########"
+    assert masked(tmp_path, heard, corrected) == "##__####__##"
+    assert masked(tmp_path, [Final(0, 0, " ", 0, 1), *heard]) == "##__########"
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ({"duration": 5}, "5.0 s were transcribed"),
+        ({"duration": "long"}, "the masks cannot be read"),
+        ({"name": "unknown.raw"}, "not audio in a known format"),
+    ],
+)
+def test_audio_that_does_not_fit_its_masks_is_refused(tmp_path, fields, message):
+    with pytest.raises(TritoneError, match=message):
+        masked(tmp_path, **fields)
+    assert not list(tmp_path.glob("*.wav"))
+
+
+def test_masked_audio_is_measured_before_it_is_written(tmp_path, monkeypatch):
+    monkeypatch.setattr(masked_audio, "MAX_WAV_BYTES", 2 * 6 * RATE - 10)
+    with pytest.raises(TritoneError, match="masked audio may take"):
+        masked(tmp_path)
 
 
 @pytest.fixture

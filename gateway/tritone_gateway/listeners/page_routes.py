@@ -11,6 +11,7 @@ from starlette.routing import Route
 from tritone_common.protocol.errors import TritoneError
 from tritone_common.protocol.events import to_wire
 from tritone_gateway.listeners.handshake import admit
+from tritone_gateway.listeners.masked_audio_route import MaskedAudioRoute
 from tritone_gateway.listeners.upload_route import refusal
 from tritone_gateway.page.exports import MAX_BODY_BYTES, subtitles
 from tritone_gateway.page.offer import headerless_files, offered_models
@@ -82,6 +83,7 @@ def page_routes(service: Service) -> list[Route]:
     return [
         Route("/page/offer", _admitting(offer, service)),
         Route("/page/subtitles", _admitting(export, service), methods=["POST"]),
+        Route("/page/masked-audio", MaskedAudioRoute(service), methods=["POST"]),
         Route("/page/rnnoise.js", rnnoise_script),
         *(_file_route(file) for file in sorted(_WEB.rglob("*")) if file.is_file()),
     ]

@@ -13,6 +13,7 @@ from tritone_common.transcript.subtitles import named_srt, named_vtt
 MAX_BODY_BYTES = 16 << 20
 MAX_CHARACTERS = 1_000_000  # about 19 hours of English
 MAX_WORDS = 300_000
+MAX_SEGMENTS = 50_000
 
 _MOST_NAMES_BYTES = 1 << 16
 
@@ -37,13 +38,13 @@ class Segment(Struct):
 
     def to_final(self) -> Final:
         words = tuple(Word(each.word, each.start, each.end) for each in self.words)
-        times = self.start, self.end
-        return Final(self.channel, 0, self.text, *times, words=words, speaker=self.speaker)
+        text, times = self.text.strip(), (self.start, self.end)
+        return Final(self.channel, 0, text, *times, words=words, speaker=self.speaker)
 
 
 class _Export(Struct):
     format: Literal["srt", "vtt"]
-    finals: Annotated[list[Segment], Meta(max_length=50_000)]
+    finals: Annotated[list[Segment], Meta(max_length=MAX_SEGMENTS)]
     names: msgspec.Raw = msgspec.Raw(b"{}")  # of the speakers
 
 

@@ -1,83 +1,64 @@
 """A file or recording of the page as WAV, with its masked stretches silenced."""
 
 import contextlib
-import math
-import re
-import struct
-from collections.abc import Generator, Iterator, Sequence
-from typing import BinaryIO
+import shutil
+from pathlib import Path
+from typing import Annotated, BinaryIO
 
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 
-from tritone_common.audio import SAMPLE_RATE, AudioFormat, Samples
 from tritone_common.audio.files import AudioFile
-from tritone_common.audio.names import named_format
-from tritone_common.audio.pcm import to_s16le
+from tritone_common.audio.names import is_headerless
+from tritone_common.audio.silencing import Stretch, write_silenced
 from tritone_common.protocol.errors import TritoneError, invalid_argument
-from tritone_common.protocol.events import Final
-from tritone_gateway.page.exports import Segment
+from tritone_common.transcript.redaction.silencing import silences
+from tritone_gateway.page.exports import MAX_SEGMENTS, Segment
 
-MAX_WAV_BYTES = 2**31  # 18 hours of one channel; some players take no more
+MAX_WAV_BYTES = 4 << 30  # six hours of stereo at 48 kHz
 
-_TAG = re.compile(r"\[(PCI|SSN|NUMBERS)\]")
-_MARGIN_SECONDS = 0.3
-_ECHO_SECONDS = 1.28
-_BLOCK_SAMPLES = 10 * SAMPLE_RATE
-_HEADER = struct.Struct("<4sI8sIHHIIHH4sI")
+_Finals = Annotated[list[Segment], Meta(max_length=MAX_SEGMENTS)]
 
 
-class _Masks(Struct, rename="camel"):
-    finals: list[Segment]
-    is_split: bool
+class _Masks(Struct):
+    heard: _Finals
+    corrected: _Finals
+    duration: float
+    task: str
+    split_channels: bool
+
+    def silences(self, channel: int) -> list[Stretch]:
+        """A tag that the user has deleted still counts, and so does one that they have typed."""
+        settings = {"task": self.task, "split_channels": self.split_channels}
+        return [
+            stretch
+            for finals in (self.heard, self.corrected)
+            for stretch in silences(map(Segment.to_final, finals), settings, channel)
+        ]
 
 
-def masked_wav(file: BinaryIO, name: str, request: str) -> Generator[bytes, None, None]:
-    """It blocks. All the audio is decoded once before the header, so a bad file gives no byte."""
+def write_masked(upload: BinaryIO, name: str, request: str, folder: Path) -> Path:
+    """It blocks. `name` is the upload's, and the result lies in `folder`."""
     try:
         masks = msgspec.json.decode(request, type=_Masks)
     except (msgspec.MsgspecError, ValueError, RecursionError) as error:
         raise invalid_argument(f"the masks cannot be read: {error}") from None
-    format = named_format(name, AudioFormat("auto", split_channels=masks.is_split))
-    size, channels = 0, 1
-    for block in _blocks(file, format):
-        size, channels = size + 2 * block.size, block.shape[1]
-        if size > MAX_WAV_BYTES:
-            raise TritoneError("too_large", f"masked audio may take {MAX_WAV_BYTES >> 30} GiB")
-    layout = 16, 1, channels, SAMPLE_RATE, 2 * channels * SAMPLE_RATE, 2 * channels, 16
-    yield _HEADER.pack(b"RIFF", 36 + size, b"WAVEfmt ", *layout, b"data", size)
-
-    stretches = [s for each in masks.finals for s in _stretches(each.to_final(), masks.is_split)]
-    yield from map(to_s16le, _silenced(_blocks(file, format), stretches))
+    suffix = name.rpartition(".")[2] if is_headerless(name) else "audio"
+    source, target = folder / f"source.{suffix}", folder / "masked.wav"
+    with source.open("wb") as copy:
+        upload.seek(0)
+        shutil.copyfileobj(upload, copy)
+    _check_size(source)
+    write_silenced(source, target, masks.silences, masks.duration)
+    return target
 
 
-def _blocks(file: BinaryIO, format: AudioFormat) -> Iterator[Samples]:
-    file.seek(0)
-    with contextlib.closing(AudioFile(file, format)) as audio:
-        yield from audio.in_blocks_of(_BLOCK_SAMPLES)
-
-
-def _stretches(final: Final, is_split: bool) -> Iterator[tuple[float, float]]:
-    """Word times err, so a stretch reaches from the word before a tag to the one after it."""
-    words, after = final.words, _MARGIN_SECONDS + _ECHO_SECONDS * is_split
-    tagged = [index for index, word in enumerate(words) if _TAG.search(word.word)]
-    if _TAG.search(final.text) and (not tagged or any(word.start is None for word in words)):
-        yield final.start - _MARGIN_SECONDS, final.end + after
-        return
-    starts = [*(word.start or 0 for word in words), final.end]
-    ends = [final.start, *(word.end or word.start or 0 for word in words)]
-    for index in tagged:
-        start, end = min(ends[index], starts[index]), max(ends[index + 1], starts[index + 1])
-        yield start - _MARGIN_SECONDS, end + after
-
-
-def _silenced(
-    blocks: Iterator[Samples], stretches: Sequence[tuple[float, float]]
-) -> Iterator[Samples]:
-    given = 0
-    for block in blocks:
-        for start, end in stretches:
-            first, stop = math.floor(start * SAMPLE_RATE), math.ceil(end * SAMPLE_RATE)
-            block[max(0, first - given) : max(0, stop - given)] = 0
-        given += len(block)
-        yield block
+def _check_size(source: Path) -> None:
+    """A small file may hold days of silence, and only decoding it tells."""
+    seconds, bytes_a_second = 0.0, 0
+    with contextlib.closing(AudioFile(source)) as audio:
+        for samples, rate in audio.blocks():
+            bytes_a_second = bytes_a_second or 2 * rate * samples.shape[1]  # the WAV keeps to it
+            seconds += len(samples) / rate
+            if seconds * bytes_a_second > MAX_WAV_BYTES:
+                raise TritoneError("too_large", f"masked audio may take {MAX_WAV_BYTES >> 30} GiB")

@@ -32,13 +32,13 @@ def shows_an_eight(text):
     return re.search("8|eight", text, re.IGNORECASE)
 
 
-def assert_masked_audio_is_safe(card, by_channel):
+def assert_masked_audio_is_safe(card):
     saved = download(card, "Masked audio")
     assert saved.suggested_filename == "call-masked.wav"
-    format = AudioFormat("auto", split_channels=by_channel)
+    format = AudioFormat("auto", split_channels=True)
     masked, whole = (np.concatenate(list(AudioFile(each, format))) for each in (saved.path(), CALL))
-    assert masked.shape == whole.shape == (len(whole), 1 + by_channel)
-    assert abs(masked - whole)[: 8 * RATE].max() < 1e-4
+    assert masked.shape == whole.shape == (len(whole), 2)
+    assert abs(masked - whole)[: 8 * RATE].max() < 1e-3
     assert abs(masked[CARD_NUMBER][3 * RATE :]).max() < 0.01 < whole[CARD_NUMBER].std()
 
 
@@ -59,7 +59,7 @@ def test_a_mask_stays_on_in_a_language_without_it_and_the_file_is_refused(page):
     expect(done(page).locator(".status")).to_contain_text("Redacted")
     assert "[PCI]" in (text := export(card, "Text"))
     assert not shows_an_eight(text)
-    assert_masked_audio_is_safe(card, by_channel=False)
+    assert_masked_audio_is_safe(card)
 
 
 def test_detected_german_is_refused_in_plain_words(page, speech):
@@ -106,4 +106,4 @@ def test_a_call_is_opened_by_channel_and_a_deleted_tag_still_silences(page):
     assert labels_of(card) == [f"Channel {number}" for number in (1, 2, 1, 2, 1)]
     press(card, "Edit")
     card.get_by_role("textbox").filter(has_text="[PCI]").last.fill("A number.")
-    assert_masked_audio_is_safe(card, by_channel=True)
+    assert_masked_audio_is_safe(card)

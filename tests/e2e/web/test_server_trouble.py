@@ -51,7 +51,8 @@ def test_a_wrong_key_is_told_beside_its_field(page, server):
         expect(card.locator(".failure")).to_be_hidden()
         page.get_by_label("Hotwords").fill("saved")
         assert key not in page.evaluate("JSON.stringify([localStorage, sessionStorage])")
-        assert httpx.post(f"{locked.url}/page/subtitles", trust_env=False).status_code == 401
+        for route in ("subtitles", "masked-audio"):
+            assert httpx.post(f"{locked.url}/page/{route}", trust_env=False).status_code == 401
 
 
 def test_files_outlast_an_outage_on_their_own_cards_with_their_own_settings(page, proxy):

@@ -169,11 +169,10 @@ export class Card {
 
   async saveMaskedAudio() {
     if (this.isMaskingAudio) return;
-    const { transcript, ready } = this.reading;
     this.isMaskingAudio = true;
     await this.#export(this.audio, async () => {
-      const request = masks(transcript, ready.settings.split_channels);
-      download(await this.#server.maskedAudio(this.audio, request), `${this.name}-masked.wav`);
+      const masked = await this.#server.maskedAudio(this.audio, masks(this.reading));
+      download(masked, `${this.name}-masked.wav`);
     });
     this.isMaskingAudio = false;
     this.#changed();

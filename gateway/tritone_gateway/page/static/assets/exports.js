@@ -13,10 +13,17 @@ export function subtitles(lines, format) {
   return { format, finals: spoken(lines).map(toFinal), names };
 }
 
-/** A tag that the user has deleted still silences its digits, and so does one that they typed. */
-export function masks({ heard, lines }, isSplit) {
-  const tagged = [...heard, ...lines].filter(({ text }) => text.includes("["));
-  return { finals: tagged.map(toFinal), isSplit };
+/** What the server needs to silence them. Only a final with a tag needs its words. */
+export function masks({ transcript, heard, ready }) {
+  const brief = (line) => toFinal(line.text.includes("[") ? line : { ...line, words: [] });
+  const { task, split_channels } = ready.settings;
+  return {
+    heard: transcript.heard.map(brief),
+    corrected: spoken(transcript.lines).map(brief),
+    duration: heard,
+    task,
+    split_channels,
+  };
 }
 
 function spoken(lines) {

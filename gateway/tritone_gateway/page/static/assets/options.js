@@ -58,7 +58,7 @@ export function problems(wanted, offer) {
 
 function redactionProblem(wanted, offer) {
   const { model, language } = chosen(wanted, offer);
-  if (!model.redacts) return "numbers cannot be redacted with this model. Change it, or untick them";
+  if (!model.redacts) return "this model cannot redact numbers. Change it, or untick them";
   if (language?.redacts === false) {
     const name = languageName(language.tag, offer);
     return `numbers cannot be redacted in ${name}. Change the language, or untick them`;

@@ -52,7 +52,8 @@ export class Reading {
     this.transcript.expectRepeats();
     this.state = "running";
     this.#partial = undefined;
-    return (this.heard = canSkip ? this.#lastFinal : 0);
+    this.heard = canSkip ? this.#lastFinal : 0;
+    return this.heard;
   }
 
   /** Takes the events of a stream. */
