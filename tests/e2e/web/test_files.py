@@ -25,6 +25,17 @@ from tests.support.audio import CLIP, CLIP_TEXT, pcm16, plain, read, silence
 from tests.support.servers import wait_until
 from tritone_client import Client, to_srt, to_vtt
 
+MOST_UNSENT = """() => {
+  const { send } = WebSocket.prototype;
+  const unsent = [];
+  return new Promise((resolve) => {
+    WebSocket.prototype.send = function (data) {
+      send.call(this, data);
+      if (unsent.push(this.bufferedAmount) === 20) resolve(Math.max(...unsent));
+    };
+  });
+}"""
+
 
 def drop(page, file):
     if FIREFOX:  # its driver cannot drag one in
@@ -72,17 +83,8 @@ def test_a_huge_file_is_not_read_into_memory_and_can_be_cancelled(page, server, 
         file.truncate(44 + 2**31)  # 18 hours, and next to no disk
     with page.expect_worker() as started:
         page.set_input_files("#files", huge)
-    most_unsent = started.value.evaluate("""() => {
-      const { send } = WebSocket.prototype;
-      const unsent = [];
-      return new Promise((resolve) => {
-        WebSocket.prototype.send = function (data) {
-          send.call(this, data);
-          if (unsent.push(this.bufferedAmount) === 20) resolve(Math.max(...unsent));
-        };
-      });
-    }""")
-    assert most_unsent <= 2**21
+    if not FIREFOX:  # its driver cannot run a script in a worker
+        assert started.value.evaluate(MOST_UNSENT) <= 2**21
     expect(page.locator(".finals")).to_contain_text("speaking")
 
     press(page, "Remove")
