@@ -19,6 +19,7 @@ from tritone.engine.stages.streams import IDLE_SECONDS
 from tritone.engine.types import Hypothesis, Switch, Token
 from tritone_common.protocol.hotwords import Hotword
 from tritone_common.protocol.options import Options
+from tritone_common.transcript.written import joined_numbers
 
 pytestmark = pytest.mark.models
 
@@ -129,12 +130,20 @@ def test_segments_can_be_found_without_being_read(pipeline):
     assert [final["text"] for final in found] == ["", ""]
 
 
+def test_the_resume_point_stays_before_a_final_that_is_held_back(pipeline, monkeypatch):
+    monkeypatch.setattr(joined_numbers.digit_strings, "ends_in_a_number", lambda text: True)
+    audio = np.concatenate([CLIP[: 7 * RATE // 2], np.zeros(3 * RATE, np.float32)])
+    held = pipeline.result(start(1, audio, recording=True, itn=True))
+    assert not finals(held) and held["resume"]["sample"] == 0
+    assert len(finals(pipeline.result(more(1, end=True)))) == 1
+
+
 def test_a_fault_in_the_model_fails_only_the_stream_that_caused_it(pipeline, monkeypatch):
     opening, rest = CLIP[: 2 * RATE], CLIP[2 * RATE :]
     expected = finals(pipeline.result(Chunk(CLIP, {}, 1)))
     model = load(TINY).model
 
-    def read(segments, read=model.read):
+    def read(segments, read=model.decode):
         if any(len(segment.frames) > 600 for segment in segments):
             raise MemoryError
         return read(segments)
@@ -144,6 +153,18 @@ def test_a_fault_in_the_model_fails_only_the_stream_that_caused_it(pipeline, mon
     bad, good = pipeline.process(more(1, CLIP, end=True), more(2, rest, end=True))
     assert bad.error.startswith("internal: the node failed with MemoryError")
     assert finals(json.loads(good.result)) == expected
+
+
+def test_the_stable_part_of_partials_begins_their_final(pipeline):
+    events = pipeline.result(start(1, itn=True, replace='[["this is", "here comes"]]'))["events"]
+    for piece in np.array_split(np.append(CLIP, silence(1)), 22):
+        pipeline.now += 1
+        events += pipeline.result(more(1, piece))["events"]
+    texts = [final["text"] for final in finals({"events": events})]
+    stable = [(e["segment"], e["text"][: e["stable"]]) for e in events if e.get("stable")]
+    assert all(texts[segment].startswith(text) for segment, text in stable)
+    assert {segment for segment, _ in stable} == {0, 1}
+    assert any("here comes" in text for _, text in stable)
 
 
 def test_the_transcript_keeps_its_last_16_kb(pipeline):
@@ -159,14 +180,18 @@ LONG_LIST = [f"phrase number {n}" for n in range(200)]
 
 
 def test_a_long_list_is_spelled_once_and_holds_up_nobody_else(pipeline, monkeypatch):
-    speller, may_finish, spelled = load(TINY).model._speller, threading.Event(), []
+    hotword_tokenizer, may_finish, spelled = (
+        load(TINY).model._hotword_tokenizer,
+        threading.Event(),
+        [],
+    )
 
-    def build(*arguments, build=speller._build):
+    def build(*arguments, build=hotword_tokenizer._build):
         spelled.append(threading.current_thread().name)
         assert may_finish.wait(60)
         return build(*arguments)
 
-    monkeypatch.setattr(speller, "_build", build)
+    monkeypatch.setattr(hotword_tokenizer, "_build", build)
     assert pipeline.result(start(1, hotwords=LONG_LIST))["credit"]["samples"] == 0
     assert len(finals(pipeline.result(Chunk(CLIP, {}, 2)))) == 2
     may_finish.set()
@@ -233,6 +258,16 @@ def test_the_turn_model_holds_up_only_its_own_stream_and_changes_no_final(backgr
     at_once = finals(pipeline.result(more(4, CLIP, finalize=True)))
     assert finals(*results) == at_once and at_once[0]["reason"] == "endpoint"
     assert "timed_out" not in at_once[0]
+
+
+@pytest.mark.parametrize(("threshold", "timed_out"), [(None, None), (0.5, None), ("0.7", True)])
+def test_a_turn_ends_once_the_turn_model_is_surer_than_the_threshold(threshold, timed_out):
+    pipeline = Pipeline(load(MODELS / "zipformer"), end_of_turn=lambda samples: 0.6)
+    options = {"turn_detection": "model", "endpoint_ms": 1500, "turn_threshold": threshold}
+    result = pipeline.result(start(1, np.append(CLIP, silence(2)), **options))
+    assert {final.get("timed_out") for final in finals(result)} == {timed_out}
+    assert result["unsupported"] == []
+    assert pipeline.result(start(2, turn_threshold=0.9))["unsupported"] == ["turn_threshold"]
 
 
 def test_a_final_says_when_the_turn_model_would_have_waited():

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import msgspec
@@ -14,8 +14,9 @@ from tritone.engine.stages.messages import Hypotheses
 from tritone.engine.stages.served import ByModel, part_for
 from tritone.engine.stages.streams import Streams, explain
 from tritone.engine.stages.words import spoken_words
-from tritone.engine.text.formatter import Formatter
+from tritone.engine.text.formatter import Formatter, formats_numbers
 from tritone.engine.text.spoken_hotwords import SymbolWriter
+from tritone.engine.text.stability import Stability
 from tritone.engine.text.words import Word, join_words
 from tritone.engine.types import Hypothesis, Token
 from tritone_common.protocol import events
@@ -27,10 +28,11 @@ from tritone_common.protocol.node_protocol import (
     Result,
     read_event,
 )
-from tritone_common.protocol.options import Options
+from tritone_common.protocol.options import Options, Resume
 from tritone_common.transcript.postprocessing import Postprocessor
 from tritone_common.transcript.text import joined
 from tritone_common.transcript.turn_events import TurnEvents
+from tritone_common.transcript.written.forms import with_written_forms
 
 TRANSCRIPT_BYTES = 16_384
 
@@ -56,9 +58,11 @@ class _Stream:
     options: Options
     postprocessor: Postprocessor | None
     symbols: SymbolWriter
+    resume: Resume
     settled: str = ""
     partial: str = ""
     turn_events: TurnEvents = field(default_factory=TurnEvents)
+    stability: Stability = field(default_factory=Stability)  # of the open segment
 
     def checked(self, told: Sequence[Any]) -> Sequence[Any]:
         if not (self.options.eager_ms and self.options.postprocess):
@@ -103,14 +107,18 @@ class Detokenizer:
             self._streams.remove(envelope.stream)
             # A caller's spelling must not hide a word from the masks.
             symbols = SymbolWriter(() if options.redact else options.hotwords)
-            stream = _Stream(options, Postprocessor.on_a_node(options), symbols)
+            stream = _Stream(options, Postprocessor.on_a_node(options), symbols, options.resume)
             self._streams.add(envelope.stream, stream)
         stream = self._streams.get(envelope.stream)
-        told = [self._event(*segment, stream) for segment in message.segments]
+        told = [self._written(*segment, stream) for segment in message.segments]
         result = message.result
         if postprocessor := stream.postprocessor:
             told = list(_postprocessed(told, postprocessor, envelope.end))
-            result = msgspec.structs.replace(result, resume=postprocessor.checkpoint(result.resume))
+            if not postprocessor.is_holding(
+                0
+            ):  # or a stream taken up there would lose those finals
+                stream.resume = postprocessor.checkpoint(result.resume)
+            result = msgspec.structs.replace(result, resume=stream.resume)
         notices = list(map(read_event, result.events))
         said = []
         for event in stream.checked([*notices, *told]):
@@ -128,13 +136,21 @@ class Detokenizer:
         whole = Result() if envelope.stream is None else result
         return Reply(transcript, msgspec.json.encode(msgspec.structs.replace(whole, events=said)))
 
+    def _written(self, span: Span, hypothesis: Hypothesis, stream: _Stream) -> _Event:
+        event, options = self._event(span, hypothesis, stream), stream.options
+        if not (options.itn and formats_numbers(_written_language(hypothesis, options))):
+            return event
+        # Redaction must read the words as they were spoken.
+        return replace(event, awaits_forms=True) if options.redact else with_written_forms(event)
+
     def _event(self, span: Span, hypothesis: Hypothesis, stream: _Stream) -> _Event:
         options = stream.options
         vocabulary, formatter = part_for(options, self._writers)
         pieces = vocabulary.pieces([token.id for token in hypothesis.tokens])
+        written_in = _written_language(hypothesis, options)
         words = formatter.format(
             stream.symbols.write(spoken_words(span, hypothesis.tokens, pieces)),
-            "en" if options.task == "translate" else options.language or hypothesis.language,
+            written_in,
             options.itn,
             final=span.reason is not None or span.is_eager,
         )
@@ -146,15 +162,19 @@ class Detokenizer:
             )
         if not (span.reason or span.is_eager):
             heard = (hypothesis.language or options.spoken_language) if options.redact else None
-            if options.tokens:
-                return NodePartial(0, span.number, text, start, end, tokens, heard)
-            return NodePartial(0, span.number, text, heard_language=heard)
+            stable_words = stream.stability.count(words)
+            text, stable = formatter.partial(words, stable_words, written_in, options.itn)
+            partial = NodePartial(0, span.number, text, stable=stable, heard_language=heard)
+            return (
+                partial if tokens is None else replace(partial, start=start, end=end, tokens=tokens)
+            )
         timed = tuple(_word(word, span) for word in words)
         language, samples = hypothesis.language or options.spoken_language, (span.first, span.stop)
         if not span.reason:
             return NodeEagerFinal(
                 0, span.number, text, start, end, language, timed, samples, span.earlier or None
             )
+        stream.stability = Stability()
         return NodeFinal(
             channel=0,
             segment=span.number,
@@ -187,6 +207,10 @@ def _postprocessed(told: Sequence[_Event], stage: Postprocessor, ends: bool) -> 
             yield from stage.release()
     if ends:
         yield from stage.release()
+
+
+def _written_language(hypothesis: Hypothesis, options: Options) -> str | None:
+    return "en" if options.task == "translate" else options.language or hypothesis.language
 
 
 def _speech_seconds(span: Span, options: Options) -> tuple[float, float]:
