@@ -25,6 +25,7 @@ from tritone_gateway.dialects.interface import (
 )
 from tritone_gateway.listeners.pacing import BATCH_FROM_STREAMS, BATCH_SECONDS, CpuBudget
 from tritone_gateway.listeners.tracks import Interleaver
+from tritone_gateway.page.dialect import HEARTBEAT_SECONDS, PageDialect
 from tritone_gateway.service import Service
 
 MAX_AUDIO_FRAME_BYTES = 16 << 20
@@ -77,11 +78,14 @@ class Connection(Generic[_In, _Out]):
         self._tracks: Interleaver | None = None
         self._ending: asyncio.Task[None] | None = None  # relays a stream that takes no more audio
         self._relay: asyncio.Task[None] | None = None
+        self._relayed: Stream | None = None
 
     async def run(self) -> None:
         try:
             with self._waiting:
                 async with self._tasks:
+                    if isinstance(self._dialect, PageDialect):
+                        self._tasks.create_task(self._beat(self._dialect))
                     await self._read()
         except* Closed:
             pass
@@ -89,6 +93,11 @@ class Connection(Generic[_In, _Out]):
             logs.exception("connection failed", dialect=self._dialect.name)
             with contextlib.suppress(Closed):
                 await self._frames.send(Close.after(TritoneError("internal", "the gateway failed")))
+
+    async def _beat(self, dialect: PageDialect) -> None:
+        while True:
+            await asyncio.sleep(HEARTBEAT_SECONDS)
+            await self._send([dialect.heartbeat(self._relayed.duration if self._relayed else 0)])
 
     async def _read(self) -> None:
         try:
@@ -215,11 +224,14 @@ class Connection(Generic[_In, _Out]):
                     self._service.open(start, self._dialect.name, self._key_name)
                 )
                 opened.set_result(stream)
+                self._relayed = stream
                 async for event in stream.reports(ready):
                     await self._send(self._dialect.encode(event))
                 self._waiting.enter_context(self._service.waiting(self._key_name))
             except TritoneError as error:
                 await self._fail(error)
+            finally:
+                self._relayed = None
 
     async def _fail(self, error: TritoneError) -> None:
         await self._send([*self._dialect.encode(error), Close.after(error)])

@@ -17,6 +17,7 @@ from tritone_gateway.dialects.registry import ENDPOINTS
 from tritone_gateway.listeners.connection import Connection
 from tritone_gateway.listeners.handshake import handshake_of
 from tritone_gateway.listeners.websocket_frames import WebSocketFrames
+from tritone_gateway.page.dialect import ENDPOINT as PAGE_ENDPOINT
 from tritone_gateway.service import Service
 
 _MAX_LOGGED_PATH = 100
@@ -26,6 +27,7 @@ class WebSocketRoutes:
     def __init__(self, service: Service) -> None:
         self._service = service
         self._endpoints = {e.path: e for e in ENDPOINTS if isinstance(e, SocketEndpoint)}
+        self._endpoints[PAGE_ENDPOINT.path] = PAGE_ENDPOINT
         self._connections: set[asyncio.Task[None]] = set()
 
     def answer(self, frames: WebSocketFrames, request: Request) -> None:
