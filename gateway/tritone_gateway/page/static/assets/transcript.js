@@ -1,226 +1,173 @@
-// One recording or file on the page: its text, its state and its buttons.
+// The finals that were heard, and over them the user's changes, which can be undone.
+//
+// A line is a final, or a part of one, with an `id`, the id of its `origin` and a `speaker`.
 
-import { download, fromTemplate } from "./dom.js";
-import { Player } from "./player.js";
-import { Segment } from "./segment.js";
-import { Speakers } from "./speakers.js";
-import { clock, languageName, sentence } from "./text.js";
+import { corrected, split } from "./corrections.js";
 
-const COPIED_MS = 1500;
+const SLACK_SECONDS = 0.3; // by which two readings of one turn may differ at its ends
+
+let lastId = 0;
 
 export class Transcript {
-  element = fromTemplate("transcript");
-  removeButton = this.#part(".remove");
-  isRemoved = false;
-  isEdited = false;
-  /** It failed, and the same request may well succeed. */
-  isInterrupted = false;
-  onRemove;
-  onRestore;
-  onRetryChange;
-  #name;
-  #server;
-  #segments = [];
-  #speakers = new Speakers(() => this.#edited());
-  #player = new Player(this.element, () => this.#segments);
-  #partialSegment = -1;
-  #applied = []; // what the server does to the words, for the status
-  #unsaved = new Set(); // of "text" and "audio"
-  #retry;
+  /** Is told of the user's changes. */
+  onChange;
+  #heard = [];
+  #earlier = new Set(); // those that came before the audio was last sent again
+  #touched = new Set(); // the ids of those that the user has ever changed
+  #voices = []; // a speaker's number is the index of its `channel` and `speaker` on the server
+  #changes = { lines: {}, names: {}, merged: {} };
+  #undos = [];
+  #redos = [];
+  #visit;
+  #lines;
 
-  /** `name` is that of its exports. */
-  constructor({ title, name }, server) {
-    this.title = this.#part("h2").textContent = this.#part("h2").title = title;
-    this.#name = name;
-    this.#server = server;
-    this.#player.onUnplayable = () => this.note("This browser cannot play this file.");
-    this.#part(".retry").onclick = () => this.retry();
-    this.#part(".edit").onclick = () => this.#setEditing(!this.#isEditing);
-    this.#part(".copy").hidden = !navigator.clipboard;
-    this.#part(".copy").onclick = ({ target }) => this.#export(() => this.#copy(target));
-    for (const button of this.element.querySelectorAll("[data-format]")) {
-      button.onclick = () => this.#export(() => this.#save(button.dataset.format));
-    }
+  /** With each speaker's `name`. It stays the same array until something changes. */
+  get lines() {
+    this.#lines ??= this.#heard
+      .flatMap((final) => this.#partsOf(final))
+      .map((line) => {
+        const speaker = this.#changes.merged[line.speaker] ?? line.speaker;
+        return { ...line, speaker, name: this.nameOf(speaker) };
+      });
+    return this.#lines;
   }
 
-  get hasText() {
-    return this.#segments.length > 0;
+  /** Without the user's changes. */
+  get heard() {
+    return this.#heard;
   }
 
-  get hasEnded() {
-    return "state" in this.element.dataset;
+  get canUndo() {
+    return this.#undos.length > 0;
   }
 
-  /** Whether closing the page would lose something. */
-  get holdsWork() {
-    return !this.hasEnded || this.isInterrupted || this.#unsaved.size > 0;
+  get canRedo() {
+    return this.#redos.length > 0;
   }
 
-  set status(text) {
-    this.#part(".status").textContent = text;
+  /** Undefined if nothing tells the speakers apart. */
+  nameOf(number) {
+    return this.#changes.names[number] || this.#firstName(number);
   }
 
-  note(text) {
-    this.#part(".note").textContent = text;
+  /** The finals that follow may be of audio that has been heard already. */
+  expectRepeats() {
+    this.#earlier = new Set(this.#heard);
   }
 
-  /** `original` is a denoised recording with its noise. */
-  setAudio({ audio, original }) {
-    this.#player.load(audio, original);
-    if (audio instanceof File) return;
-    this.#unsaved.add("audio");
-    this.#part(".save-audio").hidden = false;
-    this.#part(".save-audio").onclick = () => {
-      download(this.#player.audio, `${this.#name}${this.#player.isOriginal ? "-original" : ""}.wav`);
-      this.#unsaved.delete("audio");
+  /** It takes the place of earlier ones of the same audio, unless the user has changed those. */
+  add(final) {
+    const { channel, start, end, text } = final;
+    const speaker = this.#numberOf(final);
+    const overlaps = (old) => old.channel === channel && old.start < end && start < old.end;
+    const repeated = [...this.#earlier].filter(overlaps);
+    const isSame = (old) => old.text === text && old.speaker === speaker;
+    const isKept = (old) => this.#touched.has(old.id) || isSame(old);
+    const kept = repeated.filter(isKept);
+    if (kept[0]?.start < start + SLACK_SECONDS && kept.at(-1).end > end - SLACK_SECONDS) return;
+
+    const replaced = repeated.filter((old) => !isKept(old));
+    for (const old of replaced) this.#earlier.delete(old);
+    this.#heard = this.#heard.filter((old) => !replaced.includes(old));
+    const place = this.#heard.findLastIndex((old) => old.start <= start) + 1;
+    const id = ++lastId;
+    this.#heard.splice(place, 0, { ...final, id, origin: id, speaker });
+    this.#lines = undefined;
+  }
+
+  /** All the typing of one `visit` to a line is undone at once. */
+  correct(line, typed, visit) {
+    const retype = (part) => {
+      const before = part.uncorrected ?? part;
+      const { text, words } = corrected(before, typed);
+      return { ...part, text, words, uncorrected: before };
     };
+    this.#changeLines([line], retype, visit);
   }
 
-  showProgress() {
-    this.#part("progress").hidden = false;
+  /** Drops what was typed in this visit. */
+  abandon(visit) {
+    if (visit === this.#visit) this.undo();
   }
 
-  /** Takes the events of `/v1/stream`. */
-  show(event) {
-    if (event.type === "partial") {
-      this.#partialSegment = event.segment;
-      this.#showPartial(event.text);
-    } else if (event.type === "final") this.#addFinal(event);
-    else if (event.type === "ready") this.#showSettings(event);
+  /** At this place in its text. Says whether there were words on both sides. */
+  split(line, place) {
+    if (split(line, place).length < 2) return false;
+    this.#changeLines([line], (part) => {
+      const [first, second] = split({ ...part, uncorrected: undefined }, place);
+      return [first, { ...second, id: ++lastId }];
+    });
+    return true;
   }
 
-  finish(seconds) {
-    const languages = new Set(this.#segments.map(({ final }) => final.language).filter(Boolean));
-    const names = [...languages].map((tag) => languageName(tag, this.#server.offer));
-    this.status = [clock(seconds), ...names, ...this.#applied].join(" · ");
-    if (!this.hasText) this.note("No speech was found.");
-    this.#end("done");
+  /** Without a speaker, to a new one. */
+  give(lines, speaker = this.#voices.push({}) - 1) {
+    this.#changeLines(lines, (part) => ({ ...part, speaker }));
   }
 
-  fail(error, retry) {
-    this.status = this.hasText ? "Incomplete" : "Failed";
-    this.#part(".failure").hidden = false;
-    this.#part(".failure p").textContent = sentence(error.message);
-    this.#part(".retry").textContent = error.retryable ? "Retry" : "Retry with current settings";
-    this.#setRetry(retry, error.retryable);
-    this.#end("failed");
+  /** Also holds for the turns that are yet to come. */
+  merge(speaker, into) {
+    const merged = { ...this.#changes.merged, [speaker]: into };
+    for (const each in merged) if (merged[each] === speaker) merged[each] = into;
+    this.#change({ merged });
   }
 
-  retry() {
-    const retry = this.#retry;
-    this.#setRetry(undefined);
-    retry();
+  rename(speaker, name) {
+    if ((name || this.#firstName(speaker)) === this.nameOf(speaker)) return;
+    this.#change({ names: { ...this.#changes.names, [speaker]: name } });
   }
 
-  setRemoved(isRemoved) {
-    this.isRemoved = isRemoved;
-    this.#player.pause();
-    (isRemoved ? this.onRemove : this.onRestore)?.();
+  undo() {
+    this.#step(this.#undos, this.#redos);
   }
 
-  dispose() {
-    this.#player.dispose();
-    this.element.remove();
+  redo() {
+    this.#step(this.#redos, this.#undos);
   }
 
-  #part(selector) {
-    return this.element.querySelector(selector);
+  #partsOf(final) {
+    return this.#changes.lines[final.id] ?? [final];
   }
 
-  #end(state) {
-    this.element.dataset.state = state;
-    this.#part("progress").hidden = true;
-    this.#showPartial("");
+  #numberOf({ channel, speaker }) {
+    const known = this.#voices.findIndex((it) => it.channel === channel && it.speaker === speaker);
+    return known < 0 ? this.#voices.push({ channel, speaker }) - 1 : known;
   }
 
-  #setRetry(retry, retryable) {
-    this.#retry = retry;
-    this.#part(".retry").hidden = !retry;
-    this.isInterrupted = Boolean(retry && retryable);
-    this.onRetryChange?.();
-  }
-
-  #showSettings({ settings, unsupported, unspellable_hotwords: unspellable }) {
-    const ignored = unsupported.map((name) =>
-      name === "hotwords" && unspellable ? `the hotwords ${unspellable.join(", ")}` : name,
-    );
-    if (ignored.length) this.note(`This model ignores: ${ignored.join(", ")}.`);
-    if (this.#server.offer?.models.length > 1) this.#applied.push(settings.model);
-    if (settings.task === "translate" && !unsupported.includes("task")) {
-      this.#applied.push("Translated");
+  #firstName(number) {
+    const { channel, speaker } = this.#voices[number];
+    if (channel !== undefined && this.#voices.some((voice) => voice.channel)) {
+      return `Channel ${channel + 1}${speaker === undefined ? "" : `, speaker ${speaker + 1}`}`;
     }
-    if (settings.redact.length) this.#applied.push("Redacted");
+    if (channel === undefined || speaker !== undefined) return `Speaker ${number + 1}`;
   }
 
-  #showPartial(text) {
-    this.#part(".partial").hidden = !text;
-    this.#part(".partial p").textContent = text;
-  }
-
-  #addFinal(final) {
-    if (final.segment >= this.#partialSegment) this.#showPartial("");
-    const { duration } = this.#player;
-    if (duration && duration < Infinity) this.#part("progress").value = final.end / duration;
-    if (!final.text) return;
-
-    const language = this.#applied.includes("Translated") ? "en" : final.language;
-    const segment = new Segment(final, language, () => this.#edited());
-    segment.editable = this.#isEditing;
-    if (final.speaker !== undefined && final.speaker !== this.#segments.at(-1)?.final.speaker) {
-      this.#part(".finals").append(this.#speakers.label(final.speaker));
+  #changeLines(chosen, change, visit) {
+    const lines = { ...this.#changes.lines };
+    for (const { id, origin } of chosen) {
+      const parts = lines[origin] ?? this.#heard.filter((final) => final.id === origin);
+      lines[origin] = parts.flatMap((part) => (part.id === id ? change(part) : part));
+      this.#touched.add(origin);
     }
-    this.#part(".finals").append(segment.element);
-    this.#segments.push(segment);
-    this.#unsaved.add("text");
-    this.element.classList.add("has-text");
+    this.#change({ lines }, visit);
   }
 
-  get #isEditing() {
-    return this.element.classList.contains("editing");
+  #change(change, visit) {
+    if (!visit || visit !== this.#visit) this.#undos.push(this.#changes);
+    this.#redos = [];
+    this.#become({ ...this.#changes, ...change }, visit);
   }
 
-  #setEditing(editing) {
-    this.element.classList.toggle("editing", editing);
-    this.#part(".edit").textContent = editing ? "Done" : "Edit";
-    for (const segment of this.#segments) segment.editable = editing;
+  #step(from, to) {
+    if (!from.length) return;
+    to.push(this.#changes);
+    this.#become(from.pop());
   }
 
-  #edited() {
-    this.isEdited = true;
-    this.#unsaved.add("text");
-  }
-
-  get #finals() {
-    return this.#segments.map(({ final }) => final).filter(({ text }) => text);
-  }
-
-  get #plainText() {
-    const { names } = this.#speakers;
-    const label = (speaker) => (speaker in names ? `[${names[speaker]}] ` : "");
-    return this.#finals.map(({ speaker, text }) => `${label(speaker)}${text}\n`).join("");
-  }
-
-  async #export(write) {
-    const problem = this.#part(".export-problem");
-    problem.textContent = "";
-    this.#unsaved.delete("text");
-    try {
-      await write();
-    } catch (error) {
-      this.#unsaved.add("text");
-      problem.textContent = sentence(error.message);
-    }
-  }
-
-  async #copy(button) {
-    await navigator.clipboard.writeText(this.#plainText);
-    button.textContent = "Copied";
-    setTimeout(() => (button.textContent = "Copy"), COPIED_MS);
-  }
-
-  async #save(format) {
-    const transcript = { format, finals: this.#finals, names: this.#speakers.names };
-    const text = format === "txt" ? this.#plainText : await this.#server.subtitles(transcript);
-    download(new Blob([text]), `${this.#name}.${format}`);
+  #become(changes, visit) {
+    this.#changes = changes;
+    this.#visit = visit;
+    this.#lines = undefined;
+    this.onChange?.();
   }
 }
