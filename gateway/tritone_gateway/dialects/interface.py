@@ -91,11 +91,13 @@ class MessageDialect(Protocol[_In, _Out]):
     encoded, so a dialect only ever deals with one stream.
     """
 
+    heartbeat_seconds: float | None = None
+
     @property
     def name(self) -> str:
         """Labels the stream in logs and metrics."""
 
-    def greet(self) -> Iterable[Action | _Out | Close]:
+    def greet(self) -> Iterable[Action | _Out | Post | Close]:
         """What happens before the caller has said anything."""
         return ()
 
@@ -105,10 +107,14 @@ class MessageDialect(Protocol[_In, _Out]):
     def encode(self, event: Report) -> Iterable[_Out | Post | Close]:
         """After an error the loop closes the connection itself, if the dialect has not."""
 
+    def heartbeat(self, seconds_heard: float) -> Iterable[_Out]:
+        """What is sent every `heartbeat_seconds`, whatever else is."""
+        return ()
+
 
 # Those of a WebSocket, which gets binary and text frames and sends text.
 Dialect = MessageDialect[bytes | str, str]
-Reply = str | Close
+Reply = str | Post | Close
 Command = Action | Reply
 
 

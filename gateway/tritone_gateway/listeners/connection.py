@@ -30,7 +30,6 @@ from tritone_gateway.dialects.interface import (
 )
 from tritone_gateway.listeners.pacing import BATCH_FROM_STREAMS, BATCH_SECONDS, CpuBudget
 from tritone_gateway.listeners.tracks import MAX_SKEW_S, Interleaver
-from tritone_gateway.page.dialect import HEARTBEAT_SECONDS, PageDialect
 from tritone_gateway.service import Service
 
 MAX_AUDIO_FRAME_BYTES = 16 << 20
@@ -92,8 +91,8 @@ class Connection(Generic[_In, _Out]):
         try:
             with self._waiting:
                 async with self._tasks:
-                    if isinstance(self._dialect, PageDialect):
-                        self._tasks.create_task(self._beat(self._dialect))
+                    if seconds := self._dialect.heartbeat_seconds:
+                        self._tasks.create_task(self._beat(seconds))
                     await self._read_to_the_end()
         except* Closed:
             pass
@@ -127,10 +126,12 @@ class Connection(Generic[_In, _Out]):
                 await self._until_ended()
             raise
 
-    async def _beat(self, dialect: PageDialect) -> None:
+    async def _beat(self, seconds: float) -> None:
         while True:
-            await asyncio.sleep(HEARTBEAT_SECONDS)
-            await self._send([dialect.heartbeat(self._relayed.duration if self._relayed else 0)])
+            await asyncio.sleep(seconds)
+            await self._send(
+                self._dialect.heartbeat(self._relayed.duration if self._relayed else 0)
+            )
 
     async def _read(self) -> None:
         try:

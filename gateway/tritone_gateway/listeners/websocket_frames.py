@@ -12,7 +12,7 @@ from websockets.protocol import OPEN
 from websockets.server import ServerProtocol
 
 from tritone_common.protocol.errors import TritoneError
-from tritone_gateway.dialects.interface import MAX_TEXT_CHARACTERS, Close, Reply
+from tritone_gateway.dialects.interface import MAX_TEXT_CHARACTERS, Close
 from tritone_gateway.listeners.connection import MAX_AUDIO_FRAME_BYTES, Closed
 from tritone_gateway.listeners.pacing import Batch, RateLimit
 from tritone_gateway.listeners.peer import Peer
@@ -103,7 +103,7 @@ class WebSocketFrames(asyncio.Protocol):
             raise TritoneError("too_large", f"a text frame may hold at most {most} MiB")
         return message
 
-    async def send(self, reply: Reply) -> None:
+    async def send(self, reply: str | Close) -> None:
         await self._writable.wait()
         if self._protocol.state is not OPEN or self.lost.is_set():
             raise Closed

@@ -12,12 +12,12 @@ from tritone_common.protocol.events import to_wire
 from tritone_gateway.dialects.interface import Reply, Report, SocketEndpoint
 from tritone_gateway.dialects.native.stream import NativeDialect
 
-HEARTBEAT_SECONDS = 1.0
-
 
 class PageDialect(NativeDialect):
-    def heartbeat(self, seconds_heard: float) -> Reply:
-        return json.dumps({"type": "heard", "duration": seconds_heard})
+    heartbeat_seconds = 1.0
+
+    def heartbeat(self, seconds_heard: float) -> Iterator[str]:
+        yield json.dumps({"type": "heard", "duration": seconds_heard})
 
     def encode(self, event: Report) -> Iterator[Reply]:
         if isinstance(event, AudioError) and not event.retryable:  # no other setting would help
