@@ -13,14 +13,14 @@ import traceback
 from dataclasses import asdict
 from pathlib import Path
 
-from perf.compare import files, overhead, results, streams, zipformer
+from perf.compare import calls, files, overhead, results, streams, zipformer
 from perf.compare.rows import Plan, add_common_arguments, positive
 from perf.support.processes import leave_first_core
 from tritone.bench.errors import BenchError
 
-ROWS = files.ROWS | streams.ROWS | zipformer.ROWS | overhead.ROWS
+ROWS = files.ROWS | streams.ROWS | calls.ROWS | zipformer.ROWS | overhead.ROWS
 ONLY_IF_NAMED = {"capacity"}  # a search takes many minutes
-LONG = {"turbo", "live", "one-stream", "parakeet-live"}  # one run takes minutes
+LONG = {"turbo", "live", "one-stream", "parakeet-live", "calls"}  # one run takes minutes
 
 
 def read_arguments() -> tuple[dict[str, Plan], Path]:
@@ -38,6 +38,8 @@ def read_arguments() -> tuple[dict[str, Plan], Path]:
     add("--long-seconds", type=positive, default=300, help="of the long file")
     add("--live-seconds", type=positive, default=60, help="of each Whisper or Parakeet stream")
     add("--streams", type=positive, nargs="+", default=[8, 12], help="Tritone's, in the live row")
+    add("--calls", type=positive, nargs="+", default=[8, 10], help="at once, in the calls row")
+    add("--python", type=Path, help="of another release, to measure its server instead")
     add("--zipformer", type=lambda name: Path(name).resolve(), help="instead of the stand-in")
     add("--zipformer-seconds", type=positive, default=10, help="of each Zipformer stream")
     arguments = vars(parser.parse_args())

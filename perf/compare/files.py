@@ -32,7 +32,10 @@ class _Work(NamedTuple):
 
 def utterances(plan: Plan) -> Iterator[Figure]:
     clips = list(load_clips(plan.utterances[:: plan.every]))
-    with targets.tritone(plan.model) as ours, targets.faster_whisper(plan.model) as theirs:
+    with (
+        targets.tritone(plan.model, python=plan.python) as ours,
+        targets.faster_whisper(plan.model) as theirs,
+    ):
         yield from _take_turns(
             plan.runs,
             *(_Work(f"Tritone, {n} at once", ours, clips, n) for n in (1, _CONNECTIONS, 32)),
@@ -44,7 +47,7 @@ def parakeet(plan: Plan) -> Iterator[Figure]:
     """onnx-asr has the same weights, and faster-whisper keeps Whisper."""
     clips = list(load_clips(plan.utterances[:: plan.every]))
     with (
-        targets.tritone(PARAKEET) as ours,
+        targets.tritone(PARAKEET, python=plan.python) as ours,
         targets.onnx_asr(PARAKEET) as same_weights,
         targets.faster_whisper(plan.model) as whisper,
     ):
@@ -58,7 +61,10 @@ def parakeet(plan: Plan) -> Iterator[Figure]:
 
 def turbo(plan: Plan) -> Iterator[Figure]:
     clips = list(load_clips(plan.utterances[:: plan.turbo_every]))
-    with targets.tritone(_TURBO) as ours, targets.faster_whisper(_TURBO) as theirs:
+    with (
+        targets.tritone(_TURBO, python=plan.python) as ours,
+        targets.faster_whisper(_TURBO) as theirs,
+    ):
         yield from _take_turns(
             plan.runs,
             _Work(f"Tritone, {_CONNECTIONS} at once", ours, clips, _CONNECTIONS),
@@ -69,7 +75,7 @@ def turbo(plan: Plan) -> Iterator[Figure]:
 def long_file(plan: Plan) -> Iterator[Figure]:
     clips = [joined(plan.utterances, plan.long_seconds)]
     with (
-        targets.tritone(plan.model) as ours,
+        targets.tritone(plan.model, python=plan.python) as ours,
         targets.faster_whisper(plan.model, _PEER_BATCH_SIZE) as theirs,
     ):
         yield from _take_turns(
@@ -82,7 +88,10 @@ def long_file(plan: Plan) -> Iterator[Figure]:
 def two_cores(plan: Plan) -> Iterator[Figure]:
     """Each core has the same work. On a machine with only two, the load shares the second."""
     clips = list(load_clips(plan.utterances[:: plan.every]))
-    with targets.tritone(plan.model) as one, targets.tritone(plan.model, cores=2) as two:
+    with (
+        targets.tritone(plan.model, python=plan.python) as one,
+        targets.tritone(plan.model, cores=2, python=plan.python) as two,
+    ):
         yield from _take_turns(
             plan.runs,
             _Work("Tritone, one core", one, clips, _CONNECTIONS),

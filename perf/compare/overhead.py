@@ -30,7 +30,7 @@ _SETTLING_SECONDS = 3
 def overhead(plan: Plan) -> Iterator[Figure]:
     speech = (clip() * _SPEECH_SECONDS)[: _SPEECH_SECONDS * BYTES_PER_SECOND]
     for _ in range(plan.runs):
-        with _tiny() as server:
+        with _tiny(plan) as server:
             heard = uvloop.run(chorus(server, _SPEAKING, speech))
         yield from _costs("Tritone", heard, _SPEAKING * _SPEECH_SECONDS)
         yield "Finals", "Tritone", heard.finals
@@ -50,7 +50,7 @@ def silence(plan: Plan) -> Iterator[Figure]:
     size = _SILENCE_SECONDS * BYTES_PER_SECOND
     room = np.random.default_rng(0).normal(0, 30, size // 2).astype("<i2").tobytes()
     crowds = [("muted", _SILENT, bytes(size), 0), ("in a quiet room", _QUIET, room, 0)]
-    with _tiny() as server:
+    with _tiny(plan) as server:
         for kind, streams, audio, hold in [
             *crowds * plan.runs,
             ("sending nothing", _SILENT, b"", _KEEP_ALIVE_SECONDS),
@@ -72,11 +72,11 @@ def _costs(name: str, heard: Heard, stream_seconds: float) -> Iterator[Figure]:
 
 
 @contextmanager
-def _tiny() -> Iterator[Server]:
+def _tiny(plan: Plan) -> Iterator[Server]:
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     flags = f"--model={TINY_TRANSDUCER}", f"--max-streams={_SILENT}"
-    with tritone("serve", *flags) as server:
+    with tritone("serve", *flags, python=plan.python) as server:
         yield server
 
 

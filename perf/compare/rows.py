@@ -26,6 +26,8 @@ class Plan:
     long_seconds: float
     live_seconds: float
     streams: Sequence[int]
+    calls: Sequence[int]
+    python: Path | None
     zipformer: Path | None
     zipformer_seconds: float
 

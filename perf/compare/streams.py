@@ -9,7 +9,7 @@ from perf.compare.rows import PARAKEET, WER, Figure, Plan, Row, cpu_figures
 from perf.peers import targets
 from perf.peers.targets import Contender
 from tritone.bench.clips import Clip, sample_speech, to_bytes
-from tritone.bench.latency import Spread
+from tritone.bench.latency import Script, Spread
 from tritone.bench.live import Bounds, Caller, Load, find_capacity, run_trial
 from tritone.bench.scoring import normalize
 from tritone.bench.target import Target
@@ -26,7 +26,7 @@ _EARLY_SECONDS = 0.5  # a last word can be guessed before it is over
 
 def live(plan: Plan) -> Iterator[Figure]:
     """WhisperLive gets one stream, as one already fills its core."""
-    with targets.tritone(plan.model) as server:
+    with targets.tritone(plan.model, python=plan.python) as server:
         for streams in plan.streams:
             yield from _measure(f"Tritone, {streams} streams", server, streams, plan)
     with targets.whisper_live(plan.model) as server:
@@ -34,19 +34,19 @@ def live(plan: Plan) -> Iterator[Figure]:
 
 
 def one_stream(plan: Plan) -> Iterator[Figure]:
-    with targets.tritone(plan.model) as server:
+    with targets.tritone(plan.model, python=plan.python) as server:
         yield from _measure("Tritone, 1 stream", server, 1, plan)
 
 
 def parakeet(plan: Plan) -> Iterator[Figure]:
-    with targets.tritone(PARAKEET) as server:
+    with targets.tritone(PARAKEET, python=plan.python) as server:
         yield from _measure("Tritone, 4 streams", server, 4, plan)
         yield from _measure("Tritone, 1 stream", server, 1, plan)
 
 
 def capacity(plan: Plan) -> Iterator[Figure]:
     """Within the default bounds of `tritone bench`."""
-    with targets.tritone(plan.model) as (_, target):
+    with targets.tritone(plan.model, python=plan.python) as (_, target):
         for clips in _runs(target, plan):
             yield HELD, "Tritone", _search(target, clips, plan.streams[0], plan)
     with targets.whisper_live(plan.model) as (_, target):
@@ -79,7 +79,7 @@ def _measure(name: str, contender: Contender, streams: int, plan: Plan) -> Itera
             trial = asyncio.run(run_trial(target, clips, streams, Load(plan.live_seconds)))
         shown = Spread.of(delay for caller in trial.callers for delay in _last_words(caller))
         audio_seconds = sum(caller.script.seconds for caller in trial.callers)
-        said = [clip for caller in trial.callers for clip in caller.script.clips]
+        said = [clip for caller in trial.callers for clip in _script(caller).clips]
         yield FINAL_P50, name, trial.final.p50
         yield FINAL_P95, name, trial.final.p95
         yield LAST_WORDS, name, shown.p50 if shown.count else math.nan
@@ -93,13 +93,18 @@ def _measure(name: str, contender: Contender, streams: int, plan: Plan) -> Itera
         yield "Failed streams", name, trial.failures.total()
 
 
+def _script(caller: Caller) -> Script:
+    assert isinstance(caller.script, Script)
+    return caller.script
+
+
 def _last_words(caller: Caller) -> Iterator[float]:
     """When each clip's last two words first showed, even in a partial, if they ever did.
 
     This is fair to a server that shows text early but is slow to call it final.
     """
     heard = [(at, f" {normalize(result.text)} ") for at, result in caller.heard]
-    for clip, (_, end) in zip(caller.script.clips, caller.script.turns(), strict=True):
+    for clip, (_, end) in zip(_script(caller).clips, _script(caller).turns(), strict=True):
         words = f" {' '.join(normalize(clip.utterance.text).split()[-2:])} "
         if times := [at for at, text in heard if at > end - _EARLY_SECONDS and words in text]:
             yield max(times[0] - end, 0)

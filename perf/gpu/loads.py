@@ -115,7 +115,7 @@ def live(plan: Plan, url: str, speech: Sequence[Utterance]) -> Iterator[Figure]:
 
         def trial(streams: int) -> Trial:
             shares = (len(range(n, streams, plan.senders)) for n in range(plan.senders))
-            return Trial.of([*itertools.chain(*senders.map(play, filter(None, shares)))])
+            return Trial.of([*itertools.chain(*senders.map(play, filter(None, shares)))], streams)
 
         trial(min(plan.streams))  # to warm up
         for streams in sorted(plan.streams):

@@ -6,6 +6,7 @@ import uuid
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, closing, contextmanager
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from websockets.asyncio.client import ClientConnection
 
@@ -20,8 +21,10 @@ _LISTENING = r"Listening on port (\d+)\."
 
 
 @contextmanager
-def tritone(model: str, cores: int = 1) -> Iterator[Contender]:
-    with processes.tritone("serve", f"--model={model}", cores=cores) as server:
+def tritone(
+    model: str, cores: int = 1, python: Path | None = None
+) -> Iterator[tuple[processes.Server, Tritone]]:
+    with processes.tritone("serve", f"--model={model}", cores=cores, python=python) as server:
         yield server, Tritone(server.said["url"])
 
 

@@ -94,10 +94,10 @@ def test_percentiles_are_values_that_were_seen():
 
 def test_a_trial_holds_only_within_both_bounds_and_with_no_failure():
     script = Script([clip(tone(2))], pause=1)
-    trial = Trial.of([Caller(script, [partial(1), final(3, 0, 2, "Red, cat.")])])
+    trial = Trial.of([Caller(script, [partial(1), final(3, 0, 2, "Red, cat.")])], 1)
     assert trial.error_rates["en"].percent == 50
     assert [trial.holds(Bounds(*b)) for b in [(1, 1), (0.9, 1), (1, 0.9)]] == [True, False, False]
-    refused = Trial.of([*trial.callers * 30, Caller(script, failure="overloaded")])
+    refused = Trial.of([*trial.callers * 30, Caller(script, failure="overloaded")], 31)
     assert (refused.final.p95, refused.unanswered, refused.holds(Bounds())) == (1, 1, False)
 
 

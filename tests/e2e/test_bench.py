@@ -78,3 +78,19 @@ def test_perf_analyzer_gives_no_figure_for_refused_requests(server, ensemble):
     result = run_tritone("perf-analyzer", CLIP, *flags, "--language=no such tag")
     assert (result.returncode, result.stdout) == (1, "")
     assert "invalid_argument" in result.stderr
+
+
+def test_a_folder_of_calls_is_played_by_channel(server, tmp_path):
+    (tmp_path / "call.ogg").symlink_to(CLIP.with_name("call.ogg"))
+    flags = ["--split-channels", "--streams=2", "--seconds=8", "--json", tmp_path / "r.json"]
+    result = run(tmp_path, "--server", server.url, "--language=en", *flags)
+    assert result.exit_code == 0, result.output
+    [trial] = json.loads((tmp_path / "r.json").read_text())["live"]["trials"]
+    assert (trial["streams"], trial["failures"], trial["error_rates"]) == (2, {}, {})
+    assert trial["final"]["count"] >= 4  # both sides speak on both lines
+
+
+def test_a_call_in_one_channel_is_refused(server, manifest):
+    result = run(manifest, "--server", server.url, "--split-channels", "--streams=1")
+    assert result.exit_code == 1
+    assert "hello.flac is not a call in two channels" in result.stderr

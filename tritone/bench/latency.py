@@ -4,9 +4,11 @@ import itertools
 import math
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Protocol
 
-from tritone.bench.clips import Clip, to_bytes
+from tritone.bench.clips import BYTES_PER_SECOND, Clip, to_bytes
+from tritone.bench.manifest import Utterance
 from tritone.bench.target import Result
 
 _SLACK_SECONDS = 1.0  # by which a final may end before the speech seems to
@@ -15,12 +17,37 @@ _EARLY_SECONDS = 0.4  # by which the server's detector may differ from our loudn
 Heard = tuple[float, Result]  # with the second of the stream at which it came
 
 
+class Playable(Protocol):
+    """What one connection sends."""
+
+    @property
+    def said(self) -> Utterance: ...
+
+    @property
+    def seconds(self) -> float: ...
+
+    @property
+    def bytes_per_second(self) -> int: ...
+
+    def packets(self, seconds: float) -> Iterator[bytes]: ...
+
+    def measure(
+        self, delays: "Delays", heard: Sequence[Heard], onsets: Sequence[float]
+    ) -> None: ...
+
+
 @dataclass(frozen=True)
 class Script:
     """One caller's clips, each followed by `pause` seconds of silence."""
 
     clips: Sequence[Clip]
     pause: float
+    bytes_per_second: int = BYTES_PER_SECOND
+
+    @property
+    def said(self) -> Utterance:
+        text = " ".join(clip.utterance.text for clip in self.clips)
+        return replace(self.clips[0].utterance, text=text)
 
     @property
     def seconds(self) -> float:
@@ -37,6 +64,9 @@ class Script:
                 rest += audio[position:]
         if rest:
             yield rest
+
+    def measure(self, delays: "Delays", heard: Sequence[Heard], onsets: Sequence[float]) -> None:
+        delays.add(self.turns(), heard, onsets)
 
     def turns(self) -> list[tuple[float, float]]:
         """When each clip's speech starts and ends."""
@@ -90,6 +120,8 @@ class Delays:
     final: list[float] = field(default_factory=list)
     onset: list[float] = field(default_factory=list)
     cut_off: int = 0  # turns that the server ended before their speech had
+    speech_seconds: float = 0.0
+    partials: int = 0
 
     def add(
         self,
@@ -100,7 +132,9 @@ class Delays:
         """Measure one stream. `onsets` are the seconds at which it was told that speech started."""
         endings = [result.end or 0 for _, result in heard if result.ends_turn]
         placed = _place(heard)
+        self.partials += sum(each.has_text and not each.final for each in placed)
         for start, end in turns:
+            self.speech_seconds += end - start
             if onsets:
                 told = (
                     at - start

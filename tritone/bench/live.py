@@ -5,11 +5,11 @@ import math
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
-from tritone.bench.clips import BYTES_PER_SECOND, Clip
+from tritone.bench.clips import Clip
 from tritone.bench.files import Transcript, score
-from tritone.bench.latency import Delays, Heard, Script, Spread, write_scripts
+from tritone.bench.latency import Delays, Heard, Playable, Script, Spread, write_scripts
 from tritone.bench.scoring import ErrorRate
 from tritone.bench.target import Call, Target, TritoneCall
 from tritone_common.process.tasks import together
@@ -36,7 +36,7 @@ class Bounds:
 
 @dataclass
 class Caller:
-    script: Script
+    script: Playable
     heard: list[Heard] = field(default_factory=list)
     onsets: list[float] = field(default_factory=list)
     failure: str | None = None
@@ -45,6 +45,7 @@ class Caller:
 
 @dataclass(frozen=True)
 class Trial:
+    streams: int
     callers: Sequence[Caller]
     first_partial: Spread
     partial_interval: Spread
@@ -53,16 +54,18 @@ class Trial:
     error_rates: Mapping[str, ErrorRate]
     onset: Spread
     cut_off: int  # recordings that the server ended too early
+    speech_per_partial: float  # seconds
 
     @classmethod
-    def of(cls, callers: Sequence[Caller]) -> "Trial":
+    def of(cls, callers: Sequence[Caller], streams: int) -> "Trial":
         delays, transcripts = Delays(), []
         for caller in callers:
-            delays.add(caller.script.turns(), caller.heard, caller.onsets)
-            said = [clip.utterance for clip in caller.script.clips]
-            whole = replace(said[0], text=" ".join(utterance.text for utterance in said))
-            transcripts.append(Transcript.of(whole, (result for _, result in caller.heard)))
+            caller.script.measure(delays, caller.heard, caller.onsets)
+            if caller.script.said.text:
+                results = sorted((each for _, each in caller.heard), key=lambda r: r.start or 0)
+                transcripts.append(Transcript.of(caller.script.said, results))
         return cls(
+            streams,
             callers,
             Spread.of(delays.first_partial),
             Spread.of(delays.partial_interval),
@@ -71,11 +74,8 @@ class Trial:
             score(transcripts),
             Spread.of(delays.onset),
             delays.cut_off,
+            delays.speech_seconds / delays.partials if delays.partials else math.inf,
         )
-
-    @property
-    def streams(self) -> int:
-        return len(self.callers)
 
     @property
     def failures(self) -> Counter[str]:
@@ -101,8 +101,8 @@ async def run_trial(target: Target, clips: Sequence[Clip], streams: int, load: L
         share = len(range(index, streams, len(languages)))
         callers += map(Caller, write_scripts(own, share, load.seconds, load.pause))
     step = _RAMP_SECONDS / streams
-    await together(*(_play(target, each, load, n * step) for n, each in enumerate(callers)))
-    return Trial.of(callers)
+    await together(*(play(target, each, load, n * step) for n, each in enumerate(callers)))
+    return Trial.of(callers, streams)
 
 
 async def find_capacity(
@@ -125,18 +125,21 @@ async def find_capacity(
         streams = (held + failed) // 2 if failed else min(2 * held, most)
 
 
-async def _play(target: Target, caller: Caller, load: Load, delay: float) -> None:
+async def play(target: Target, caller: Caller, load: Load, delay: float = 0.0) -> None:
+    script = caller.script
+
     async def speak(call: Call, began: float) -> None:
         sent, after = 0, load.finalize_after
-        cuts = [] if after is None else [end + after for _, end in caller.script.turns()]
-        for packet in caller.script.packets(load.packet):
+        turns = script.turns() if isinstance(script, Script) else []
+        cuts = [] if after is None else [end + after for _, end in turns]
+        for packet in script.packets(load.packet):
             # A packet leaves once its last sample has been spoken, however late the one before.
             sent += len(packet)
-            due = began + sent / BYTES_PER_SECOND
+            due = began + sent / script.bytes_per_second
             await asyncio.sleep(due - time.monotonic())
             caller.behind = max(caller.behind, time.monotonic() - due)
             await call.send(packet)
-            if cuts and sent / BYTES_PER_SECOND >= cuts[0] and isinstance(call, TritoneCall):
+            if cuts and sent / script.bytes_per_second >= cuts[0] and isinstance(call, TritoneCall):
                 del cuts[0]
                 await call.finalize()
         await call.end()
@@ -150,8 +153,8 @@ async def _play(target: Target, caller: Caller, load: Load, delay: float) -> Non
     await asyncio.sleep(delay)
     try:
         async with (
-            asyncio.timeout(caller.script.seconds + load.patience),
-            target.call(caller.script.clips[0].utterance.language, live=True) as call,
+            asyncio.timeout(script.seconds + load.patience),
+            target.call(script.said.language, live=True) as call,
         ):
             began = time.monotonic()
             await together(speak(call, began), listen(call, began))

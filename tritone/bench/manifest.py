@@ -25,14 +25,18 @@ class Utterance:
     turns: tuple[Turn, ...] = ()  # who speaks when, if an RTTM file says; from `start` on
 
 
-def read_manifest(path: Path | str) -> list[Utterance]:
-    """Also takes a folder that holds a manifest.jsonl or a wav.scp."""
+def read_manifest(path: Path | str, needs_labels: bool = True) -> list[Utterance]:
+    """Also takes a folder that holds a manifest.jsonl or a wav.scp, or else only recordings."""
     path = Path(path)
     if path.is_dir():
         inside = (path / name for name in ("manifest.jsonl", "wav.scp"))
         path = next(filter(Path.is_file, inside), path)
     if path.is_dir():
-        utterances = list(_librispeech(path)) or list(_with_rttm(path))
+        utterances = list(_librispeech(path)) or [
+            Utterance(each, "")
+            for each in _recordings(path)
+            if not needs_labels or each.with_suffix(".rttm").is_file()
+        ]
     elif path.suffix == ".scp":
         utterances = list(_kaldi(path))
     else:
@@ -86,14 +90,9 @@ def _with_turns(utterance: Utterance, rttm: Path) -> Utterance:
     return replace(utterance, turns=tuple(turns))
 
 
-def _with_rttm(folder: Path) -> Iterator[Utterance]:
-    for path in sorted(folder.iterdir()):
-        if (
-            is_media(path)
-            and not path.name.startswith("._")
-            and path.with_suffix(".rttm").is_file()
-        ):
-            yield Utterance(path, "")
+def _recordings(folder: Path) -> list[Path]:
+    paths = sorted(folder.iterdir())
+    return [path for path in paths if is_media(path) and not path.name.startswith("._")]
 
 
 def _kaldi(scp: Path) -> Iterator[Utterance]:

@@ -102,6 +102,7 @@ def trial_json(trial: Trial, bounds: Bounds) -> dict[str, Any]:
         "holds": trial.holds(bounds),
         "first_partial": _finite(asdict(trial.first_partial)),
         "partial_interval": _finite(asdict(trial.partial_interval)),
+        **_finite({"speech_per_partial": trial.speech_per_partial}),
         "final": _finite(asdict(trial.final)),
         "speech_started": _finite(asdict(trial.onset)),
         "cut_off": trial.cut_off,

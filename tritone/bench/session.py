@@ -3,10 +3,12 @@
 import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from rich.console import Console
 from rich.progress import Progress
 
+from tritone.bench.calls import load_calls, run_calls
 from tritone.bench.clips import BYTES_PER_SECOND, load_clips, sample_speech
 from tritone.bench.errors import BenchError
 from tritone.bench.files import transcribe_all
@@ -54,13 +56,19 @@ class Session:
                 lambda: progress.advance(bar),
             )
 
-    async def measure_live(self, counts: Sequence[int], most: int) -> None:
+    async def measure_live(self, counts: Sequence[int], most: int, as_calls: bool) -> None:
         """Try these numbers of streams, or else search up to `most`."""
-        clips = sample_speech(self._utterances)
+        load = self._report.load
+        if as_calls:
+            run = partial(run_calls, self._target, load_calls(self._utterances, load.seconds))
+        else:
+            run = partial(run_trial, self._target, sample_speech(self._utterances))
 
         async def holds(streams: int) -> bool:
-            self._console.print(f"Live streams: {streams} ... ", end="")
-            trial = await run_trial(self._target, clips, streams, self._report.load)
+            self._console.print(
+                f"Live {'calls' if as_calls else 'streams'}: {streams} ... ", end=""
+            )
+            trial = await run(streams, load)
             self._report.trials.append(trial)
             held = trial.holds(self._report.bounds)
             self._console.print("held" if held else "not held")

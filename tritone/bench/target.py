@@ -3,6 +3,7 @@
 import json
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from copy import copy
 from dataclasses import dataclass
 from typing import Any, Protocol
 from urllib.parse import urlsplit
@@ -29,13 +30,14 @@ class Result:
     language: str | None = None
     words: tuple[Turn, ...] = ()  # if they have speakers
     ends_turn: bool = False  # the server itself decided that the turn was over
+    channel: int = 0
 
 
 class Call(Protocol):
     """One stream. Whatever goes wrong with it is raised as a TritoneError."""
 
     async def send(self, audio: bytes) -> None:
-        """Take 16-bit mono samples at 16 kHz."""
+        """Take 16-bit samples: mono at 16 kHz, unless the stream's options say otherwise."""
 
     async def end(self) -> None: ...
 
@@ -89,6 +91,11 @@ class Tritone:
         self._api_key = api_key
         self._live = {"endpoint_ms": endpoint_ms} | live
 
+    def with_options(self, **live: object) -> "Tritone":
+        other = copy(self)
+        other._live = self._live | live
+        return other
+
     async def live_settings(self, language: str | None) -> Mapping[str, Any]:
         """The options that a live stream has in force, the server's defaults among them."""
         async with self.call(language, live=True) as call:
@@ -127,7 +134,7 @@ class TritoneCall:
     async def results(self) -> AsyncIterator[Result]:
         while not isinstance(event := from_wire(json.loads(await self._socket.recv())), Done):
             if isinstance(event, Partial):
-                yield Result(event.text, False)
+                yield Result(event.text, False, channel=event.channel)
             elif isinstance(event, SpeechStarted):
                 self.on_onset()
             elif isinstance(event, Final):
@@ -139,6 +146,7 @@ class TritoneCall:
                     event.language,
                     labelled_words(event),
                     event.reason == "endpoint",
+                    event.channel,
                 )
 
     async def _send(self, frame: bytes | str) -> None:

@@ -37,6 +37,9 @@ _SECONDS = _Seconds(0, 3600, min_open=True)
 @option("--api-key", help="If the server needs one.")
 @option("--language", help="Of recordings whose manifest names none. Detected if left out.")
 @click.option("--only", type=click.Choice(["files", "live"]), help="Take one of the measurements.")
+@click.option(
+    "--split-channels", is_flag=True, help="Play two-channel calls live; a stream is a call."
+)
 @click.option("--limit", type=click.IntRange(1), help="Use this many recordings, evenly spread.")
 @click.option("--connections", type=_STREAMS, default=8, help="Files that are sent at once.")
 @click.option(
@@ -70,6 +73,7 @@ def bench(
     api_key: str | None,
     language: str | None,
     only: str | None,
+    split_channels: bool,
     limit: int | None,
     connections: int,
     streams: tuple[int, ...],
@@ -89,7 +93,8 @@ def bench(
 
     MANIFEST is a JSON Lines file with audio_filepath and text, a Kaldi wav.scp with its text
     beside it, or a LibriSpeech folder. Speakers are scored where a recording has an RTTM file
-    beside it, and a folder of such pairs will do as MANIFEST.
+    beside it, and a folder of such pairs will do as MANIFEST. With --split-channels, so will any
+    folder of calls.
     """
     # Not at the top, as `tritone --help` must work without the bench extra.
     from rich.console import Console, Group
@@ -100,6 +105,12 @@ def bench(
     from tritone.bench.target import Tritone
     from tritone_common.process.running import run_loop
 
+    if split_channels:
+        if only == "files" or finalize_ms is not None or speech_events:
+            raise click.UsageError(
+                "--split-channels does not go with --only files, --finalize-ms or --speech-events"
+            )
+        only = "live"
     if plot_path:
         from tritone.bench import plot
 
@@ -109,7 +120,7 @@ def bench(
     for path in filter(None, (json_path, plot_path)):
         if not os.access(path.parent, os.W_OK) or not path.parent.is_dir():
             raise BenchError(f"cannot write {path}: its folder is missing or read-only")
-    listed = read_manifest(manifest)
+    listed = read_manifest(manifest, needs_labels=not split_channels)
     count = min(limit or len(listed), len(listed))
     chosen = (listed[index * len(listed) // count] for index in range(count))
     utterances = [
@@ -134,7 +145,7 @@ def bench(
         if report.batch:
             console.print(Group(*describe_files(report.batch)))
         if only != "files":
-            await session.measure_live(streams, up_to)
+            await session.measure_live(streams, up_to, split_channels)
 
     _allow_many_sockets()
     try:
