@@ -5,6 +5,7 @@ import json
 import os
 import struct
 from dataclasses import replace
+from itertools import chain
 
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -118,7 +119,7 @@ def converse(dialect, frames, events):
 
     is_open = has_callback = False
     try:
-        for command in (command for frame in frames for command in dialect.decode(frame)):
+        for command in chain(dialect.greet(), chain.from_iterable(map(dialect.decode, frames))):
             if isinstance(command, Callback):
                 assert not (has_callback or is_open)
                 has_callback = True

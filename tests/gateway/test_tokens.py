@@ -166,7 +166,7 @@ async def test_the_routes_that_a_token_opens(http):
             opened.add(route.path)
     assert opened == {
         *("/v1/audio/transcriptions", "/v1/audio/translations", "/v1/listen", "/v1/models"),
-        *("/page/offer", "/page/subtitles"),
+        *("/page/offer", "/page/subtitles", "/page/masked-audio"),
     }
     assert (await http.post(GRANT, headers=bearer(token))).status_code == 403
     assert (await http.post(SECRETS, headers=bearer("wrong"))).status_code == 401
