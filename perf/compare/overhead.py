@@ -11,12 +11,13 @@ from contextlib import contextmanager
 import numpy as np
 import uvloop
 
-from perf.compare.rows import Figure, Plan, Row
+from perf.compare.rows import PARAKEET, Figure, Plan, Row
 from perf.support.callers import BYTES_PER_SECOND, TINY_TRANSDUCER, clip
 from perf.support.chorus import Heard, chorus
 from perf.support.processes import Server, tritone
 
 AROUND = "CPU ms per stream-second, without the recognizer"
+WHOLE = "CPU ms per stream-second"
 MEMORY = "Proportional set size, MB"
 LATE = "The last stream's close after its audio, s"
 
@@ -24,7 +25,8 @@ _SPEAKING, _SPEECH_SECONDS = 40, 15
 _SILENT, _SILENCE_SECONDS = 1_000, 8
 _QUIET = 200
 _KEEP_ALIVE_SECONDS = 25  # a stream that sends nothing must outlast one
-_SETTLING_SECONDS = 3
+_SETTLING_SECONDS, _IDLE_SECONDS = 3, 20
+_LISTENING, _LISTENING_SECONDS = 12, 12
 
 
 def overhead(plan: Plan) -> Iterator[Figure]:
@@ -47,8 +49,7 @@ def memory(plan: Plan) -> Iterator[Figure]:
 
 def silence(plan: Plan) -> Iterator[Figure]:
     """Digital silence is what a muted line sends. A quiet room must still be listened to."""
-    size = _SILENCE_SECONDS * BYTES_PER_SECOND
-    room = np.random.default_rng(0).normal(0, 30, size // 2).astype("<i2").tobytes()
+    size, room = _SILENCE_SECONDS * BYTES_PER_SECOND, _room(_SILENCE_SECONDS)
     crowds = [("muted", _SILENT, bytes(size), 0), ("in a quiet room", _QUIET, room, 0)]
     with _tiny(plan) as server:
         for kind, streams, audio, hold in [
@@ -58,6 +59,25 @@ def silence(plan: Plan) -> Iterator[Figure]:
             name = f"Tritone, {streams} {kind}"
             heard = uvloop.run(chorus(server, streams, audio, hold))
             yield from _costs(name, heard, streams * (hold or _SILENCE_SECONDS))
+
+
+def speech_events(plan: Plan) -> Iterator[Figure]:
+    """The node's own probes count too."""
+    with tritone("serve", f"--model={PARAKEET}", python=plan.python) as server:
+        for _ in range(plan.runs):
+            for name, is_on in {"Without": False, "With speech_events": True}.items():
+                room = _room(_LISTENING_SECONDS)
+                heard = uvloop.run(chorus(server, _LISTENING, room, speech_events=is_on))
+                yield WHOLE, name, 1000 * heard.usage.cpu_seconds / _LISTENING / _LISTENING_SECONDS
+        with server.measured(memory=False) as usage:
+            time.sleep(_IDLE_SECONDS)
+    for part, cpu in {"all": usage.cpu_seconds, **usage.cpu_by_process}.items():
+        yield f"CPU ms per second in {part}", "No stream", 1000 * cpu / _IDLE_SECONDS
+
+
+def _room(seconds: int) -> bytes:
+    noise = np.random.default_rng(0).normal(0, 30, seconds * BYTES_PER_SECOND // 2)
+    return noise.astype("<i2").tobytes()
 
 
 def _costs(name: str, heard: Heard, stream_seconds: float) -> Iterator[Figure]:
@@ -84,4 +104,5 @@ ROWS = {
     "overhead": Row("Around the model, 40 live streams", overhead, (AROUND,)),
     "memory": Row("Idle memory on two cores", memory, (MEMORY,)),
     "silence": Row("Streams without speech", silence, (LATE,)),
+    "speech-events": Row("Parakeet, 12 quiet streams", speech_events, (WHOLE,)),
 }

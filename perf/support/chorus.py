@@ -26,7 +26,9 @@ class Heard:
     finals: int
 
 
-async def chorus(server: Server, streams: int, audio: bytes, hold: float = 0) -> Heard:
+async def chorus(
+    server: Server, streams: int, audio: bytes, hold: float = 0, **options: object
+) -> Heard:
     """Each stream says nothing for `hold` seconds, and then the audio at real-time pace."""
     size = round(PACKET_SECONDS * BYTES_PER_SECOND)
     frames = [
@@ -35,7 +37,7 @@ async def chorus(server: Server, streams: int, audio: bytes, hold: float = 0) ->
     frames.append(Frame(Opcode.TEXT, b'{"type": "end"}'))
     wire = [frame.serialize(mask=True) for frame in frames]
     async with AsyncExitStack() as stack:
-        calls = [await stack.enter_async_context(call(server)) for _ in range(streams)]
+        calls = [await stack.enter_async_context(call(server, **options)) for _ in range(streams)]
         # In slots. The factor is coprime to their number, so the first streams already differ.
         starts = [index * 389 % (_SLOTS * _STAGGER_PACKETS) for index in range(streams)]
 

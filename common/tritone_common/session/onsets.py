@@ -1,7 +1,8 @@
 """Hears speech start while a stream's own requests are waiting for a busy recognizer.
 
-A copy of the audio goes to the node's voice detector alone. The stream's own sequence reports the
-same starts, only later. So at any trouble this one just stops, and it needs no failover.
+A copy of the audio goes to the node's voice detector alone, at once where it grows louder. The
+stream's own sequence reports the same starts, only later. So at any trouble this one just stops,
+and it needs no failover.
 """
 
 import asyncio
@@ -14,6 +15,7 @@ from tritone_common.protocol.events import SpeechStarted
 from tritone_common.protocol.options import Options
 from tritone_common.session.interface import Report, Start, Transport
 from tritone_common.session.pump import Item, Pump
+from tritone_common.session.quiet import QuietGate
 from tritone_common.session.single_node import SingleNodeLink
 from tritone_common.session.triton import DetectorSequence
 
@@ -38,7 +40,7 @@ class Onsets:
             endpoint_ms=min(own.endpoint_ms, _PAUSE_MS),
             idle_ms=own.idle_ms,
         )
-        self._pump = Pump(replace(start, options=options), self, self._pass_on)
+        self._pump = Pump(replace(start, options=options), self, self._pass_on, QuietGate())
         self._work = asyncio.create_task(self._run())
 
     @property

@@ -17,6 +17,7 @@ from tritone_common.protocol.errors import TritoneError
 from tritone_common.protocol.events import Finalized
 from tritone_common.protocol.node_protocol import MAX_REQUEST_SAMPLES, StepResult
 from tritone_common.protocol.options import Options
+from tritone_common.session import quiet
 from tritone_common.session.channel import Channel
 from tritone_common.session.driver import FirstPassEager, FirstPassFinal, SequenceDriver
 from tritone_common.session.interface import Cut, Links, Report, Start, now
@@ -52,7 +53,10 @@ class _Cut:
 class Pump:
     """Keeps one request in flight for each channel. What arrives meanwhile waits for the next."""
 
-    def __init__(self, start: Start, nodes: Links, emit: Emit) -> None:
+    def __init__(
+        self, start: Start, nodes: Links, emit: Emit, gate: quiet.QuietGate | None = None
+    ) -> None:
+        self._gate = gate
         self._audio, self._options, self._nodes, self._emit = (
             start.audio,
             start.options,
@@ -115,6 +119,8 @@ class Pump:
             wanted = min(
                 MAX_REQUEST_SAMPLES, self._echo.needed_for(wanted) if self._echo else wanted
             )
+            if self._gate and self._gate.is_holding:
+                wanted = quiet.STEP
             polls = [each.driver.poll_after or 0 for each in self._channels if each.is_owed]
             await self._gather(wanted, min([_GATHER_S, *polls]))
             waited = max(0, self._decoder.buffered - wanted) / SAMPLE_RATE
@@ -123,6 +129,10 @@ class Pump:
             except TritoneError as error:  # what was said before it is not lost
                 nothing = np.zeros((self._decoder.channels or 1, 0), np.float32)
                 fault, piece = error, Piece(nothing, None, True)
+            if self._gate and not fault:
+                if not (passed := self._gate.pass_on(piece)):
+                    continue
+                piece = passed
             rows = await self._without_echo(piece)
             has_news = piece.samples.size or piece.last
             if piece.tag or polls or (has_news and not self._can_skip(rows)):
