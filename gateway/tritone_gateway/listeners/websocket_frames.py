@@ -53,7 +53,8 @@ class WebSocketFrames(asyncio.Protocol):
         self._fragments: list[Frame] = []
         self._messages: deque[bytes | str] = deque()
         self._queued = 0  # bytes
-        self._batch, self._may_wait = batch, False
+        self._batch, self._may_wait = batch, False  # the latter while `receive` waits
+        self._last_size = 0  # of a read
         self._arrival: asyncio.Future[None] | None = None
         self._writable = asyncio.Event()
         self._writable.set()
@@ -86,11 +87,14 @@ class WebSocketFrames(asyncio.Protocol):
         if self._unpaced >= _FRAMES_AT_ONCE:
             frames, self._unpaced = self._unpaced, 0
             await asyncio.sleep(self._rate.spend(frames))
-        while not self._messages:
+        while not self._has_message():
             if self.lost.is_set():
                 raise Closed
             self._arrival, self._may_wait = self._loop.create_future(), may_wait
-            await self._arrival
+            try:
+                await self._arrival
+            finally:
+                self._may_wait = False
         message = self._messages.popleft()
         self._queued -= len(message) + _MESSAGE_BYTES
         if self._unparsed:
@@ -136,7 +140,12 @@ class WebSocketFrames(asyncio.Protocol):
 
     def data_received(self, data: bytes) -> None:
         self._unparsed += data
-        self._parse()
+        # Reads of one size are a steady stream's audio. Anything else may be urgent.
+        is_steady, self._last_size = len(data) == self._last_size, len(data)
+        if is_steady and self._may_wait and len(self._unparsed) < _QUEUE_BYTES:
+            self._batch.add(self._wake)
+        else:
+            self._parse()
 
     def pause_writing(self) -> None:
         self._writable.clear()
@@ -149,6 +158,11 @@ class WebSocketFrames(asyncio.Protocol):
         self._end()
         if not self._takes_messages:
             self.discard()
+
+    def _has_message(self) -> bool:
+        if self._unparsed and not self._messages:
+            self._parse()
+        return bool(self._messages)
 
     def _parse(self) -> None:
         while self._unparsed and self._queued < _QUEUE_BYTES:
