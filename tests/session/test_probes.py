@@ -4,7 +4,7 @@ from tritone_common.process.probes import ProbeSchedule
 
 
 @pytest.mark.parametrize(
-    ("costs", "pause"), [([0.01], 15), ([4], 400), ([60], 600), ([0.2, 9], 20)]
+    ("costs", "pause"), [([0.01], 15), ([0.4], 400), ([60], 600), ([0.02, 9], 20)]
 )
 def test_probes_take_a_small_share_of_a_slow_models_time(costs, pause):
     schedule = ProbeSchedule(15)

@@ -2,7 +2,7 @@
 
 import math
 
-_SHARE_OF_TIME = 0.01
+_SHARE_OF_TIME = 0.001
 _LONGEST_SECONDS = 600.0
 
 

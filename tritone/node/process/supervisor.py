@@ -128,9 +128,10 @@ class Node:
     async def _dead(self) -> str:
         stopped_glances = 0
         while self._triton and self._triton.poll() is None:
-            if not all(map(_is_running, self._stubs)):
+            statuses = set(map(_status, self._stubs))
+            if statuses & {None, psutil.STATUS_ZOMBIE}:
                 return "a model's process died"
-            stopped_glances = stopped_glances + 1 if any(map(_is_stopped, self._stubs)) else 0
+            stopped_glances = stopped_glances + 1 if psutil.STATUS_STOPPED in statuses else 0
             if stopped_glances == _STOPPED_GLANCES:
                 return "a model's process is stopped"
             await asyncio.sleep(_GLANCE_SECONDS)
@@ -198,10 +199,6 @@ def open_node(choices: Models, ports: Ports, tritonserver: Path | None) -> Itera
 
 def _is_running(process: psutil.Process) -> bool:
     return _status(process) not in (None, psutil.STATUS_ZOMBIE)
-
-
-def _is_stopped(process: psutil.Process) -> bool:
-    return _status(process) == psutil.STATUS_STOPPED
 
 
 def _status(process: psutil.Process) -> str | None:
