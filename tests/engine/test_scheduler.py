@@ -213,3 +213,9 @@ def test_partials_thin_out_with_their_cost_and_stop_under_a_backlog():
     claims[0].new_frames = 40
     assert budget.choose(claims, now=0.9, delay=0) == [1]
     assert budget.choose(claims, now=1.1, delay=0) == [1, 0]
+
+
+def test_speculative_finals_share_a_pass_unless_the_node_is_overloaded():
+    claims = [PartialSchedule(40, not_before=9, speculative=each) for each in (True, False, True)]
+    assert PartialBudget().choose(claims, now=0, delay=0.5) == [0, 2]
+    assert PartialBudget().choose(claims, now=0, delay=1) == []

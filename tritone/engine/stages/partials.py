@@ -6,7 +6,7 @@ from dataclasses import dataclass
 _NEW_FRAMES = 25  # the least that is worth another reading
 _SHARE = 0.5  # of the recognizer's time; the rest stays free for finals
 _LONGEST_TURN_SECONDS = 0.2  # how long partials may keep a final waiting
-_BACKLOG_SECONDS = 0.3
+_BACKLOG_SECONDS, _OVERLOAD_SECONDS = 0.3, 0.8
 
 
 @dataclass
@@ -30,13 +30,13 @@ class PartialBudget:
 
     def choose(self, claims: Sequence[PartialSchedule], now: float, delay: float) -> list[int]:
         """The indices of those whose turn it is. `delay` is how long the batch had to wait."""
+        # These will probably have to be read anyway, and cost least in one pass.
+        speculative = [index for index, claim in enumerate(claims) if claim.speculative]
+        if speculative and delay <= _OVERLOAD_SECONDS:
+            return speculative
         if delay > _BACKLOG_SECONDS:
             return []
-        due = [index for index, claim in enumerate(claims) if claim.speculative] or [
-            index
-            for index, claim in enumerate(claims)
-            if claim.has_news and claim.not_before <= now
-        ]
+        due = [n for n, claim in enumerate(claims) if claim.has_news and claim.not_before <= now]
         due.sort(key=lambda index: claims[index].not_before)
         room = int(_LONGEST_TURN_SECONDS / self._seconds_each) if self._seconds_each else 1
         return due[: max(room, 1)]
