@@ -59,10 +59,17 @@ class _Stream:
     postprocessor: Postprocessor | None
     symbols: SymbolWriter
     resume: Resume
-    settled: str = ""
+    settled: str | None  # unless nobody reads the transcript
     partial: str = ""
     turn_events: TurnEvents = field(default_factory=TurnEvents)
     stability: Stability = field(default_factory=Stability)  # of the open segment
+
+    @property
+    def transcript(self) -> bytes:
+        if self.settled is None:
+            return b""
+        whole = joined([self.settled, self.partial]).encode()
+        return whole[-TRANSCRIPT_BYTES:].decode(errors="ignore").encode()
 
     def checked(self, told: Sequence[Any]) -> Sequence[Any]:
         if not (self.options.eager_ms and self.options.postprocess):
@@ -107,34 +114,36 @@ class Detokenizer:
             self._streams.remove(envelope.stream)
             # A caller's spelling must not hide a word from the masks.
             symbols = SymbolWriter(() if options.redact else options.hotwords)
-            stream = _Stream(options, Postprocessor.on_a_node(options), symbols, options.resume)
+            settled = "" if envelope.wants_transcript else None
+            stream = _Stream(
+                options, Postprocessor.on_a_node(options), symbols, options.resume, settled
+            )
             self._streams.add(envelope.stream, stream)
         stream = self._streams.get(envelope.stream)
         told = [self._written(*segment, stream) for segment in message.segments]
         result = message.result
         if postprocessor := stream.postprocessor:
             told = list(_postprocessed(told, postprocessor, envelope.end))
-            if not postprocessor.is_holding(
-                0
-            ):  # or a stream taken up there would lose those finals
+            # A stream that was taken up behind held finals would lose them.
+            if not postprocessor.is_holding(0):
                 stream.resume = postprocessor.checkpoint(result.resume)
             result = msgspec.structs.replace(result, resume=stream.resume)
         notices = list(map(read_event, result.events))
         said = []
         for event in stream.checked([*notices, *told]):
             if isinstance(event, NodeFinal):
-                stream.settled = joined([stream.settled, event.text])[-TRANSCRIPT_BYTES:]
+                if stream.settled is not None:
+                    stream.settled = joined([stream.settled, event.text])[-TRANSCRIPT_BYTES:]
                 stream.partial = ""
             elif isinstance(event, NodePartial):
                 if event.text == stream.partial:
                     continue
                 stream.partial = event.text
             said.append(to_wire(event))
-        transcript = joined([stream.settled, stream.partial]).encode()
-        if len(transcript) > TRANSCRIPT_BYTES:
-            transcript = transcript[-TRANSCRIPT_BYTES:].decode(errors="ignore").encode()
         whole = Result() if envelope.stream is None else result
-        return Reply(transcript, msgspec.json.encode(msgspec.structs.replace(whole, events=said)))
+        return Reply(
+            stream.transcript, msgspec.json.encode(msgspec.structs.replace(whole, events=said))
+        )
 
     def _written(self, span: Span, hypothesis: Hypothesis, stream: _Stream) -> _Event:
         event, options = self._event(span, hypothesis, stream), stream.options

@@ -115,7 +115,9 @@ class Features:
             **(self._start_fields(stream) if chunk.start and chunk.stream is not None else {}),
         )
         options = self._served.without_unsupported(stream.options) if chunk.start else None
-        envelope = Envelope(chunk.stream, chunk.start, chunk.end, options)
+        envelope = Envelope(
+            chunk.stream, chunk.start, chunk.end, options, wants_transcript=not flags.polls
+        )
         return Segments(envelope, pieces, flags, stream.segmenter.received, self._clock(), result)
 
     def _push(

@@ -21,6 +21,7 @@ class Envelope(Struct, frozen=True):
     end: bool = True
     options: Options | None = None  # at the start
     error: str | None = None
+    wants_transcript: bool = True  # at the start; Tritone's own callers read only the events
 
     def opening(self) -> Options | None:
         """The options, if the stream starts here. Raises what an earlier stage failed with."""
