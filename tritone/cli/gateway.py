@@ -11,7 +11,7 @@ import cloup
 
 from tritone.cli.flags import combine, language_option, option, redact_option, split_commas
 from tritone.cli.sherpa import sherpa_options, take_sherpa_preferences
-from tritone_common.process.running import on_hangup, run_loop, stop_on_signals
+from tritone_common.process.running import on_hangup, run_loop, schedule_in_batches, stop_on_signals
 from tritone_common.transcript.redaction.policy import GATEWAY_KEY
 from tritone_gateway import logs
 from tritone_gateway.settings import Settings, StartError
@@ -201,6 +201,7 @@ def open_gateway(
 @gateway_options
 def gateway(triton: tuple[str, ...], language: str | None, **flags: Any) -> None:
     """Run a gateway in front of one or more nodes."""
+    schedule_in_batches()
     server = open_gateway(flags, triton, language)
 
     async def run() -> None:

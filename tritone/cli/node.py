@@ -17,7 +17,12 @@ from tritone.cli.flags import combine, language_option, option, redact_option, w
 from tritone.engine.errors import SetupError
 from tritone.node.process.hardware import check_platform
 from tritone.node.settings import Models, Ports
-from tritone_common.process.running import exit_on_signals, run_loop, stop_on_signals
+from tritone_common.process.running import (
+    exit_on_signals,
+    run_loop,
+    schedule_in_batches,
+    stop_on_signals,
+)
 from tritone_common.process.tasks import first_of
 
 if TYPE_CHECKING:
@@ -148,6 +153,7 @@ def prepared_node(flags: dict[str, Any], ports: Ports) -> Iterator["Node"]:
     from tritone.node.process.supervisor import open_node
 
     exit_on_signals()
+    schedule_in_batches()
     tritonserver = flags.pop("tritonserver")
     with explained(), open_node(Models(**flags), ports, tritonserver) as prepared:
         yield prepared

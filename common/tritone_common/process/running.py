@@ -1,6 +1,8 @@
 """A server process's event loop and signals."""
 
 import asyncio
+import contextlib
+import os
 import signal
 import sys
 from collections.abc import Callable, Coroutine
@@ -20,6 +22,18 @@ def run_loop(main: Coroutine[Any, Any, None]) -> None:
             uvloop.run(main)
     finally:
         _ignore_signals()
+
+
+def schedule_in_batches() -> None:
+    """Keep this thread, and all that it starts, from interrupting each other on a busy core.
+
+    Each frame and request would otherwise wake a process at once, and all would work with cold
+    caches. This way one waits a few milliseconds, and then finds several things to do.
+    """
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError):
+            if os.sched_getscheduler(0) == os.SCHED_OTHER:  # or the operator has chosen
+                os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
 def stop_on_signals() -> asyncio.Event:
