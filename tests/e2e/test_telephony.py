@@ -16,15 +16,18 @@ import av
 import httpx
 import numpy as np
 import pytest
+from deepgram import AsyncDeepgramClient
 from websockets.asyncio.client import connect
 
 from perf.accuracy.telephone import to_mulaw
 from tests.e2e.calls import call, metric, until
+from tests.e2e.foreign import deepgram_environment
 from tests.e2e.test_conversations import CALL, check_masked
-from tests.support.audio import CLIP
+from tests.support.audio import CLIP, CLIP_TEXT, plain
 from tests.support.servers import Gateway, Node, free_ports
 from tests.support.telephony import (
     DIGIT,
+    PACKET,
     SECRET,
     STOP,
     Receiver,
@@ -105,10 +108,11 @@ def legs_of(path):
 
 
 @contextlib.contextmanager
-def gateway_of(*nodes):
+def gateway_of(node, *flags):
     audiosocket, receiver = free_ports(2)
-    flags = [f"--triton={each.grpc}" for each in nodes] + [f"--audiosocket-port={audiosocket}"]
-    flags += [f"--callback=http://127.0.0.1:{receiver}/calls", f"--webhook-secret={SECRET}"]
+    flags = [*flags, f"--triton={node.grpc}", f"--audiosocket-port={audiosocket}"]
+    url = f"http://127.0.0.1:{receiver}/calls"
+    flags += [f"--callback={url}", f"--allow-url={url}", f"--webhook-secret={SECRET}"]
     with Gateway(*flags, "--language=en", "--max-delay=600") as running:
         running.audiosocket, running.receiver = audiosocket, receiver
         yield running
@@ -172,6 +176,44 @@ async def test_also_through_a_killed_node(legs):
     assert {each["tag"] for each in lines if "tag" in each and each["stream"] in resumed} == {
         *calls
     }
+
+
+async def test_a_drain_lets_the_calls_of_every_worker_end(server, legs):
+    calls, go_on = tagged(legs[:3] * 2), asyncio.Event()
+    with gateway_of(server, "--workers=2", "--drain-seconds=3600") as gateway:
+        async with Receiver(gateway.receiver) as receiver, asyncio.TaskGroup() as tasks:
+            for tag, leg in calls.items():
+                tasks.create_task(leg.dial(gateway, tag, go_on))
+            await until(lambda: all(map(receiver.of, calls)))
+            gateway.process.terminate()
+            await until(lambda: gateway.log.count('"draining"') == 2)
+            assert not any(receiver.of(tag, "done") for tag in calls)
+            go_on.set()
+            for tag, leg in calls.items():
+                await leg.check(receiver, tag)
+            assert await asyncio.to_thread(gateway.process.wait, 30) == 0
+
+
+async def test_freeswitch_names_its_callback_in_the_address_and_closes_at_once(gateway, legs):
+    leg, url = legs[1], f"http://127.0.0.1:{gateway.receiver}/calls"
+    address = f"{gateway.ws_url}/v1/stream?sample_rate=8000&idle_ms=0&tag=a&callback={url}"
+    async with Receiver(gateway.receiver) as receiver:
+        async with connect(address, proxy=None, max_queue=None, close_timeout=200) as line:
+            await line.send('{"caller": "+15555550100"}')
+            for samples in np.split(leg.rows[0], range(PACKET, leg.rows.size, PACKET)):
+                await line.send(samples.tobytes())
+        await leg.check(receiver, "a")
+
+
+async def test_deepgrams_client_names_a_callback_and_a_tag(gateway):
+    client = AsyncDeepgramClient(api_key="any", environment=deepgram_environment(gateway))
+    options = {"callback": f"http://127.0.0.1:{gateway.receiver}/calls", "tag": "a"}
+    async with Receiver(gateway.receiver) as receiver:
+        async with client.listen.v1.connect(model="nova-3", endpointing=1500, **options) as line:
+            await line.send_media(CLIP.read_bytes())
+        *results, last = await receiver.whole("a")
+    said = " ".join(each["channel"]["alternatives"][0]["transcript"] for each in results)
+    assert (plain(said), last["type"], last["tags"]) == (plain(CLIP_TEXT), "Metadata", ["a"])
 
 
 async def test_the_example_prints_a_masked_call_and_refuses_a_forgery(gateway):

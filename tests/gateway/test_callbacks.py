@@ -202,3 +202,18 @@ async def test_a_post_is_signed_by_each_secret_and_follows_no_redirect_and_keeps
     headers = receiver.requests[1].headers
     assert len(headers["webhook-signature"].split()) == 2 and "cookie" not in headers
     assert headers["authorization"] == "Basic " + base64.b64encode(b"user:secret").decode()
+
+
+async def test_a_2xx_counts_even_if_its_body_never_comes(monkeypatch):
+    async def promise_a_body(request):
+        await (response := web.StreamResponse(headers={"Content-Length": "9"})).prepare(request)
+        await done.wait()
+        return response
+
+    monkeypatch.setattr(sender, "_ANSWER_S", 1)
+    callbacks, done = Sender(Settings(webhook_secrets=(SECRET,))), asyncio.Event()
+    async with Receiver() as receiver:
+        receiver.answer = promise_a_body
+        assert await callbacks.post(parse_url(receiver.url), "1", b"{}") == 200
+        done.set()
+    await callbacks.drain(0)

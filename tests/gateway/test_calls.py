@@ -34,7 +34,8 @@ from tritone_gateway.dialects.audiosocket import AudioSocket, Packet
 from tritone_gateway.dialects.interface import Close, Fields
 from tritone_gateway.dialects.native.stream import NativeDialect
 from tritone_gateway.dialects.twilio import Twilio
-from tritone_gateway.listeners.connection import Closed, Connection
+from tritone_gateway.listeners.connection import Connection
+from tritone_gateway.listeners.frames import Closed
 from tritone_gateway.listeners.ports import take_port
 from tritone_gateway.listeners.registry import listeners
 from tritone_gateway.settings import Settings
@@ -158,6 +159,16 @@ async def test_a_mistake_follows_the_words_before_it_even_after_a_hang_up(mistak
 async def test_the_callback_hears_of_a_call_that_is_refused(parameters, node, code):
     [event] = await twilio(*twilio_start(BOTH, **parameters), nodes=[FakeNode(**node)])
     assert (event["code"], event["tag"]) == (code, "CA1")
+
+
+@in_virtual_time
+async def test_so_it_does_of_one_whose_key_is_at_its_limit(tmp_path):
+    (keys := tmp_path / "keys").write_text("tenant one 1")
+    async with exchange(api_keys_file=keys) as service:
+        with service.waiting("tenant"):
+            line = Line(*twilio_start(api_key="one"))
+            await Connection(line, Twilio(Fields()), service, awaits_key=True).run()
+    assert [(each["code"], each["tag"]) for each in service.posted] == [("overloaded", "CA1")]
 
 
 @pytest.mark.parametrize(

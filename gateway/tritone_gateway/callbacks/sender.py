@@ -89,7 +89,8 @@ class Sender:
         try:
             posting = self._http.post(url, data=body, headers=headers, allow_redirects=False)
             async with posting as reply:
-                await reply.content.read(_REPLY_BYTES)
+                with contextlib.suppress(aiohttp.ClientError, OSError):  # the status has decided
+                    await reply.content.read(_REPLY_BYTES)
                 return reply.status
         except (aiohttp.ClientError, OSError, ValueError) as error:
             return type(error).__name__  # its message may quote the address

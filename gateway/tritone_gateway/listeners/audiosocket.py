@@ -8,7 +8,8 @@ from tritone_common.session.interface import now
 from tritone_gateway import logs
 from tritone_gateway.dialects.audiosocket import AUDIO, HANG_UP, RATES, AudioSocket, Packet
 from tritone_gateway.dialects.interface import Close
-from tritone_gateway.listeners.connection import Closed, Connection
+from tritone_gateway.listeners.connection import Connection
+from tritone_gateway.listeners.frames import Closed
 from tritone_gateway.listeners.tcp import TcpServer
 
 FIRST_PACKET_SECONDS = 10

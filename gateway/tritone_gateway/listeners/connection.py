@@ -3,10 +3,8 @@
 import asyncio
 import contextlib
 import traceback
-from collections.abc import Iterable
 from dataclasses import replace
-from functools import partial
-from typing import Generic, Protocol, TypeVar
+from typing import Generic, TypeVar
 
 from tritone_common.protocol.audio_format import AudioFormat
 from tritone_common.protocol.errors import TritoneError
@@ -14,7 +12,6 @@ from tritone_common.protocol.events import to_wire
 from tritone_common.session.interface import Start, now
 from tritone_common.transcript.redaction.runs import CallMemory
 from tritone_gateway import logs
-from tritone_gateway.callbacks.outbox import Outbox
 from tritone_gateway.cluster.stream import Stream
 from tritone_gateway.dialects.interface import (
     Action,
@@ -28,32 +25,18 @@ from tritone_gateway.dialects.interface import (
     Post,
     TrackAudio,
 )
+from tritone_gateway.listeners.frames import Closed, Frames
 from tritone_gateway.listeners.pacing import BATCH_FROM_STREAMS, BATCH_SECONDS, CpuBudget
-from tritone_gateway.listeners.tracks import MAX_SKEW_S, Interleaver
+from tritone_gateway.listeners.replies import Replies
+from tritone_gateway.listeners.tracks import MAX_SKEW_S, TrackWriter
 from tritone_gateway.service import Service
 
-MAX_AUDIO_FRAME_BYTES = 16 << 20
 KEY_WAIT_S = 10.0  # for one that follows the handshake
 
 _FIRST_FRAME_S = 1.0
 
 _In = TypeVar("_In")
 _Out = TypeVar("_Out")
-_Received = TypeVar("_Received", covariant=True)
-_Sent = TypeVar("_Sent", contravariant=True)
-
-
-class Closed(Exception):
-    """One side has closed the connection."""
-
-
-class Frames(Protocol[_Received, _Sent]):
-    """A transport. Both methods raise Closed once the caller has gone."""
-
-    async def receive(self, may_wait: bool = False) -> _Received:
-        """With `may_wait`, a little audio may be held back for BATCH_SECONDS."""
-
-    async def send(self, reply: _Sent | Close) -> None: ...
 
 
 class Connection(Generic[_In, _Out]):
@@ -68,7 +51,7 @@ class Connection(Generic[_In, _Out]):
         awaits_key: bool = False,
     ) -> None:
         """If it `awaits_key`, no stream opens until the dialect has given a valid one."""
-        self._frames = frames
+        self._frames, self._replies = frames, Replies(frames)
         self._dialect = dialect
         self._service = service
         self._key_name, self._awaits_key = key_name, awaits_key
@@ -78,10 +61,7 @@ class Connection(Generic[_In, _Out]):
         self._memory = CallMemory()  # its streams are the utterances of one call
         self._stream: Stream | None = None
         self._idle_ms = 0  # of that stream
-        self._audio = AudioFormat()
-        self._tracks: Interleaver | None = None
-        self._writing_tracks = asyncio.Lock()  # a drain flushes them from another task
-        self._outbox: Outbox | None = None
+        self._tracks = TrackWriter(AudioFormat())
         self._has_started = asyncio.Event()
         self._ending: asyncio.Task[None] | None = None  # relays a stream that takes no more audio
         self._relay: asyncio.Task[None] | None = None
@@ -100,10 +80,10 @@ class Connection(Generic[_In, _Out]):
             logs.exception("connection failed", dialect=self._dialect.name)
             error = TritoneError("internal", "the gateway failed")
             with contextlib.suppress(Closed):
-                await self._send([Post(to_wire(error)), Close.after(error)])
+                await self._replies.send([Post(to_wire(error)), Close.after(error)])
         finally:
-            if self._outbox:
-                self._outbox.close()
+            if self._replies.outbox:
+                self._replies.outbox.close()
 
     async def refuse(self, error: TritoneError) -> None:
         with contextlib.suppress(Closed):
@@ -113,14 +93,14 @@ class Connection(Generic[_In, _Out]):
         """Until the caller is `lost`, and no callback waits for the rest."""
         await lost.wait()
         await self._has_started.wait()  # its first frames may have come with its hang-up
-        if self._outbox:
+        if self._replies.outbox:
             await asyncio.Future()
 
     async def _read_to_the_end(self) -> None:
         try:
             await self._read()
         except Closed:
-            if self._outbox:  # which still gets the last words
+            if self._replies.outbox:  # which still gets the last words
                 if self._stream:
                     await self._obey(End())
                 await self._until_ended()
@@ -129,7 +109,7 @@ class Connection(Generic[_In, _Out]):
     async def _beat(self, seconds: float) -> None:
         while True:
             await asyncio.sleep(seconds)
-            await self._send(
+            await self._replies.send(
                 self._dialect.heartbeat(self._relayed.duration if self._relayed else 0)
             )
 
@@ -138,7 +118,7 @@ class Connection(Generic[_In, _Out]):
             await self._take_frames()
         except TritoneError as error:
             if self._stream:
-                await self._flush_tracks(self._stream)
+                await self._tracks.flush()
                 self._stream.end(error)  # what was said before the mistake is not lost
                 while True:
                     with contextlib.suppress(TritoneError):
@@ -162,11 +142,11 @@ class Connection(Generic[_In, _Out]):
             raise
 
     async def _receive(self) -> _In:
-        if self._stream and self._tracks and self._tracks.is_waiting:
+        if self._stream and self._tracks.is_waiting:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(MAX_SKEW_S):
                     return await self._frames.receive(self._may_wait)
-            await self._flush_tracks(self._stream)  # or `idle_ms` would cut its last word in two
+            await self._tracks.flush()  # or `idle_ms` would cut its last word in two
         return await self._frames.receive(self._may_wait)
 
     async def _take_frames_until_key(self) -> None:
@@ -178,11 +158,12 @@ class Connection(Generic[_In, _Out]):
                 break
             await self._take(frame)
         self._authenticate(None)
+        if not self._has_started.is_set():  # only now, so that a callback hears of a full key
+            self._waiting.enter_context(self._service.waiting(self._key_name))
 
     def _authenticate(self, key: str | None) -> None:
         if self._awaits_key:
             self._key_name = self._service.check_key(key)
-            self._waiting.enter_context(self._service.waiting(self._key_name))
             self._awaits_key = False
 
     @property
@@ -221,16 +202,16 @@ class Connection(Generic[_In, _Out]):
             await self._stream.write(command)
         elif isinstance(command, TrackAudio):
             assert self._stream, "a dialect must give Start first"
-            await self._write_track(self._stream, command)
+            await self._tracks.write(self._stream, command)
         elif isinstance(command, Authenticate):
             self._authenticate(command.key)
         elif isinstance(command, Callback):
-            assert not self._outbox, "a connection has one callback"
+            assert not self._replies.outbox, "a connection has one callback"
             self._authenticate(None)
-            self._outbox = self._service.open_callback(command, self._key_name)
+            self._replies.outbox = self._service.open_callback(command, self._key_name)
         elif isinstance(command, Finalize | Configure | End):
             assert self._stream, "a dialect must give Start first"
-            await self._flush_tracks(self._stream)
+            await self._tracks.flush()
             if isinstance(command, Finalize):
                 await self._stream.finalize(command.id)
             elif isinstance(command, Configure):
@@ -243,27 +224,13 @@ class Connection(Generic[_In, _Out]):
             assert not self._stream, "a dialect must give End before another Start"
             self._authenticate(None)
             self._has_started.set()
-            self._audio, self._tracks = command.audio, None
+            self._tracks = TrackWriter(command.audio)
             opened: asyncio.Future[Stream] = asyncio.get_running_loop().create_future()
             start = replace(command, memory=self._memory)
             self._relay = self._tasks.create_task(self._transcribe(start, opened))
             self._stream, self._idle_ms = await opened, start.options.idle_ms
         else:
-            await self._send([command])
-
-    async def _write_track(self, stream: Stream, track: TrackAudio) -> None:
-        if not self._tracks:
-            self._tracks = Interleaver(self._audio)
-            stream.flush = partial(self._flush_tracks, stream)
-        async with self._writing_tracks:
-            for audio in self._tracks.push(track):
-                await stream.write(audio)
-                await asyncio.sleep(0)  # a long gap must leave time for other callers
-
-    async def _flush_tracks(self, stream: Stream) -> None:
-        async with self._writing_tracks:
-            for audio in self._tracks.flush() if self._tracks else ():
-                await stream.write(audio)
+            await self._replies.send([command])
 
     async def _until_ended(self) -> None:
         if self._ending:
@@ -279,10 +246,10 @@ class Connection(Generic[_In, _Out]):
                 )
                 opened.set_result(stream)
                 self._relayed = stream
-                if self._outbox:
-                    self._outbox.tag = self._outbox.tag or stream.id
+                if self._replies.outbox:
+                    self._replies.outbox.tag = self._replies.outbox.tag or stream.id
                 async for event in stream.reports(ready):
-                    await self._send(self._dialect.encode(event))
+                    await self._replies.send(self._dialect.encode(event))
                 self._waiting.enter_context(self._service.waiting(self._key_name))
             except TritoneError as error:
                 await self._fail(error)
@@ -290,18 +257,4 @@ class Connection(Generic[_In, _Out]):
                 self._relayed = None
 
     async def _fail(self, error: TritoneError) -> None:
-        await self._send([*self._dialect.encode(error), Close.after(error)])
-
-    async def _send(self, replies: Iterable[_Out | Post | Close]) -> None:
-        for reply in replies:
-            if isinstance(reply, Post):
-                if self._outbox:
-                    self._outbox.put(reply.message, reply.is_partial)
-                continue
-            try:
-                await self._frames.send(reply)
-            except Closed:
-                if not self._outbox:
-                    raise
-            if isinstance(reply, Close):
-                raise Closed
+        await self._replies.send([*self._dialect.encode(error), Close.after(error)])

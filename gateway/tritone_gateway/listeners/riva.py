@@ -26,7 +26,8 @@ from tritone_gateway.dialects.riva.recognition import (
     Request,
     StreamingRecognize,
 )
-from tritone_gateway.listeners.connection import Closed, Connection
+from tritone_gateway.listeners.connection import Connection
+from tritone_gateway.listeners.frames import Closed
 from tritone_gateway.listeners.handshake import handshake_of
 from tritone_gateway.service import Service
 

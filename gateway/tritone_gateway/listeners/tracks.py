@@ -1,11 +1,13 @@
 """Joins tracks that arrive apart into one stream's interleaved audio."""
 
+import asyncio
 from collections.abc import Iterator
 
 import numpy as np
 
 from tritone_common.protocol.audio_format import AudioFormat
 from tritone_common.protocol.errors import invalid_argument
+from tritone_gateway.cluster.stream import Stream
 from tritone_gateway.dialects.interface import TrackAudio
 
 MAX_SKEW_S = 0.5  # a track that is further behind the first is taken to be silent
@@ -60,3 +62,31 @@ class Interleaver:
 
     def _samples(self, held: bytearray) -> int:
         return len(held) // len(self._silence)
+
+
+class TrackWriter:
+    """Writes one stream's tracks, if it has any. A drain may flush them from another task."""
+
+    def __init__(self, audio: AudioFormat) -> None:
+        self._audio = audio
+        self._open: tuple[Stream, Interleaver] | None = None
+        self._writing = asyncio.Lock()
+
+    @property
+    def is_waiting(self) -> bool:
+        return self._open is not None and self._open[1].is_waiting
+
+    async def write(self, stream: Stream, track: TrackAudio) -> None:
+        if not self._open:
+            self._open, stream.flush = (stream, Interleaver(self._audio)), self.flush
+        async with self._writing:
+            for audio in self._open[1].push(track):
+                await stream.write(audio)
+                await asyncio.sleep(0)  # a long gap must leave time for other callers
+
+    async def flush(self) -> None:
+        if self._open:
+            stream, interleaver = self._open
+            async with self._writing:
+                for audio in interleaver.flush():
+                    await stream.write(audio)

@@ -13,7 +13,7 @@ from websockets.server import ServerProtocol
 
 from tritone_common.protocol.errors import TritoneError
 from tritone_gateway.dialects.interface import MAX_TEXT_CHARACTERS, Close
-from tritone_gateway.listeners.connection import MAX_AUDIO_FRAME_BYTES, Closed
+from tritone_gateway.listeners.frames import MAX_AUDIO_FRAME_BYTES, Closed
 from tritone_gateway.listeners.pacing import Batch, RateLimit
 from tritone_gateway.listeners.peer import Peer
 

@@ -6,7 +6,8 @@ import json
 from tritone_common.protocol.errors import TritoneError, invalid_argument
 from tritone_gateway.dialects.interface import Close, read_object
 from tritone_gateway.dialects.wyoming import Event, Wyoming
-from tritone_gateway.listeners.connection import MAX_AUDIO_FRAME_BYTES, Closed, Connection
+from tritone_gateway.listeners.connection import Connection
+from tritone_gateway.listeners.frames import MAX_AUDIO_FRAME_BYTES, Closed
 from tritone_gateway.listeners.tcp import TcpServer
 
 MAX_JSON_BYTES = 1 << 20
