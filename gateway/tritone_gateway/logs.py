@@ -31,6 +31,7 @@ def configure(level: str) -> None:
         "uvicorn": "WARNING",
         "asyncio": "ERROR",
         "websockets": "ERROR",
+        "dbos": "WARNING",
         "python_multipart": "CRITICAL",
     }
     for name, least in (levels | {"tritone_gateway": level.upper()}).items():

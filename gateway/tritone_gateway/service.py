@@ -3,18 +3,26 @@
 import asyncio
 import contextlib
 import re
-from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Iterator, Sequence
+from collections.abc import (
+    AsyncGenerator,
+    AsyncIterable,
+    AsyncIterator,
+    Callable,
+    Iterator,
+    Sequence,
+)
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import msgspec
 from more_itertools import roundrobin
 
 from tritone_common.process.shared_counter import SharedCounter
-from tritone_common.protocol.errors import TritoneError
+from tritone_common.protocol.errors import TritoneError, invalid_argument
 from tritone_common.protocol.events import Ready
 from tritone_common.protocol.models import ModelInfo
 from tritone_common.protocol.options import Options
-from tritone_common.session.interface import Report, Start, now
+from tritone_common.session.interface import Nodes, Report, Start, now
 from tritone_gateway import logs, metrics
 from tritone_gateway.admission.access import check_access, check_host, check_keys
 from tritone_gateway.admission.keys import Key, Keys
@@ -25,7 +33,10 @@ from tritone_gateway.cluster.cluster import Cluster
 from tritone_gateway.cluster.failover import ClusterNodes
 from tritone_gateway.cluster.stream import Stream
 from tritone_gateway.dialects.interface import Callback, Handshake
-from tritone_gateway.settings import Settings
+from tritone_gateway.settings import Settings, StartError
+
+if TYPE_CHECKING:
+    from tritone_gateway.jobs.jobs import Jobs
 
 AFTER_GRACE_S = 35.0  # how long a drain waits for its callbacks after its grace period
 _LAST_FINALS_S = 15.0  # of those, for the last finals
@@ -51,6 +62,13 @@ class Service:
         self._cluster = cluster
         self._streams: set[Stream] = set()
         self._draining = False
+        self.jobs: Jobs | None = None
+        if settings.jobs_dir:
+            from tritone_gateway.jobs import jobs  # its libraries take time and memory
+
+            self.jobs = jobs.Jobs(settings, cluster, self.keys, self.callbacks, self.transcribe)
+        elif settings.jobs_database:
+            raise StartError("--jobs-database needs --jobs-dir")
         metrics.OPEN_STREAMS.set_function(lambda: len(self._streams))
         metrics.BACKLOG.set_function(lambda: sum(each.pump.live_backlog for each in self._streams))
 
@@ -94,6 +112,13 @@ class Service:
             self.keys.check_room(key_name)
             self._cluster.admit(ModelChoice(), recording)
 
+    def require_jobs(self) -> "Jobs":
+        if not self.jobs:
+            raise invalid_argument(
+                "jobs, and a recording's callback, need a gateway with --jobs-dir"
+            )
+        return self.jobs
+
     def check_callback(self, url: str) -> None:
         with _counting_refusals():
             self.callbacks.allowed.check("callback", url)
@@ -114,10 +139,16 @@ class Service:
 
     @contextlib.asynccontextmanager
     async def open(
-        self, start: Start, dialect: str, key_name: str | None = None
+        self,
+        start: Start,
+        dialect: str,
+        key_name: str | None = None,
+        journal: Callable[[Nodes], Nodes] | None = None,
     ) -> AsyncIterator[tuple[Stream, Ready]]:
+        """A job has a `journal`. It leaves its key's limit of streams to that key's callers."""
         start = replace(start, options=self._completed(start))
-        stream = Stream(start, ClusterNodes(self._cluster, start.options, self.keys, key_name))
+        nodes = ClusterNodes(self._cluster, start.options, self.keys, None if journal else key_name)
+        stream = Stream(start, journal(nodes) if journal else nodes, nodes.stream_id, key_name)
         self._streams.add(stream)
         names = {"stream": stream.id, "key": key_name, "tag": start.tag}
         try:
@@ -138,10 +169,15 @@ class Service:
             stream.dispose()
 
     async def transcribe(
-        self, start: Start, dialect: str, audio: AsyncIterable[bytes], key_name: str | None = None
+        self,
+        start: Start,
+        dialect: str,
+        audio: AsyncIterable[bytes],
+        key_name: str | None = None,
+        journal: Callable[[Nodes], Nodes] | None = None,
     ) -> AsyncGenerator[Report, None]:
         """A stream's events, from Ready to Done. Use it within `contextlib.aclosing`."""
-        async with self.open(start, dialect, key_name) as (stream, ready):
+        async with self.open(start, dialect, key_name, journal) as (stream, ready):
             writer = asyncio.create_task(_write_all(stream, audio))
             try:
                 async for event in stream.reports(ready):

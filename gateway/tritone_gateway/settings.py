@@ -36,6 +36,12 @@ class Settings:
     callback: str | None = field(default=None, repr=False)  # of calls that name none
     allowed_urls: tuple[str, ...] = ()  # prefixes of those that callers may name
     webhook_secrets: tuple[str, ...] = field(default=(), repr=False)
+    jobs_dir: Path | None = None
+    jobs_database: str | None = field(default=None, repr=False)
+    jobs_at_once: int = 8  # in each worker
+    jobs_max_queued: int = 100_000  # of each key
+    jobs_max_gib: float = 100.0
+    jobs_keep_hours: float = 168.0
     api_keys: tuple[str, ...] = field(default=(), repr=False)
     api_keys_file: Path | None = None
     metrics_key: str | None = field(default=None, repr=False)

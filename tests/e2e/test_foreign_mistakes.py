@@ -97,7 +97,7 @@ def check_deepgram_recordings(server):
     for file, cause in FILES:
         with pytest.raises(Exception, match=f"(?s)status_code: 400.*err_msg.*{cause}"):
             client.listen.v1.media.transcribe_file(request=file)
-    with pytest.raises(Exception, match="fetches no URL"):
+    with pytest.raises(Exception, match="--allow-url"):
         client.listen.v1.media.transcribe_url(url=f"{server.url}/healthz")
 
 

@@ -74,12 +74,10 @@ def test_a_live_stream_does_too():
     assert warned(result["metadata"]) == warned(metadata) == expected
 
 
-def test_a_recording_gives_its_tags_back_and_refuses_a_callback():
+def test_a_recording_gives_its_tags_back():
     [reply] = replies(RECORDED, "tag=a&tag=b")
     assert reply["metadata"]["tags"] == ["a", "b"] and "warnings" not in reply["metadata"]
     assert opened(RECORDED, "tag=a&tag=b").start.tag == "a"
-    with pytest.raises(TritoneError, match="callback"):
-        opened(RECORDED, "callback=http://a.test")
 
 
 @pytest.mark.parametrize("endpoint", [LIVE, RECORDED])

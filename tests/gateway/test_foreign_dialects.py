@@ -242,7 +242,7 @@ async def test_uploads_share_a_limit_and_give_their_room_back(monkeypatch):
 
         return Request({"type": "http", "headers": []}, receive)
 
-    monkeypatch.setattr(uploads, "MAX_UPLOAD_BYTES", 100)
+    monkeypatch.setattr("tritone_gateway.recordings.MAX_UPLOAD_BYTES", 100)
     monkeypatch.setattr(uploads, "MAX_WAITING_BYTES", 150)
     waiting = uploads.Uploads(SharedCounter())
     async with waiting.body(request(100)):

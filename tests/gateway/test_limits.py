@@ -15,7 +15,6 @@ from functools import partial
 import httpx
 import numpy as np
 import pytest
-from starlette.datastructures import UploadFile
 from websockets.asyncio.client import connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.frames import Frame, Opcode
@@ -33,8 +32,8 @@ from tritone_gateway.dialects.native.stream import NativeDialect
 from tritone_gateway.listeners import websocket
 from tritone_gateway.listeners.ports import take_port
 from tritone_gateway.listeners.registry import listeners
-from tritone_gateway.listeners.upload_audio import upload_audio
 from tritone_gateway.listeners.wyoming import WyomingServer
+from tritone_gateway.recordings import recording_audio
 from tritone_gateway.settings import Settings
 from tritone_gateway.workers import worker
 
@@ -249,7 +248,7 @@ async def test_an_upload_whose_index_is_last_needs_no_second_copy(gateway, monke
 async def test_such_an_upload_gives_the_samples_of_each_channel():
     data = encode(np.stack([warble(), warble()[::-1]]), "ipod", "aac", 44_100, "stereo")
     start = Start(AudioFormat("auto", split_channels=True))
-    async with upload_audio(UploadFile(io.BytesIO(data)), start, len) as audio:
+    async with recording_audio(io.BytesIO(data), start, len) as audio:
         frames = [frame async for frame in audio]
     passed_on = await decode(frames, whole_file=True, split_channels=True)
     np.testing.assert_allclose(passed_on, await decode([data], split_channels=True), atol=1e-6)

@@ -99,7 +99,7 @@ _calls = cloup.option_group(
         multiple=True,
         callback=split_commas,
         metavar="PREFIX",
-        help="Let callers name a callback at or below this address.",
+        help="Let callers name a callback, or audio to fetch, at or below this address.",
     ),
     option(
         "--webhook-secret",
@@ -108,6 +108,43 @@ _calls = cloup.option_group(
         callback=split_commas,
         metavar="whsec_...",
         help="Sign callbacks with this, as Standard Webhooks does, or with each of several.",
+    ),
+)
+_jobs = cloup.option_group(
+    "Jobs",
+    option(
+        "--jobs-dir",
+        type=click.Path(file_okay=False, path_type=Path),
+        help="Take jobs on /v1/jobs, and keep their audio, results and queue in this folder.",
+    ),
+    option(
+        "--jobs-database",
+        metavar="postgresql://...",
+        help="Keep the queue here, so that gateways which share --jobs-dir share their jobs.",
+    ),
+    option(
+        "--jobs-at-once",
+        type=click.IntRange(2, 256),
+        default=Settings.jobs_at_once,
+        help="The jobs that each worker runs at a time. One key gets at most half.",
+    ),
+    option(
+        "--jobs-max-queued",
+        type=click.IntRange(min=1),
+        default=Settings.jobs_max_queued,
+        help="The unfinished jobs that each key may have.",
+    ),
+    option(
+        "--jobs-max-gib",
+        type=click.FloatRange(0, 1e6, min_open=True),
+        default=Settings.jobs_max_gib,
+        help="The disk space for audio and results. Of several keys, one gets at most half.",
+    ),
+    option(
+        "--jobs-keep-hours",
+        type=click.FloatRange(0, 1e5, min_open=True),
+        default=Settings.jobs_keep_hours,
+        help="How long a job and its results are kept after it has ended.",
     ),
 )
 _operation = cloup.option_group(
@@ -157,7 +194,7 @@ _log_level = option(
     help="The least that the gateway logs.",
 )
 gateway_options = combine(
-    _access, _calls, _operation, sherpa_options, _redact, _rnnoise, _log_level
+    _access, _calls, _jobs, _operation, sherpa_options, _redact, _rnnoise, _log_level
 )
 
 

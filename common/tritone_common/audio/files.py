@@ -26,7 +26,7 @@ from tritone_common.protocol.audio_format import (
 )
 
 _READ_BYTES = 2**15
-_ANY_FORMAT = AudioFormat("auto")
+ANY_FORMAT = AudioFormat("auto")
 
 
 class _Rewound:
@@ -45,7 +45,7 @@ class AudioFile:
     def __init__(
         self,
         file: str | os.PathLike[str] | BinaryIO,
-        declared: AudioFormat = _ANY_FORMAT,
+        declared: AudioFormat = ANY_FORMAT,
         longest_seconds: float = math.inf,
     ) -> None:
         self._converter = Converter(declared.split_channels, longest_seconds)

@@ -13,9 +13,9 @@ import av
 import numpy as np
 from more_itertools import peekable
 
-from tritone_common.audio.files import AudioFile
+from tritone_common.audio.files import ANY_FORMAT, AudioFile
 from tritone_common.audio.pcm import to_s16le
-from tritone_common.protocol.audio_format import AudioError, Block
+from tritone_common.protocol.audio_format import AudioError, AudioFormat, Block
 
 _LENGTH_SLACK_SECONDS = 0.1  # compression pads the audio that a server hears
 
@@ -30,6 +30,7 @@ def write_silenced(
     target: Path,
     silences: Callable[[int], Sequence[Stretch]],
     duration: float,
+    declared: AudioFormat = ANY_FORMAT,
 ) -> None:
     """`silences` gives those of a channel, and `duration` the seconds that they were chosen from.
 
@@ -38,7 +39,10 @@ def write_silenced(
     """
     unfinished = target.with_name(f".{secrets.token_hex(8)}.part")
     try:
-        with contextlib.closing(AudioFile(source)) as audio, unfinished.open("xb") as file:
+        with (
+            contextlib.closing(AudioFile(source, declared)) as audio,
+            unfinished.open("xb") as file,
+        ):
             _write_wav(_silenced(audio.blocks(), silences, duration), file)
         unfinished.replace(target)
     finally:

@@ -14,6 +14,8 @@ CODES = {
     "invalid_argument": _Kind(False, 400, 1008),
     "unauthenticated": _Kind(False, 401, 1008),
     "forbidden": _Kind(False, 403, 1008),
+    "not_found": _Kind(False, 404, 1008),
+    "conflict": _Kind(False, 409, 1008),
     "too_large": _Kind(False, 413, 1009),
     "internal": _Kind(False, 500, 1011),
     "unavailable": _Kind(True, 503, 1011),

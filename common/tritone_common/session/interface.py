@@ -2,7 +2,7 @@
 
 import asyncio
 import math
-from collections.abc import Awaitable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -31,6 +31,8 @@ class Start:
     # What redaction remembers. Streams that follow each other in one call are given the same.
     memory: CallMemory | None = None
     tag: str | None = None  # the caller's own id for it; no node is told
+    # Is shown each final as its masks have left it, before anything else changes its text.
+    on_masked: Callable[[NodeFinal], None] | None = None
 
 
 @dataclass(frozen=True)

@@ -76,7 +76,7 @@ class Session:
         if options.needs_postprocessing:
             known = [] if "speakers" in unsupported else await self._known_voices()
             self._post_processing = PostProcessing(
-                Postprocessor(options, known, start.memory),
+                Postprocessor(options, known, start.memory, start.on_masked),
                 options,
                 result.node.lead_in_seconds,
                 lambda: self.pump.channels,

@@ -8,7 +8,7 @@ it for Triton's own callers, and hands them what it remembers in `resume`.
 
 import heapq
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
@@ -70,8 +70,10 @@ class Postprocessor:
         options: Options,
         known: Sequence[Sequence[Window]] = (),
         memory: CallMemory | None = None,
+        on_masked: Callable[[NodeFinal], None] | None = None,
     ) -> None:
         """`memory` is that of the call's earlier streams."""
+        self._on_masked = on_masked
         self._is_recording = options.recording
         self._channels = defaultdict[int, _Channel](
             lambda: _Channel(
@@ -178,6 +180,8 @@ class Postprocessor:
 
     def _keep(self, finals: Iterable[NodeFinal]) -> None:
         for final in finals:
+            if self._on_masked:
+                self._on_masked(final)
             channel = self._channels[final.channel]
             channel.keep(channel.joiner.add(final) if channel.joiner else [final])
 

@@ -70,7 +70,7 @@ class Sender:
         if self._http:
             await self._http.close()
 
-    async def post(self, url: URL, id: str, body: bytes) -> int | str:
+    async def post(self, url: URL, id: str, body: bytes, method: str = "POST") -> int | str:
         """Return the reply's status, or else the kind of failure."""
         self._http = self._http or aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, limit_per_host=_CONNECTIONS_TO_A_HOST),
@@ -87,7 +87,9 @@ class Sender:
         if signatures := [each.sign(id, time, body) for each in self._signers]:
             headers["webhook-signature"] = " ".join(signatures)
         try:
-            posting = self._http.post(url, data=body, headers=headers, allow_redirects=False)
+            posting = self._http.request(
+                method, url, data=body, headers=headers, allow_redirects=False
+            )
             async with posting as reply:
                 await reply.content.read(_REPLY_BYTES)
                 return reply.status

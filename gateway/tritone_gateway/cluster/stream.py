@@ -5,16 +5,15 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 
 from tritone_common.protocol.errors import TritoneError
 from tritone_common.protocol.events import Done, Final, Partial, Ready
-from tritone_common.session.interface import Report, Start, now
+from tritone_common.session.interface import Nodes, Report, Start, now
 from tritone_common.session.session import Session
 from tritone_gateway import logs, metrics
-from tritone_gateway.cluster.failover import ClusterNodes
 
 
 class Stream(Session):
-    def __init__(self, start: Start, nodes: ClusterNodes) -> None:
-        super().__init__(start, nodes, nodes.stream_id)
-        self._key_name = nodes.key_name
+    def __init__(self, start: Start, nodes: Nodes, id: str, key_name: str | None) -> None:
+        super().__init__(start, nodes, id)
+        self._key_name = key_name
         self.outcome = "dropped"  # or "done", or an error's code
         self.pump.on_audio = self._count_audio
         self.flush: Callable[[], Awaitable[None]] | None = None  # writes what its writer holds back

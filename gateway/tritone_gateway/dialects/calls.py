@@ -40,9 +40,7 @@ class Call:
         return {name: _typed(name, given[name]) for name in known if given.get(name, "") != ""}
 
     def open(self, options: dict[str, Any]) -> Iterator[Callback | Start]:
-        tag, url = options.pop("tag", None), options.pop("callback", None)
-        if not (tag is None or (isinstance(tag, str) and len(tag) <= MAX_TAG_CHARACTERS)):
-            raise invalid_argument(f"tag must be text of at most {MAX_TAG_CHARACTERS} characters")
+        tag, url = check_tag(options.pop("tag", None)), options.pop("callback", None)
         if not (url is None or isinstance(url, str)):
             raise invalid_argument("callback must be an http:// or https:// address")
         if url is not None or self._is_one_way:
@@ -77,6 +75,12 @@ class Call:
         if self._shows_keys and digit in _KEYS:
             time = round(seconds, 3)
             yield Post({"type": "dtmf", "channel": channel, "digit": digit, "time": time})
+
+
+def check_tag(tag: object) -> str | None:
+    if tag is None or (isinstance(tag, str) and len(tag) <= MAX_TAG_CHARACTERS):
+        return tag
+    raise invalid_argument(f"tag must be text of at most {MAX_TAG_CHARACTERS} characters")
 
 
 def _typed(name: str, value: object) -> object:

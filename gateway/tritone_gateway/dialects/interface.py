@@ -160,7 +160,7 @@ class Handshake:
     file_name: str = ""  # of an upload, if it has one
 
 
-ErrorBody = Callable[[TritoneError], object]
+ErrorBody = Callable[[TritoneError], Mapping[str, object]]
 
 
 @dataclass(frozen=True)
@@ -176,11 +176,23 @@ class SocketEndpoint:
 
 
 @dataclass(frozen=True)
+class JobProtocol:
+    """How an upload becomes a job, which it does if it names a `callback`."""
+
+    dialect: str  # it is stored with the job, so it never changes
+    status: int
+    receipt: Callable[[Mapping[str, Any]], object]  # the reply, from the job's description
+    always: bool = False  # with no callback too
+
+
+@dataclass(frozen=True)
 class UploadEndpoint:
     path: str
     open: Callable[[Handshake], FileDialect]
     is_form: bool  # the audio is a multipart form's `file`, not the body itself
     error_body: ErrorBody = to_wire
+    takes_url: bool = False  # in a JSON body, in place of the audio; a job always does
+    jobs: JobProtocol | None = None
 
 
 @dataclass(frozen=True)

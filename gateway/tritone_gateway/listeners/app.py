@@ -17,6 +17,7 @@ from tritone_gateway.admission.metrics_view import metrics_for
 from tritone_gateway.dialects.interface import JsonEndpoint, SocketEndpoint, UploadEndpoint
 from tritone_gateway.dialects.registry import ENDPOINTS
 from tritone_gateway.listeners.handshake import admit, read_handshake
+from tritone_gateway.listeners.job_routes import job_routes
 from tritone_gateway.listeners.page_routes import page_routes
 from tritone_gateway.listeners.token_routes import token_routes
 from tritone_gateway.listeners.upload_route import UploadRoute, refusal
@@ -48,6 +49,7 @@ def build_app(service: Service, collector: Collector) -> Starlette:
             for endpoint in ENDPOINTS
             if not isinstance(endpoint, SocketEndpoint)
         ),
+        *job_routes(service),
         *token_routes(service),
         Route("/healthz", healthz),
         Route("/readyz", readyz),
@@ -57,7 +59,7 @@ def build_app(service: Service, collector: Collector) -> Starlette:
     cors = Middleware(
         CORSMiddleware,
         allow_origins=service.settings.allowed_origins,
-        allow_methods=["GET", "POST"],
+        allow_methods=["GET", "POST", "DELETE"],
         allow_headers=["*"],
     )
     return Starlette(routes=routes, middleware=[Middleware(_checking_host, service), cors])

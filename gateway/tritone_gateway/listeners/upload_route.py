@@ -1,5 +1,6 @@
 """The one loop that answers an uploaded recording, in any dialect."""
 
+import asyncio
 import contextlib
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, replace
@@ -12,13 +13,21 @@ from starlette.types import Message, Receive, Scope, Send
 
 from tritone_common.process.tasks import first_of
 from tritone_common.protocol.errors import TritoneError, kind_of
-from tritone_gateway.dialects.interface import ErrorBody, FileDialect, Handshake, UploadEndpoint
+from tritone_gateway.admission.access import own_key
+from tritone_gateway.callbacks.fetching import fetch, file_name_in
+from tritone_gateway.dialects.interface import (
+    ErrorBody,
+    FileDialect,
+    Handshake,
+    JobProtocol,
+    UploadEndpoint,
+)
 from tritone_gateway.listeners.handshake import admit
-from tritone_gateway.listeners.upload_audio import upload_audio
-from tritone_gateway.listeners.uploads import MAX_UPLOAD_BYTES, Uploads, file_name_of
+from tritone_gateway.listeners.uploads import Uploads, audio_url, file_name_of
+from tritone_gateway.recordings import MAX_UPLOAD_BYTES, MAX_UPLOAD_HOURS, recording_audio
 from tritone_gateway.service import Service
 
-MAX_UPLOAD_HOURS = 48
+PRIVATE = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 
 Upload = tuple[FileDialect, UploadFile]
 
@@ -53,12 +62,10 @@ class UploadRoute:
         request = Request(scope, body := _Body(receive))
         try:
             handshake = admit(request, self.service)
-            self.service.check_room(handshake.key_name, recording=True)
-            async with contextlib.AsyncExitStack() as stack:
-                with self.service.waiting(handshake.key_name):
-                    upload = await stack.enter_async_context(self._take_upload(request, handshake))
-                # The body has been read, so only a hang-up is left to receive.
-                await first_of(self._answer(*upload, handshake, send), receive())
+            if (jobs := self.endpoint.jobs) and (jobs.always or handshake.fields.get("callback")):
+                await (await self._submit(request, handshake, jobs))(scope, receive, send)
+            else:
+                await self._transcribe(request, handshake, send)
         except TritoneError as error:
             # Such a client reads nothing until it has sent all, and would see only a reset.
             closes = request.headers.get("connection", "").lower() == "close"
@@ -68,8 +75,42 @@ class UploadRoute:
         except ClientDisconnect:
             pass
 
+    async def _submit(self, request: Request, caller: Handshake, way: JobProtocol) -> Response:
+        if way.always:
+            own_key(caller, self.service.keys)
+        jobs, caller = self.service.require_jobs(), replace(caller, file_name=file_name_of(request))
+        if (url := await audio_url(request)) is not None:
+            job = await jobs.submit(way.dialect, caller, url)
+        else:
+            with self.uploads.counted(request) as body:
+                job = await jobs.submit(way.dialect, caller, body)
+        return JSONResponse(way.receipt(job), way.status, {"Location": f"/v1/jobs/{job['id']}"})
+
+    async def _transcribe(self, request: Request, caller: Handshake, send: Send) -> None:
+        self.service.check_room(caller.key_name, recording=True)
+        url = await audio_url(request) if self.endpoint.takes_url else None
+        is_read = asyncio.Event()
+
+        async def work() -> None:
+            async with contextlib.AsyncExitStack() as stack:
+                with self.service.waiting(caller.key_name):
+                    taking = self._take_upload(request, caller, url)
+                    upload = await stack.enter_async_context(taking)
+                is_read.set()
+                await self._answer(*upload, caller, send)
+
+        async def hang_up() -> None:
+            """That is all that is left to receive, once the body has been read."""
+            if url is None:
+                await is_read.wait()
+            await request.receive()
+
+        await first_of(work(), hang_up())
+
     @contextlib.asynccontextmanager
-    async def _take_upload(self, request: Request, handshake: Handshake) -> AsyncIterator[Upload]:
+    async def _take_upload(
+        self, request: Request, handshake: Handshake, url: str | None
+    ) -> AsyncIterator[Upload]:
         if self.endpoint.is_form:
             async with self.uploads.form(request) as (fields, file):
                 yield (
@@ -78,6 +119,13 @@ class UploadRoute:
                     ),
                     file,
                 )
+        elif url is not None:
+            dialect = self.endpoint.open(replace(handshake, file_name=file_name_in(url)))
+            async with (
+                contextlib.aclosing(fetch(url, self.service.callbacks.allowed)) as fetched,
+                self.uploads.body(request, fetched) as file,
+            ):
+                yield dialect, file
         else:
             # A refusal spares the caller its upload.
             dialect = self.endpoint.open(replace(handshake, file_name=file_name_of(request)))
@@ -90,7 +138,7 @@ class UploadRoute:
         """The status waits for the first piece of the body, so that a bad file gets its own."""
         start = replace(dialect.start, longest_seconds=MAX_UPLOAD_HOURS * 3600)
         async with (
-            upload_audio(file, start, dialect.see) as audio,
+            recording_audio(file.file, start, dialect.see) as audio,
             contextlib.aclosing(
                 self.service.transcribe(start, dialect.name, audio, caller.key_name)
             ) as events,
@@ -107,7 +155,7 @@ class UploadRoute:
                     for piece in dialect.encode(error):
                         yield piece
 
-            headers = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
+            headers = dict(PRIVATE)
             if dialect.unsupported:
                 headers["Tritone-Unsupported"] = ", ".join(map(quote_plus, dialect.unsupported))
             await StreamingResponse(body(), 200, headers, dialect.media_type).stream_response(send)

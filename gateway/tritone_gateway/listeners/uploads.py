@@ -1,10 +1,11 @@
 """Takes in recordings over HTTP. They wait on disk, so their size costs no memory."""
 
 import contextlib
-from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Iterator
 from tempfile import SpooledTemporaryFile
 from typing import BinaryIO, cast
 
+import msgspec
 from python_multipart.multipart import parse_options_header
 from starlette.datastructures import UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
@@ -14,16 +15,21 @@ from tritone_common.audio.spool import spooling
 from tritone_common.process.shared_counter import SharedCounter
 from tritone_common.protocol.errors import TritoneError, invalid_argument
 from tritone_gateway.dialects.interface import Fields
+from tritone_gateway.recordings import check_size
 
-MAX_UPLOAD_BYTES = 4 << 30
 MAX_WAITING_BYTES = 16 << 30  # of all uploads together
 MAX_FIELDS = 1_024
 MAX_FIELD_BYTES = 4 << 20  # a known speaker's clip is a field
 MAX_TEXT_BYTES = 20 << 20  # of all fields together, which wait in memory
+MAX_JSON_BYTES = 16 << 10
 
 _READ_BYTES = 1 << 18
 _SPARE_BYTES = 1 << 20
 _WAITING = "bytes of uploads"
+
+
+class _Source(msgspec.Struct, forbid_unknown_fields=True):
+    url: str
 
 
 class _FormParser(MultiPartParser):
@@ -46,7 +52,7 @@ class Uploads:
         """The text fields of a multipart form, and its `file`, which may come before them."""
         if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
             raise invalid_argument("the body must be multipart/form-data, with the audio in `file`")
-        with self._counted(request) as body:
+        with self.counted(request) as body:
             limits = {"max_files": 1, "max_fields": MAX_FIELDS, "max_part_size": MAX_FIELD_BYTES}
             try:
                 form = await _FormParser(request.headers, body, **limits).parse()
@@ -61,8 +67,10 @@ class Uploads:
                 await form.close()
 
     @contextlib.asynccontextmanager
-    async def body(self, request: Request) -> AsyncIterator[UploadFile]:
-        with self._counted(request) as body, SpooledTemporaryFile(_READ_BYTES) as spool:
+    async def body(
+        self, request: Request, fetched: AsyncIterable[bytes] | None = None
+    ) -> AsyncIterator[UploadFile]:
+        with self.counted(request, fetched) as body, SpooledTemporaryFile(_READ_BYTES) as spool:
             file = UploadFile(cast(BinaryIO, spool))
             async for data in body:
                 await file.write(data)
@@ -75,20 +83,22 @@ class Uploads:
         raise _no_room()
 
     @contextlib.contextmanager
-    def _counted(self, request: Request) -> Iterator[AsyncGenerator[bytes, None]]:
-        """The body, whose bytes count against the limits until the block ends."""
+    def counted(
+        self, request: Request, fetched: AsyncIterable[bytes] | None = None
+    ) -> Iterator[AsyncGenerator[bytes, None]]:
+        """The body, or what was `fetched` for it. It counts against the limits within the block."""
         size = reserved = 0
 
         async def body() -> AsyncGenerator[bytes, None]:
             nonlocal size, reserved
-            async for data in request.stream():
+            async for data in fetched or request.stream():
                 size += len(data)
-                _check_size(size)
+                check_size(size)
                 if size > reserved:
                     reserved += self._reserve(size - reserved)
                 yield data
 
-        _check_size(int(request.headers.get("content-length", 0)))
+        check_size(int(request.headers.get("content-length", 0)))
         try:
             with spooling():
                 yield body()
@@ -102,9 +112,18 @@ def file_name_of(request: Request) -> str:
     return parameters.get(b"filename", b"").decode("latin-1")
 
 
-def _check_size(size: int) -> None:
-    if size > MAX_UPLOAD_BYTES:
-        raise TritoneError("too_large", f"an upload may hold at most {MAX_UPLOAD_BYTES >> 30} GiB")
+async def audio_url(request: Request) -> str | None:
+    """The address in a JSON body, which stands for the audio. None if the body is no JSON."""
+    if not request.headers.get("content-type", "").lower().startswith("application/json"):
+        return None
+    body = bytearray()
+    async for data in request.stream():
+        if len(body := body + data) > MAX_JSON_BYTES:
+            break
+    try:
+        return msgspec.json.decode(body, type=_Source).url
+    except (msgspec.MsgspecError, ValueError, RecursionError):
+        raise invalid_argument('a JSON body must be {"url": "https://..."} and no more') from None
 
 
 def _no_room() -> TritoneError:

@@ -1,6 +1,7 @@
 """One process's part of a gateway: its connections, its streams and its view of the nodes."""
 
 import asyncio
+import contextlib
 import ctypes
 import gc
 import platform
@@ -54,11 +55,15 @@ class Worker:
         """Until `stop` is set and it has drained. It answers on until `linger` is done too."""
         _collect_garbage_less()
         _give_large_blocks_back()
-        async with self._cluster.watching(), asyncio.TaskGroup() as tasks:
+        jobs = self.service.jobs
+        running = jobs.running() if jobs else contextlib.nullcontext()
+        async with self._cluster.watching(), running, asyncio.TaskGroup() as tasks:
             chores = [tasks.create_task(self._listen())]
             if self._snapshots:
                 chores.append(tasks.create_task(self._keep_shared_files(self._snapshots)))
             await stop.wait()
+            if jobs:
+                tasks.create_task(jobs.stop())
             await self.service.drain()
             if linger:
                 await linger

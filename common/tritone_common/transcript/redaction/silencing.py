@@ -9,7 +9,9 @@ from typing import Any, get_args
 
 from more_itertools import map_reduce
 
+from tritone_common.audio.files import ANY_FORMAT
 from tritone_common.audio.silencing import Stretch, write_silenced
+from tritone_common.protocol.audio_format import AudioFormat
 from tritone_common.protocol.errors import invalid_argument
 from tritone_common.protocol.events import Final
 from tritone_common.protocol.options import Redaction
@@ -26,11 +28,14 @@ def write_redacted(
     finals: Sequence[Final],
     settings: Mapping[str, Any],
     duration: float,
+    declared: AudioFormat = ANY_FORMAT,
 ) -> None:
     """Takes all the finals of a stream that ended well, its `settings` and its `duration`."""
     if not settings.get("redact"):
         raise invalid_argument("nothing was masked, so the audio would not be redacted")
-    write_silenced(source, target, lambda n: list(silences(finals, settings, n)), duration)
+    write_silenced(
+        source, target, lambda n: list(silences(finals, settings, n)), duration, declared
+    )
 
 
 def silences(

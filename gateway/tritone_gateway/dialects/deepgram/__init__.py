@@ -1,12 +1,17 @@
 """Deepgram's API."""
 
-from tritone_common.protocol.errors import invalid_argument
 from tritone_gateway.dialects.deepgram.flux import Flux
 from tritone_gateway.dialects.deepgram.live import DeepgramLive
 from tritone_gateway.dialects.deepgram.query import Query
 from tritone_gateway.dialects.deepgram.recording import DeepgramRecording
 from tritone_gateway.dialects.deepgram.results import Call, error_body
-from tritone_gateway.dialects.interface import Endpoint, Handshake, SocketEndpoint, UploadEndpoint
+from tritone_gateway.dialects.interface import (
+    Endpoint,
+    Handshake,
+    JobProtocol,
+    SocketEndpoint,
+    UploadEndpoint,
+)
 
 
 def _call(handshake: Handshake, is_live: bool) -> Call:
@@ -19,10 +24,7 @@ def _live(handshake: Handshake) -> DeepgramLive:
 
 
 def _recording(handshake: Handshake) -> DeepgramRecording:
-    call = _call(handshake, is_live=False)
-    if handshake.headers.get("content-type", "").startswith("application/json"):
-        raise invalid_argument("this server fetches no URL; send the audio itself as the body")
-    return DeepgramRecording(call, handshake.file_name)
+    return DeepgramRecording(_call(handshake, is_live=False), handshake.file_name)
 
 
 ENDPOINTS: list[Endpoint] = [
@@ -30,5 +32,12 @@ ENDPOINTS: list[Endpoint] = [
         "/v1/listen", _live, refuses_when_full=True, callback_in_query=True, error_body=error_body
     ),
     SocketEndpoint("/v2/listen", Flux, refuses_when_full=True, error_body=error_body),
-    UploadEndpoint("/v1/listen", _recording, is_form=False, error_body=error_body),
+    UploadEndpoint(
+        "/v1/listen",
+        _recording,
+        is_form=False,
+        error_body=error_body,
+        takes_url=True,
+        jobs=JobProtocol("deepgram", 200, lambda job: {"request_id": job["id"]}),
+    ),
 ]

@@ -62,8 +62,6 @@ class Query:
 
     @classmethod
     def parse(cls, query: Fields, is_live: bool = True) -> "Query":
-        if query.get("callback") and not is_live:
-            raise invalid_argument("callback is only for live audio: this reply is the transcript")
         check_length("model", query.get("model"))
         unknown = unknown_names(query, _READ + (_READ_LIVE if is_live else _READ_RECORDED))
         ignored = dict.fromkeys(unknown, "this server does not offer it here")

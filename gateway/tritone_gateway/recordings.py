@@ -1,4 +1,4 @@
-"""Reads an upload for its stream."""
+"""Reads a recording on the disk for its stream, and states how large one may be."""
 
 import asyncio
 import contextlib
@@ -6,30 +6,37 @@ from collections.abc import AsyncIterator, Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
 from typing import BinaryIO
 
-from starlette.datastructures import UploadFile
-
 from tritone_common.audio import SAMPLE_RATE
 from tritone_common.audio.files import AudioFile, needs_seeking
 from tritone_common.audio.wav import float_header
+from tritone_common.protocol.errors import TritoneError
 from tritone_common.session.interface import Start
+
+MAX_UPLOAD_BYTES = 4 << 30
+MAX_UPLOAD_HOURS = 48
 
 _READ_BYTES = 1 << 18
 
 
+def check_size(size: int) -> None:
+    if size > MAX_UPLOAD_BYTES:
+        raise TritoneError("too_large", f"an upload may hold at most {MAX_UPLOAD_BYTES >> 30} GiB")
+
+
 @contextlib.asynccontextmanager
-async def upload_audio(
-    upload: UploadFile, start: Start, see: Callable[[bytes], None]
+async def recording_audio(
+    file: BinaryIO, start: Start, see: Callable[[bytes], None]
 ) -> AsyncIterator[AsyncIterator[bytes]]:
     """Its bytes. A file whose index is at its end is decoded where it lies, and passed on as WAV.
 
     The stream's decoder cannot seek, so it would need a second copy on the disk.
     """
-    loop, decoded = asyncio.get_running_loop(), _as_wav(upload.file, start)
+    loop, decoded = asyncio.get_running_loop(), _as_wav(file, start)
 
     async def read() -> AsyncIterator[bytes]:
-        await upload.seek(0)
-        seeks = await loop.run_in_executor(thread, needs_seeking, upload.file, start.audio)
-        while data := await upload.read(_READ_BYTES):
+        file.seek(0)
+        seeks = await loop.run_in_executor(thread, needs_seeking, file, start.audio)
+        while data := await loop.run_in_executor(thread, file.read, _READ_BYTES):
             see(data)
             if not seeks:
                 yield data

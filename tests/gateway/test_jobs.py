@@ -1,0 +1,359 @@
+"""The jobs' routes, on the real queue and SQLite."""
+
+import asyncio
+import errno
+import io
+import json
+import os
+import shutil
+import subprocess
+import sys
+import wave
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from aiohttp import web
+from prometheus_client import REGISTRY
+
+from tests.support.fake_node import FakeNode, spoken
+from tests.support.jobs import (
+    CARD,
+    eventually,
+    gateway_of,
+    in_letters,
+    seconds_heard,
+    stored_bytes,
+    wav,
+)
+from tests.support.telephony import SECRET, Receiver
+from tritone_common.protocol.errors import TritoneError
+from tritone_gateway.jobs import delivery, transcription, workplace
+from tritone_gateway.jobs.database import connect, prepare
+from tritone_gateway.jobs.folder import Folder
+from tritone_gateway.settings import StartError
+
+WORDS = wav(spoken(1, 2, 0, 3, 0))
+PAYMENT = wav(spoken(1, 0, 0, 0, 0, 90, 91, 0, 0, 0, 0, 2, 0))
+ONE, TWO = ({"Authorization": f"Bearer {key}"} for key in ("key-1", "key-2"))
+thorough = pytest.mark.thorough
+
+
+@pytest.fixture
+def node():
+    (made := FakeNode(max_streams=16)).events = in_letters
+    return made
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    for module in (workplace, transcription):
+        monkeypatch.setattr(module, "TICK_S", 0.05)
+        monkeypatch.setattr(module, "RETRY_S", 0.1)
+    return tmp_path / "store"
+
+
+@pytest.fixture
+def keys(tmp_path):
+    (file := tmp_path / "keys").write_text("one key-1 1\ntwo key-2")
+    return {"api_keys_file": file}
+
+
+def files_of(folder, id="*"):
+    return sorted(each.name for each in folder.glob(f"jobs/{id}/*"))
+
+
+def hold(node, word):
+    """The node takes no audio with this word until the event is set."""
+    released, infer = asyncio.Event(), node.infer
+
+    async def holding(model, samples, parameters, timeout):
+        if np.isclose(samples, word / 100).any():
+            await released.wait()
+        return await infer(model, samples, parameters, timeout)
+
+    node.infer = holding
+    return released
+
+
+async def test_a_job_from_its_upload_to_its_deletion(node, folder):
+    async with gateway_of(node, folder) as http:
+        id = await http.submit(WORDS, tag="mine", partials="true")
+        transcript, job = await http.transcript(id), await http.job(id)
+        assert transcript["text"] == "wb wc\nwd" and transcript["unsupported"] == ["partials"]
+        assert (job["progress"], job["duration"], job["tag"]) == (1, 2.5, "mine")
+        srt = await http.get(f"/v1/jobs/{id}/transcript?format=srt")
+        assert srt.text.startswith("1\n00:00:00,000 --> ")
+        assert (await http.get(f"/v1/jobs/{id}/audio")).status_code == 404
+        await eventually(lambda: files_of(folder) == ["transcript.jsonl"])
+        assert (await http.delete(f"/v1/jobs/{id}")).status_code == 204
+        assert (await http.job(id))["code"] == "not_found" and not files_of(folder)
+
+
+async def test_mistakes_are_refused_and_leave_nothing(node, folder):
+    async with gateway_of(node, folder) as http:
+        for query, body, cause in [
+            ("", b"", "no audio|empty"),
+            ("", b"<html>" * 99, "audio|format"),
+            ("redcat=pci", WORDS, "unknown option 'redcat'"),
+            ("model=other", WORDS, "not among those served"),
+            ("redact=pci&language=de", WORDS, "only English and Mandarin"),
+            ("tag=%00", WORDS, "NUL"),
+            ("callback=http://127.0.0.1:1/", WORDS, "--allow-url"),
+            ("", {"url": "http://127.0.0.1:1/a.wav"}, "--allow-url"),
+            ("", {"url": 5}, "JSON body"),
+        ]:
+            given = {"json" if isinstance(body, dict) else "content": body}
+            reply = await http.post(f"/v1/jobs?{query}", **given)
+            assert reply.status_code == 400
+            with pytest.raises(TritoneError, match=cause):
+                raise TritoneError("", reply.json()["message"])
+        for path in ("?limit=0", "?status=lost", "?after=1", "/%00", "/..%2Fformat.json/audio"):
+            assert (await http.get(f"/v1/jobs{path}")).status_code in (400, 404)
+        await eventually(lambda: not list(folder.glob("jobs/*")))
+        truncated = await http.until(await http.submit(WORDS[:40] + b"\0\0\x10\0" + WORDS[44:]))
+        assert truncated["status"] == "failed" and "truncated" in truncated["error"]["message"]
+        assert (await http.get(f"/v1/jobs/{truncated['id']}/transcript")).status_code == 409
+        await eventually(lambda: not files_of(folder))
+
+
+async def test_a_key_sees_only_its_own_and_a_token_none(node, folder, keys):
+    async with gateway_of(node, folder, **keys) as http:
+        ids = [await http.submit(WORDS, ONE) for _ in range(3)]
+        await http.transcript(ids[0], ONE)
+        token = (await http.post("/v1/auth/grant", headers=ONE)).json()["access_token"]
+        for headers, status in [(TWO, 404), ({}, 401), ({"Authorization": f"Bearer {token}"}, 403)]:
+            for method, path in [("GET", ""), ("GET", "/transcript"), ("DELETE", "")]:
+                reply = await http.request(method, f"/v1/jobs/{ids[0]}{path}", headers=headers)
+                assert reply.status_code == status
+        assert (await http.get("/v1/jobs", headers=TWO)).json() == {"jobs": [], "next": None}
+        first = (await http.get("/v1/jobs?limit=2", headers=ONE)).json()
+        rest = (await http.get(f"/v1/jobs?after={first['next']}", headers=ONE)).json()
+        assert [job["id"] for job in first["jobs"] + rest["jobs"]] == ids[::-1]
+        await http.submit(WORDS, api_key="key-2")
+        assert b"key-2" not in stored_bytes(folder)
+
+
+async def test_an_idempotency_key_makes_one_job_even_of_a_full_queue(node, folder, keys):
+    hold(node, 1)
+    once = {"Idempotency-Key": "a"}
+    async with gateway_of(node, folder, jobs_max_queued=1, **keys) as http:
+        ids = await asyncio.gather(*(http.submit(WORDS, ONE | once) for _ in range(4)))
+        assert {*ids} == {await http.submit(WORDS, ONE | once)}
+        assert await http.submit(WORDS, TWO | once) not in ids
+        other = await http.post("/v1/jobs", content=PAYMENT, headers=ONE | once)
+        full = await http.post("/v1/jobs", content=WORDS, headers=ONE)
+        assert (other.status_code, full.status_code) == (409, 503)
+        assert len(list(folder.glob("jobs/*"))) == 2
+        await http.delete(f"/v1/jobs/{ids[0]}", headers=ONE)
+        await http.submit(WORDS, ONE)
+
+
+async def test_masks_leave_no_digit_and_silence_the_audio(node, folder):
+    async with gateway_of(node, folder, redact=("pci",)) as http:
+        id = await http.submit(PAYMENT)
+        assert "my card number is [PCI]" in (await http.transcript(id))["text"]
+        with wave.open(io.BytesIO((await http.get(f"/v1/jobs/{id}/audio")).content)) as audio:
+            halves = np.frombuffer(audio.readframes(-1), "<i2").reshape(-1, 8_000).any(axis=1)
+        assert list(np.flatnonzero(halves)) == [0, 11]
+        await eventually(lambda: files_of(folder) == ["redacted.wav", "transcript.jsonl"])
+        assert CARD.encode() not in stored_bytes(folder)
+
+
+@thorough
+async def test_a_busy_key_holds_up_neither_another_nor_its_own_calls(node, folder, keys):
+    released = hold(node, 7)
+    async with gateway_of(node, folder, jobs_at_once=4, **keys) as http:
+        slow = [await http.submit(wav(spoken(7, 0)), ONE) for _ in range(6)]
+        await http.transcript(await http.submit(WORDS, TWO), TWO)
+        assert (await http.post("/v1/listen", content=WORDS, headers=ONE)).status_code == 200
+        await http.until(slow[1], "running", headers=ONE)
+        statuses = [(await http.job(id, ONE))["status"] for id in slow]
+        assert statuses == ["running"] * 2 + ["queued"] * 4
+        await eventually(
+            lambda: REGISTRY.get_sample_value("tritone_jobs", {"status": "queued"}) == 4
+        )
+        for id in (slow[0], slow[3]):
+            await http.delete(f"/v1/jobs/{id}", headers=ONE)
+        await http.until(slow[2], "running", headers=ONE)
+        released.set()
+        await http.transcript(slow[5], ONE)
+        assert not files_of(folder, slow[0]) and not files_of(folder, slow[3])
+
+
+@thorough
+async def test_jobs_wait_for_a_node_and_for_room_on_it(folder):
+    (node := FakeNode(max_streams=1)).state = "dead"
+    async with gateway_of(node, folder) as http:
+        ids = [await http.submit(WORDS) for _ in range(6)]
+        assert (await http.job(ids[0]))["status"] == "queued"
+        node.state = "up"
+        assert {(await http.transcript(id))["text"] for id in ids} == {"w1 w2\nw3"}
+
+
+@thorough
+async def test_after_a_drain_a_job_goes_on_with_the_masks_it_was_accepted_with(node, folder):
+    long = wav(spoken(90, 91, 0, *[1, 0, 0, 0] * 100, 7, 0, 92, 93, 0))
+    hold(node, 7)
+    async with gateway_of(node, folder, redact=("pci",)) as http:
+        id = await http.submit(long)
+
+        async def is_far():
+            return (await http.job(id))["progress"] > 0.9
+
+        await eventually(is_far)
+    assert CARD.encode() not in stored_bytes(folder)
+    (later := FakeNode()).events = in_letters
+    async with gateway_of(later, folder) as http:
+        text = (await http.transcript(id, seconds=8))["text"]  # less than a dead gateway is given
+    assert text.splitlines() == [
+        "my card number is [PCI]",
+        *["wb"] * 100,
+        "wh",
+        "I read that back: [PCI]",
+    ]
+    assert seconds_heard(later) < 30
+
+
+@thorough
+async def test_a_full_disk_refuses_new_jobs_and_only_delays_accepted_ones(
+    node, folder, monkeypatch
+):
+    failures = []
+
+    def no_space(descriptor):
+        failures.append(descriptor)
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    released = hold(node, 1)
+    async with gateway_of(node, folder) as http:
+        id = await http.submit(WORDS)
+        with monkeypatch.context() as full:
+            full.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=1 << 20))
+            assert (await http.post("/v1/jobs", content=WORDS)).json()["code"] == "overloaded"
+        with monkeypatch.context() as full:
+            full.setattr(os, "fsync", no_space)
+            assert (await http.post("/v1/jobs", content=WORDS)).json()["code"] == "overloaded"
+            released.set()
+            await eventually(lambda: len(failures) > transcription.MAX_STARTS + 1)
+        assert (await http.transcript(id))["text"] == "wb wc\nwd"
+        assert len(list(folder.glob("jobs/*"))) == 1
+
+
+@thorough
+async def test_room_has_a_limit_and_comes_back_when_results_expire(node, folder, keys):
+    released, limits = hold(node, 1), {"jobs_max_gib": 0.001, "jobs_keep_hours": 0.0002}
+    (orphan := folder / "jobs/orphan").parent.mkdir(parents=True)
+    async with gateway_of(node, folder, **keys, **limits) as http:
+        assert (await http.post("/v1/jobs", content=WORDS * 4, headers=ONE)).status_code == 413
+        ids = [await http.submit(WORDS, ONE) for _ in range(2)]
+        assert (await http.post("/v1/jobs", content=WORDS * 2, headers=ONE)).status_code == 503
+        await http.submit(WORDS, TWO)
+        released.set()
+        await eventually(lambda: not list(folder.glob("jobs/*")))
+        assert (await http.job(ids[0], ONE))["code"] == "not_found"
+        await eventually(lambda: REGISTRY.get_sample_value("tritone_jobs_bytes") == 0)
+    for path in (orphan, uploading := folder / "jobs/uploading"):
+        path.mkdir()
+    os.utime(orphan, (0, 0))
+    async with gateway_of(node, folder):
+        await eventually(lambda: not orphan.exists())
+    assert uploading.exists()
+
+
+@thorough
+async def test_audio_that_kills_every_node_is_given_up(node, folder):
+    def die(model, samples, parameters):
+        if samples.any():
+            raise TritoneError("unavailable", "connection reset")
+
+    node.before = die
+    async with gateway_of(node, folder) as http:
+        assert (await http.until(await http.submit(WORDS)))["error"]["code"] == "unavailable"
+
+
+@thorough
+async def test_a_callback_is_tried_again_across_a_restart_with_one_id(node, folder, monkeypatch):
+    monkeypatch.setattr(delivery, "_FIRST_PAUSE_S", 1)
+    async with Receiver() as receiver:
+        receiver.answer = lambda request: asyncio.sleep(0, web.Response(status=500))
+        settings = {"allowed_urls": (receiver.url,), "webhook_secrets": (SECRET,)}
+        async with gateway_of(node, folder, **settings) as http:
+            id = await http.submit(WORDS, callback=receiver.url, callback_method="put", tag="t")
+            await eventually(lambda: len(receiver.requests) > 1)
+        receiver.answer = lambda request: asyncio.sleep(0, web.Response())
+        async with gateway_of(node, folder, **settings) as http:
+            [event] = await eventually(lambda: receiver.events)
+            await eventually(lambda: files_of(folder) == ["transcript.jsonl"])
+            job = await http.job(id)
+    assert event | {"callback": "delivered"} == {"type": "job", **job}
+    assert {(each.method, each.headers["webhook-id"]) for each in receiver.requests} == {
+        ("PUT", id)
+    }
+
+
+class Files(Receiver):
+    """It also serves audio, under /hooks."""
+
+    async def _take(self, request):
+        if request.method != "GET":
+            return await super()._take(request)
+        self.requests.append(request)
+        match request.path.rpartition("/")[2]:
+            case "words.wav":
+                return web.Response(body=WORDS)
+            case "flaky" if len(self.requests) == 1:
+                return web.Response(status=503)
+            case "flaky" | "moved":
+                return web.Response(status=302, headers={"Location": "words.wav?a=%2F%7e"})
+            case "away":
+                return web.Response(status=302, headers={"Location": "/private"})
+            case "loop":
+                return web.Response(status=302, headers={"Location": "loop"})
+        return web.Response(status=404)
+
+
+@thorough
+async def test_audio_by_url_stays_within_what_is_allowed(node, folder, monkeypatch):
+    async with (
+        Files() as files,
+        gateway_of(node, folder, allowed_urls=(files.url,), webhook_secrets=(SECRET,)) as http,
+    ):
+        id = await http.submit(json={"url": f"{files.url}/flaky"})
+        assert (await http.transcript(id))["text"] == "wb wc\nwd"
+        assert files.requests[-1].raw_path == "/hooks/words.wav?a=%2F%7e"
+        heard = await http.post("/v1/listen", json={"url": f"{files.url}/moved"})
+        assert "wb wc wd" in heard.text
+        monkeypatch.setattr("tritone_gateway.recordings.MAX_UPLOAD_BYTES", 1_000)
+        causes = {"away": "--allow-url", "loop": "redirects", "no": "404", "words.wav": "at most"}
+        for name, cause in causes.items():
+            source = {"url": f"{files.url}/{name}?secret"}
+            assert cause in (await http.post("/v1/listen", json=source)).json()["err_msg"]
+            receipt = await http.post("/v1/listen", json=source, params={"callback": files.url})
+            posted = await eventually(lambda: files.events and files.events.pop())
+            assert posted["request_id"] == receipt.json()["request_id"]
+            assert cause in posted["err_msg"] and "secret" not in json.dumps(posted)
+        assert all(each.path.startswith("/hooks") for each in files.requests)
+
+
+def test_a_folder_and_a_database_that_do_not_belong_together_are_refused(tmp_path):
+    folder = Folder(tmp_path)
+    with pytest.raises(StartError, match="another database"):
+        prepare(engine := connect(None, tmp_path), folder.name, folder_has_jobs=True)
+    prepare(engine, folder.name, folder_has_jobs=False)
+    with pytest.raises(StartError, match="another --jobs-dir"):
+        prepare(engine, Folder(tmp_path / "other").name, folder_has_jobs=False)
+    (tmp_path / "format.json").write_text('{"format": 999, "name": ""}')
+    with pytest.raises(StartError, match="later release"):
+        Folder(tmp_path)
+
+
+@thorough
+def test_a_gateway_without_jobs_imports_none_of_it():
+    program = """if True:
+        import sys, tritone.cli.gateway
+        from tritone_gateway.server import Gateway, Settings
+        Gateway(Settings(port=0))
+        print([m for m in sys.modules if m.startswith(("dbos", "sqlalchemy", "tritone_gateway.jobs"))])
+    """
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[]\n"
