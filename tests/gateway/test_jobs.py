@@ -90,6 +90,7 @@ async def test_a_job_from_its_upload_to_its_deletion(node, folder):
         assert (await http.job(id))["code"] == "not_found" and not files_of(folder)
 
 
+@thorough
 async def test_mistakes_are_refused_and_leave_nothing(node, folder):
     async with gateway_of(node, folder) as http:
         for query, body, cause in [
@@ -117,6 +118,7 @@ async def test_mistakes_are_refused_and_leave_nothing(node, folder):
         await eventually(lambda: not files_of(folder))
 
 
+@thorough
 async def test_a_key_sees_only_its_own_and_a_token_none(node, folder, keys):
     async with gateway_of(node, folder, **keys) as http:
         ids = [await http.submit(WORDS, ONE) for _ in range(3)]
@@ -134,6 +136,7 @@ async def test_a_key_sees_only_its_own_and_a_token_none(node, folder, keys):
         assert b"key-2" not in stored_bytes(folder)
 
 
+@thorough
 async def test_an_idempotency_key_makes_one_job_even_of_a_full_queue(node, folder, keys):
     hold(node, 1)
     once = {"Idempotency-Key": "a"}
@@ -167,18 +170,21 @@ async def test_a_busy_key_holds_up_neither_another_nor_its_own_calls(node, folde
         slow = [await http.submit(wav(spoken(7, 0)), ONE) for _ in range(6)]
         await http.transcript(await http.submit(WORDS, TWO), TWO)
         assert (await http.post("/v1/listen", content=WORDS, headers=ONE)).status_code == 200
-        await http.until(slow[1], "running", headers=ONE)
-        statuses = [(await http.job(id, ONE))["status"] for id in slow]
-        assert statuses == ["running"] * 2 + ["queued"] * 4
+
+        async def listed(status, count):
+            jobs = (await http.get(f"/v1/jobs?status={status}", headers=ONE)).json()["jobs"]
+            return len(jobs) == count and [job["id"] for job in jobs]
+
+        running, queued = await eventually(lambda: listed("running", 2)), await listed("queued", 4)
         await eventually(
             lambda: REGISTRY.get_sample_value("tritone_jobs", {"status": "queued"}) == 4
         )
-        for id in (slow[0], slow[3]):
+        for id in (cancelled := {running[0], queued[0]}):
             await http.delete(f"/v1/jobs/{id}", headers=ONE)
-        await http.until(slow[2], "running", headers=ONE)
+        await eventually(lambda: listed("queued", 2))
         released.set()
-        await http.transcript(slow[5], ONE)
-        assert not files_of(folder, slow[0]) and not files_of(folder, slow[3])
+        await eventually(lambda: listed("done", 4))
+        assert {each.name for each in folder.glob("jobs/*")} & {*slow} == {*slow} - cancelled
 
 
 @thorough

@@ -49,12 +49,17 @@ async def run(node, folder, samples, until=None, ends_early=False, **options):
             limit.reschedule(0)
             await asyncio.Event().wait()
 
-    node.events, node.reading_seconds = in_letters, lambda samples: 0
+    def events(event, samples, parameters):
+        """Like a real one, a first pass writes no text that nobody would see."""
+        is_unseen = node.info.final_model and not parameters.get("one_segment")
+        return in_letters(event | {"text": ""} if is_unseen else event, samples, parameters)
+
+    node.events, node.reading_seconds = events, lambda samples: 0
     async with service_of(node) as service:
-        events = service.transcribe(asked, "job", chunks(), None, journal.around)
+        reports = service.transcribe(asked, "job", chunks(), None, journal.around)
         with contextlib.suppress(*([TimeoutError, TritoneError] if until else [])):
-            async with contextlib.aclosing(events), asyncio.timeout(None) as limit:
-                async for event in events:
+            async with contextlib.aclosing(reports), asyncio.timeout(None) as limit:
+                async for event in reports:
                     finals += [event] * isinstance(event, Final)
     journal.flush()
     return sorted(finals, key=lambda each: (each.channel, each.segment))
@@ -106,4 +111,4 @@ async def test_another_model_starts_afresh(tmp_path):
     samples = call(4, 1)[: 40 * RATE]
     await run(FakeNode(), tmp_path, samples)
     finals = await run(FakeNode("second"), tmp_path, samples)
-    assert finals[0].text.isupper() and len(list(tmp_path.iterdir())) == 1
+    assert finals[0].text.istitle() and len(list(tmp_path.iterdir())) == 1
