@@ -360,6 +360,7 @@ def test_a_gateway_without_jobs_imports_none_of_it():
         import sys, tritone.cli.gateway
         from tritone_gateway.server import Gateway, Settings
         Gateway(Settings(port=0))
-        print([m for m in sys.modules if m.startswith(("dbos", "sqlalchemy", "tritone_gateway.jobs"))])
+        unwanted = "dbos", "sqlalchemy", "psycopg", "tritone_gateway.jobs"
+        print([name for name in sys.modules if name.startswith(unwanted)])
     """
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[]\n"

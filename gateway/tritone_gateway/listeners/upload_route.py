@@ -1,8 +1,7 @@
 """The one loop that answers an uploaded recording, in any dialect."""
 
-import asyncio
 import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator
 from dataclasses import dataclass, replace
 from urllib.parse import quote_plus
 
@@ -88,29 +87,21 @@ class UploadRoute:
 
     async def _transcribe(self, request: Request, caller: Handshake, send: Send) -> None:
         self.service.check_room(caller.key_name, recording=True)
-        url = await audio_url(request) if self.endpoint.takes_url else None
-        is_read = asyncio.Event()
+        async with contextlib.AsyncExitStack() as stack:
+            with self.service.waiting(caller.key_name):
+                upload = await stack.enter_async_context(self._take_upload(request, caller))
+            # The body has been read, so only a hang-up is left to receive.
+            await first_of(self._answer(*upload, caller, send), request.receive())
 
-        async def work() -> None:
-            async with contextlib.AsyncExitStack() as stack:
-                with self.service.waiting(caller.key_name):
-                    taking = self._take_upload(request, caller, url)
-                    upload = await stack.enter_async_context(taking)
-                is_read.set()
-                await self._answer(*upload, caller, send)
-
-        async def hang_up() -> None:
-            """That is all that is left to receive, once the body has been read."""
-            if url is None:
-                await is_read.wait()
-            await request.receive()
-
-        await first_of(work(), hang_up())
+    async def _fetch(self, request: Request, url: str) -> AsyncGenerator[bytes, None]:
+        async with contextlib.aclosing(fetch(url, self.service.callbacks.allowed)) as fetched:
+            async for data in fetched:
+                if await request.is_disconnected():
+                    raise ClientDisconnect
+                yield data
 
     @contextlib.asynccontextmanager
-    async def _take_upload(
-        self, request: Request, handshake: Handshake, url: str | None
-    ) -> AsyncIterator[Upload]:
+    async def _take_upload(self, request: Request, handshake: Handshake) -> AsyncIterator[Upload]:
         if self.endpoint.is_form:
             async with self.uploads.form(request) as (fields, file):
                 yield (
@@ -119,10 +110,10 @@ class UploadRoute:
                     ),
                     file,
                 )
-        elif url is not None:
+        elif self.endpoint.takes_url and (url := await audio_url(request)) is not None:
             dialect = self.endpoint.open(replace(handshake, file_name=file_name_in(url)))
             async with (
-                contextlib.aclosing(fetch(url, self.service.callbacks.allowed)) as fetched,
+                contextlib.aclosing(self._fetch(request, url)) as fetched,
                 self.uploads.body(request, fetched) as file,
             ):
                 yield dialect, file
