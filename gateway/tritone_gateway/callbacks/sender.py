@@ -70,7 +70,7 @@ class Sender:
         if self._http:
             await self._http.close()
 
-    async def post(self, url: URL, id: str, body: bytes) -> int | str:
+    async def post(self, url: URL, id: str, body: bytes, method: str = "POST") -> int | str:
         """Return the reply's status, or else the kind of failure."""
         self._http = self._http or aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, limit_per_host=_CONNECTIONS_TO_A_HOST),
@@ -87,9 +87,12 @@ class Sender:
         if signatures := [each.sign(id, time, body) for each in self._signers]:
             headers["webhook-signature"] = " ".join(signatures)
         try:
-            posting = self._http.post(url, data=body, headers=headers, allow_redirects=False)
+            posting = self._http.request(
+                method, url, data=body, headers=headers, allow_redirects=False
+            )
             async with posting as reply:
-                await reply.content.read(_REPLY_BYTES)
+                with contextlib.suppress(aiohttp.ClientError, OSError):  # the status has decided
+                    await reply.content.read(_REPLY_BYTES)
                 return reply.status
         except (aiohttp.ClientError, OSError, ValueError) as error:
             return type(error).__name__  # its message may quote the address
