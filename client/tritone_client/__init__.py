@@ -5,9 +5,11 @@
 """
 
 from tritone_client._blocking import Client, Stream
-from tritone_client._client import AsyncClient, Transcript
+from tritone_client._client import AsyncClient
+from tritone_client._jobs import AsyncJobs, Job, Jobs
 from tritone_client._microphone import Microphone
 from tritone_client._stream import AsyncStream
+from tritone_client._transcript import Transcript
 from tritone_common.protocol.errors import TritoneError
 from tritone_common.protocol.events import (
     Done,
@@ -27,6 +29,7 @@ from tritone_common.transcript.subtitles import to_srt, to_text, to_vtt
 
 __all__ = [
     "AsyncClient",
+    "AsyncJobs",
     "AsyncStream",
     "Client",
     "Done",
@@ -34,6 +37,8 @@ __all__ = [
     "Event",
     "Final",
     "Finalized",
+    "Job",
+    "Jobs",
     "Microphone",
     "Partial",
     "Ready",

@@ -8,9 +8,10 @@ from collections.abc import Coroutine, Iterator
 from concurrent.futures import Future, wait
 from typing import Any, Self, TypeVar
 
-from tritone_client._client import DEFAULT_URL, AsyncClient, Transcript
+from tritone_client._client import DEFAULT_URL, AsyncClient
 from tritone_client._sources import Audio, Chunk
 from tritone_client._stream import AsyncStream
+from tritone_client._transcript import Transcript
 from tritone_common.audio.encoder import Compression
 from tritone_common.protocol.events import Event
 
@@ -78,6 +79,7 @@ class Client:
         self._client = AsyncClient(
             url, api_key=api_key, ca_file=ca_file, compression=compression, timeout=timeout
         )
+        self.jobs = self._client.jobs._jobs
 
     def transcribe(self, audio: Audio, **options: Any) -> Transcript:
         """A recording of any length: a path, a file or its bytes, an array, or chunks."""

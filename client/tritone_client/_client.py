@@ -4,35 +4,25 @@ import contextlib
 import os
 import ssl
 from collections.abc import AsyncIterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from typing import Any, get_args
 
 from tritone_client._compression import CompressingLink
+from tritone_client._http import Http
+from tritone_client._jobs import AsyncJobs
 from tritone_client._link import Link
 from tritone_client._options import read_options
 from tritone_client._sources import Audio, open_source
 from tritone_client._stream import AsyncStream, open_stream
+from tritone_client._transcript import Transcript
 from tritone_client._websocket import WebSocketLink
 from tritone_common.audio import AudioFormat
 from tritone_common.audio.encoder import Compression
 from tritone_common.process.urls import read_url
 from tritone_common.protocol.errors import TritoneError
 from tritone_common.protocol.events import Done, Final
-from tritone_common.transcript.subtitles import to_text
 
 DEFAULT_URL = "http://127.0.0.1:6006"
-
-
-@dataclass(frozen=True)
-class Transcript:
-    finals: tuple[Final, ...]  # those with text, in the order in which they began
-    duration: float
-    unsupported: tuple[str, ...] = ()  # options that the model could not honour
-
-    @property
-    def text(self) -> str:
-        """One line for each segment."""
-        return to_text(self.finals).rstrip("\n")
 
 
 class AsyncClient:
@@ -66,6 +56,7 @@ class AsyncClient:
         )
         self._compression = compression
         self._timeout = timeout
+        self.jobs = AsyncJobs(Http(self._url, self._api_key, self._tls, timeout))
 
     async def transcribe(self, audio: Audio, **options: Any) -> Transcript:
         """A recording of any length: a path, a file or its bytes, an array, or chunks."""

@@ -19,7 +19,7 @@ from tritone_common.protocol.events import Done, Event, Ready, from_wire
 _FRAME_BYTES = 1 << 18
 _MAX_EVENT_BYTES = 16 << 20
 _CLOSE_TIMEOUT_S = 1
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")  # a proxy would reach its own
+LOOPBACK = ("localhost", "127.0.0.1", "::1")  # a proxy would reach its own
 
 
 class _WatchedConnection(ClientConnection):
@@ -108,7 +108,7 @@ class WebSocketLink:
                 open_timeout=self._timeout,
                 ping_interval=self._timeout / 3,
                 ping_timeout=None,
-                proxy=None if urlsplit(self._url).hostname in _LOOPBACK else True,
+                proxy=None if urlsplit(self._url).hostname in LOOPBACK else True,
                 ssl=self._tls,
             )
         except InvalidStatus as error:
@@ -117,7 +117,7 @@ class WebSocketLink:
             message = f"the certificate of {self._server} is not trusted: {error.verify_message}"
             raise TritoneError("unavailable", message, retryable=False) from None
         except (OSError, WebSocketException) as error:
-            message = f"cannot connect to {self._server}: {_reason(error)}"
+            message = f"cannot connect to {self._server}: {reason_of(error)}"
             raise TritoneError("unavailable", message) from None
         assert isinstance(socket, _WatchedConnection)
         return socket
@@ -152,7 +152,7 @@ class WebSocketLink:
         return TritoneError("unavailable", message, retryable=False)
 
 
-def _reason(error: Exception) -> str:
+def reason_of(error: Exception) -> str:
     if isinstance(error, ConnectionError) and error.errno:
         return os.strerror(error.errno)
     return str(error) or type(error).__name__

@@ -21,6 +21,7 @@ from tests.support.jobs import (
     CARD,
     eventually,
     gateway_of,
+    hold,
     in_letters,
     seconds_heard,
     stored_bytes,
@@ -61,19 +62,6 @@ def keys(tmp_path):
 
 def files_of(folder, id="*"):
     return sorted(each.name for each in folder.glob(f"jobs/{id}/*"))
-
-
-def hold(node, word):
-    """The node takes no audio with this word until the event is set."""
-    released, infer = asyncio.Event(), node.infer
-
-    async def holding(model, samples, parameters, timeout):
-        if np.isclose(samples, word / 100).any():
-            await released.wait()
-        return await infer(model, samples, parameters, timeout)
-
-    node.infer = holding
-    return released
 
 
 async def test_a_job_from_its_upload_to_its_deletion(node, folder):

@@ -6,6 +6,7 @@ from functools import partial
 from unittest import mock
 
 import httpx
+import numpy as np
 
 from tests.support.audio import RATE
 from tritone_common.audio.wav import float_header
@@ -29,6 +30,19 @@ def in_letters(event, samples, parameters):
     letters = str.maketrans("0123456789", "abcdefghij")
     words = event["text"].split()
     return [event | {"text": " ".join(_SAID.get(w.lower(), w.translate(letters)) for w in words)}]
+
+
+def hold(node, word):
+    """The node takes no audio with this word until the event is set."""
+    released, infer = asyncio.Event(), node.infer
+
+    async def holding(model, samples, parameters, timeout):
+        if np.isclose(samples, word / 100).any():
+            await released.wait()
+        return await infer(model, samples, parameters, timeout)
+
+    node.infer = holding
+    return released
 
 
 def seconds_heard(node):
@@ -96,7 +110,6 @@ async def gateway_of(node, folder, **settings):
                 base_url=f"http://127.0.0.1:{port.getsockname()[1]}", timeout=30
             ) as http:
                 await http.get("/healthz")
-                http.service = own.service
                 yield http
         finally:
             stop.set()

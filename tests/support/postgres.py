@@ -5,17 +5,18 @@ import os
 import shutil
 import subprocess
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 from tests.support.servers import free_ports
 
 
-def programs():
+def programs() -> Path | None:
     """Their folder, or None. Debian keeps them off the PATH."""
     found = shutil.which("initdb") or max(
         Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None
     )
-    return found and Path(found).resolve().parent
+    return Path(found).resolve().parent if found else None
 
 
 class Postgres:
@@ -44,7 +45,7 @@ class Postgres:
 
 
 @contextlib.contextmanager
-def postgres():
+def postgres() -> Iterator[Postgres]:
     with tempfile.TemporaryDirectory(prefix="tritone-postgres-") as folder:
         server = Postgres(folder)
         try:

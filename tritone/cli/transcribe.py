@@ -14,7 +14,8 @@ import click
 from tritone.cli.captions import Bars, captions, warn_of_unsupported
 from tritone.cli.client import open_client, recognition_options, server_options, take_options
 from tritone.cli.jobs import STDIN, SUFFIXES, Job, find_jobs, prepare_audio_folder, prepare_folder
-from tritone_client import AsyncClient, Done, Final, TritoneError
+from tritone.cli.queued import QueuedBatch
+from tritone_client import AsyncClient, Client, Done, Final, TritoneError
 from tritone_common.process.tasks import together
 from tritone_common.transcript.redaction.silencing import write_redacted
 
@@ -67,6 +68,12 @@ def _read_formats(context: click.Context, parameter: click.Parameter, value: str
     show_default=True,
     help="Files that are sent at once.",
 )
+@click.option("--submit", is_flag=True, help="Only queue the files as jobs on --server, and exit.")
+@click.option(
+    "--collect",
+    is_flag=True,
+    help="Wait for those jobs, write their outputs and delete them. It submits any that are missing.",
+)
 @click.option("--live", is_flag=True, help="Send at the pace of speech, and show text as it comes.")
 @click.option("--split-channels", is_flag=True, help="Transcribe each channel by itself.")
 @recognition_options
@@ -78,6 +85,8 @@ def transcribe(
     audio_dir: Path | None,
     skip_existing: bool,
     at_once: int,
+    submit: bool,
+    collect: bool,
     live: bool,
     split_channels: bool,
     **flags: Any,
@@ -88,7 +97,9 @@ def transcribe(
     )
     options["split_channels"] = split_channels
     jobs = find_jobs(files)
-    is_batch = skip_existing or any(path != STDIN and path.is_dir() for path in files)
+    if is_queued := submit or collect:
+        _check_queueing(jobs, live, flags)
+    is_batch = is_queued or skip_existing or any(p != STDIN and p.is_dir() for p in files)
     if is_batch or len(formats) > 1 or (len(jobs) > 1 and formats[0] in ("srt", "vtt")):
         output_dir = output_dir or Path()
     if audio_dir:
@@ -99,6 +110,11 @@ def transcribe(
         left = [job for job in jobs if not job.is_done(formats, output_dir, audio_dir)]
         click.echo(f"Skipping {len(jobs) - len(left)} of {len(jobs)}, done before", err=True)
         jobs = left
+    if is_queued:
+        with open_client(Client, **flags) as queueing:
+            queued = QueuedBatch(queueing.jobs, options, formats, output_dir or Path(), audio_dir)
+            (queued.collect if collect else queued.submit)(jobs)
+        raise click.exceptions.Exit(int(queued.has_failures))
     # A pipe cannot be sent again, as a file is that found the server full of our own others.
     has_pipe = any(job.is_pipe for job in jobs)
     if jobs:
@@ -107,6 +123,13 @@ def transcribe(
             asyncio.run(batch.run(jobs, 1 if live or has_pipe else at_once))
     if any(job.duration is None for job in jobs):
         raise click.exceptions.Exit(1)
+
+
+def _check_queueing(jobs: Sequence[Job], live: bool, flags: Mapping[str, Any]) -> None:
+    if not flags["server"] or flags["server"].startswith("grpc:"):
+        raise click.UsageError("--submit and --collect need the --server of a gateway")
+    if live or flags["compression"] or any(job.is_pipe for job in jobs):
+        raise click.UsageError("a job is a file as it lies: no pipe, --live or --compression")
 
 
 @dataclass

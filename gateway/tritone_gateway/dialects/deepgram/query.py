@@ -33,10 +33,11 @@ _SOURCES = {  # the parameters behind each option
 }
 _READ = [name for names in _SOURCES.values() for name in names]
 _READ += ["encoding", "sample_rate", "channels", "multichannel", "model", "punctuate", "redact"]
-_READ += ["profanity_filter", "replace", "tag"]
+_READ += ["profanity_filter", "replace", "tag", "extra"]
 _READ_LIVE = ["interim_results", "vad_events", "endpointing", "utterance_end_ms", "callback"]
 _READ_RECORDED = ["utterances", "utt_split", "paragraphs"]
 _MOST_TAGS = 32
+_LONGEST_EXTRA = 16_384
 _UTTERANCE_PAUSE = 0.8  # seconds
 
 
@@ -49,6 +50,7 @@ class Query:
     punctuate: bool | None
     filters: bool  # profanity
     tags: list[str]
+    extra: dict[str, str]
     ignored: dict[str, str]  # why, by parameter
     # Of a live stream.
     opus_channels: int | None  # set if its frames may be raw Opus packets
@@ -94,6 +96,7 @@ class Query:
             switch("punctuate"),
             filters_profanity(query),
             _tags(query),
+            _extra(query),
             ignored,
             _number(query, "channels", 1) if is_opus and is_live else None,
             parse_bool(query, "interim_results"),
@@ -128,6 +131,13 @@ def _tags(query: Fields) -> list[str]:
     if len(tags) > _MOST_TAGS or any(len(each) > MAX_TAG_CHARACTERS for each in tags):
         raise invalid_argument(f"give at most {_MOST_TAGS} tags of {MAX_TAG_CHARACTERS} characters")
     return tags
+
+
+def _extra(query: Fields) -> dict[str, str]:
+    pairs = list(filter(None, query.getlist("extra")))
+    if sum(map(len, pairs)) > _LONGEST_EXTRA:
+        raise invalid_argument(f"extra may have at most {_LONGEST_EXTRA:,} characters in all")
+    return {name: value for name, _, value in (each.partition(":") for each in pairs)}
 
 
 def _switch(query: Fields, ignored: dict[str, str], name: str) -> bool | None:

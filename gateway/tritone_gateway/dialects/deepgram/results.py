@@ -66,7 +66,8 @@ def warnings(ignored: Mapping[str, str]) -> Message:
 
 def remarks(call: Call) -> Message:
     """What all metadata says, where there is any."""
-    return warnings(call.ignored) | ({"tags": call.query.tags} if call.query.tags else {})
+    given = {"tags": call.query.tags, "extra": call.query.extra}
+    return warnings(call.ignored) | {name: value for name, value in given.items() if value}
 
 
 def error_body(error: TritoneError) -> Message:
