@@ -62,7 +62,7 @@ class Jobs:
         redacted_audio: bool | None = None,
         **options: Any,
     ) -> Job:
-        """A path, a file or its bytes, which is sent as it is; or a `url` for the server to fetch."""
+        """A path, a file or its bytes, sent as it is; or a `url` for the server to fetch."""
         if (audio is None) == (url is None):
             raise TypeError("give either audio or url")
         format, given = read_options({"encoding": "auto"} | options)
@@ -98,7 +98,7 @@ class Jobs:
         return tuple(jobs)
 
     def collect(self, id: str, timeout: float = math.inf) -> Transcript:
-        """Wait for its end. A job that has failed raises its error, and a `timeout` TimeoutError."""
+        """Wait for its end. A failed job raises its error, and a `timeout` TimeoutError."""
         pauses = _pauses(timeout)
         while not _has_ended(self.get(id)):
             time.sleep(next(pauses))

@@ -4,7 +4,7 @@
 
 SPEECH is a folder of FLAC files. On SQLite, each kill takes all the processes of `tritone serve`.
 On PostgreSQL two gateways share a node; they are killed in turn, and the last kill is for good.
-Every second job is a Deepgram request with a callback. The receiver refuses a fifth of its requests.
+Every second job is a Deepgram request with a callback. The receiver refuses a fifth of them.
 """
 
 import argparse
@@ -123,6 +123,7 @@ class _Fleet:
                 url = random.choice(self.servers).said["url"]
                 if (reply := self._http.request(method, url + path, **request)).status_code != 503:
                     return reply.raise_for_status().json()
+        raise AssertionError("patience ends by raising")
 
     def jobs(self, status: str = "") -> list[dict[str, Any]]:
         return list(self.ask("GET", f"/v1/jobs?limit=1000&status={status}")["jobs"])

@@ -1,6 +1,6 @@
 """Kills a long job's gateway twice, and compares its finals with those of a plain upload.
 
-    python -m perf.endurance.resumed_job FILE [--minutes 20] [--options JSON] [flags of tritone node]
+    python -m perf.endurance.resumed_job FILE [--minutes 20] [--options JSON] [node flags]
 
 The job's audio is FILE over and over. The node's CPU time shows how much was heard again.
 """
@@ -70,9 +70,8 @@ def main() -> None:
     entries = (json.loads(line) for line in stored.splitlines() if line.endswith(b"}"))
     kept = {final["text"] for entry in entries for final in entry["finals"] if final["text"]}
     print(f"{len(plain.finals)} finals, {len(masked)} of them with a card masked")
-    print(
-        f"Texts in the journal that the transcript lacks: {sorted(t for t in kept if t not in plain.text)}"
-    )
+    lacking = sorted(text for text in kept if text not in plain.text)
+    print(f"Texts in the journal that the transcript lacks: {lacking}")
     print(
         f"Last killed at {job.progress:.0%}. The rest took the node {rest.cpu_seconds:.1f} CPU s, "
         f"and the plain upload {whole.cpu_seconds:.1f}"

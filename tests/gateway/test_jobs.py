@@ -1,11 +1,13 @@
 """The jobs' routes, on the real queue and SQLite."""
 
 import asyncio
+import contextlib
 import errno
 import io
 import json
 import os
 import shutil
+import sqlite3
 import subprocess
 import sys
 import wave
@@ -56,7 +58,7 @@ def folder(tmp_path, monkeypatch):
 
 @pytest.fixture
 def keys(tmp_path):
-    (file := tmp_path / "keys").write_text("one key-1 1\ntwo key-2")
+    (file := tmp_path / "keys").write_text("one key-1 1\ntwo key-2\nsuspended key-3 0")
     return {"api_keys_file": file}
 
 
@@ -120,6 +122,7 @@ async def test_a_key_sees_only_its_own_and_a_token_none(node, folder, keys):
         first = (await http.get("/v1/jobs?limit=2", headers=ONE)).json()
         rest = (await http.get(f"/v1/jobs?after={first['next']}", headers=ONE)).json()
         assert [job["id"] for job in first["jobs"] + rest["jobs"]] == ids[::-1]
+        assert (await http.post("/v1/jobs?api_key=key-3", content=WORDS)).status_code == 503
         await http.submit(WORDS, api_key="key-2")
         assert b"key-2" not in stored_bytes(folder)
 
@@ -253,6 +256,18 @@ async def test_room_has_a_limit_and_comes_back_when_results_expire(node, folder,
     async with gateway_of(node, folder):
         await eventually(lambda: not orphan.exists())
     assert uploading.exists()
+
+
+@thorough
+async def test_a_job_that_a_stale_run_takes_is_taken_back(node, folder):
+    released = hold(node, 1)
+    async with gateway_of(node, folder) as http:
+        await http.until(id := await http.submit(WORDS), "running")
+        with contextlib.closing(sqlite3.connect(folder / "queue.sqlite")) as database, database:
+            database.execute("UPDATE tritone_jobs SET runner = 'a run that then dies'")
+        await eventually(lambda: node.starts == 2)
+        released.set()
+        assert (await http.transcript(id))["text"] == "wb wc\nwd"
 
 
 @thorough

@@ -72,7 +72,7 @@ def _read_formats(context: click.Context, parameter: click.Parameter, value: str
 @click.option(
     "--collect",
     is_flag=True,
-    help="Wait for those jobs, write their outputs and delete them. It submits any that are missing.",
+    help="Wait for those jobs, write their outputs and delete them. Submit any that are missing.",
 )
 @click.option("--live", is_flag=True, help="Send at the pace of speech, and show text as it comes.")
 @click.option("--split-channels", is_flag=True, help="Transcribe each channel by itself.")

@@ -5,6 +5,7 @@ import contextlib
 import errno
 import hashlib
 import re
+import threading
 from collections.abc import AsyncIterable, AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -62,12 +63,14 @@ class Jobs:
         except (*STORAGE_ERRORS, msgspec.MsgspecError) as error:
             raise StartError(f"jobs cannot be stored: {database.reason(error)}") from None
         self._settings, self._store = settings, Store(self._engine, self._queue, settings)
-        self._place = Workplace(settings, folder, self._store, cluster, keys, sender, stream)
+        self._place = Workplace(
+            settings, folder, self._store, self._queue, cluster, keys, sender, stream
+        )
         # Their own, so that storage which hangs holds up nothing but jobs.
         self._threads = ThreadPoolExecutor(8, "jobs")
         self._chores: list[asyncio.Task[None]] = []
         self._stopped: asyncio.Task[None] | None = None
-        self._workflows: set[object] = set()  # a token for each that is running
+        self._workflows: dict[str, int] = {}  # the thread of each job that has one here
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -113,6 +116,8 @@ class Jobs:
         if start.options.redact:
             check_language(start.options.spoken_language)
         key_name, has_company = caller.key_name or "", self._place.has_several_keys
+        if any(key.max_streams == 0 for key in self._place.keys.known if key.name == key_name):
+            self._place.keys.check_room(key_name)
         once = caller.headers.get("idempotency-key") or None
         if once and not (len(once) <= MAX_IDEMPOTENCY_KEY_CHARACTERS and once.isprintable()):
             most = MAX_IDEMPOTENCY_KEY_CHARACTERS
@@ -264,12 +269,14 @@ class Jobs:
                 raise TritoneError("overloaded", "the jobs' disk is full; try later") from None
             raise TritoneError("unavailable", "the jobs' storage fails; try again later") from None
 
-    def _work(self, workflow: Callable[..., None], *arguments: object) -> None:
-        self._workflows.add(token := object())
+    def _work(self, workflow: Callable[..., None], id: str, *arguments: object) -> None:
+        """A process that was taken for dead may be given a job that it is still running."""
+        while self._workflows.setdefault(id, threading.get_ident()) != threading.get_ident():
+            self._place.pause(0.05)
         try:
-            workflow(self._place, *arguments)
+            workflow(self._place, id, *arguments)
         finally:
-            self._workflows.remove(token)
+            del self._workflows[id]
         # The queue counts this workflow until its outcome has been written.
         for delay in (0.03, 0.2):
             self._place.loop.call_soon_threadsafe(self._place.loop.call_later, delay, self._wake)

@@ -5,6 +5,7 @@ step begins again after a crash, and must allow for that.
 """
 
 import contextlib
+import time
 import uuid
 from collections.abc import Callable, Iterator
 
@@ -23,6 +24,7 @@ _APPLICATION = "tritone"
 # never changes, so that no upgrade strands a job.
 _VERSION = "1"
 _CALLBACKS_AT_ONCE = 32
+_RETRY_S = 5
 _NOW = sa.extract("epoch", sa.func.current_timestamp())
 
 
@@ -60,11 +62,11 @@ class Queue:
         # Jobs count their own starts, since a drain is no reason to give one up.
         @DBOS.workflow(name=TRANSCRIBE, max_recovery_attempts=None)
         def transcribe_workflow(id: str) -> None:
-            DBOS.run_step({"name": TRANSCRIBE}, transcribe, id)
+            _as_a_step(transcribe, id)
 
         @DBOS.workflow(name=DELIVER, max_recovery_attempts=None)
         def deliver_workflow(id: str, tries: int) -> None:
-            DBOS.run_step({"name": DELIVER}, deliver, id, tries)
+            _as_a_step(deliver, id, tries)
 
         self.beat()
         DBOS.launch()
@@ -92,6 +94,14 @@ class Queue:
         if delay:
             options["delay_seconds"] = delay
         self._client.enqueue_in_transaction(connection, options, id, tries)
+
+    def is_ours(self, id: str) -> bool:
+        """Whether a job's workflow is still this process's. It may have been taken for dead."""
+        return bool(
+            self._client.list_workflows(
+                workflow_ids=[id], status="PENDING", executor_id=self._executor
+            )
+        )
 
     def remove(self, id: str) -> None:
         self._client.delete_workflow(id)
@@ -126,6 +136,14 @@ class Queue:
             status=status, limit=limit, load_input=False, load_output=False
         ):
             yield each.workflow_id, each.executor_id or ""
+
+
+def _as_a_step(work: Callable[..., None], *arguments: object) -> None:
+    """If the queue's own bookkeeping fails, as on a full disk, the workflow must not end."""
+    while True:
+        with contextlib.suppress(sa.exc.SQLAlchemyError):
+            return DBOS.run_step({"name": "work"}, work, *arguments)
+        time.sleep(_RETRY_S)
 
 
 def _options(name: str, workflow_id: str, key_name: str) -> EnqueueOptions:

@@ -39,15 +39,21 @@ class _Superseded(Exception):
 
 
 def transcribe(place: Workplace, id: str) -> None:
-    place.persist(id, lambda: _run(place, id))
+    """It returns, and so ends the workflow, only once the job has ended or is gone."""
+    while place.persist(id, lambda: _run(place, id)):
+        place.pause(TICK_S)
     place.persist(id, lambda: place.tidy(id))
 
 
-def _run(place: Workplace, id: str) -> None:
+def _run(place: Workplace, id: str) -> bool:
+    """Returns whether it was superseded. The run that did that may not have the workflow."""
     while not place.on_loop(_is_ready(place)):
         place.pause(TICK_S)
+    if not place.queue.is_ours(id):
+        place.tidy(id)
+        raise Interrupted
     if not (job := place.store.claim(id, secrets.token_hex(8))):
-        return
+        return False
     outcome: float | TritoneError
     try:
         try:
@@ -59,7 +65,7 @@ def _run(place: Workplace, id: str) -> None:
         size = 0 if isinstance(outcome, TritoneError) else place.folder[id].results_size()
         ended = place.store.finish(job, outcome, size)
     except _Superseded:
-        return
+        return True
     except (Interrupted, *STORAGE_ERRORS) as error:
         if not (isinstance(error, FileNotFoundError) and place.folder.is_mounted):
             with contextlib.suppress(*STORAGE_ERRORS):
@@ -70,6 +76,7 @@ def _run(place: Workplace, id: str) -> None:
         logs.info(
             f"job {ended.status}", job=id, key=job.key_name, tag=job.tag, code=ended.error_code
         )
+    return not ended
 
 
 async def _is_ready(place: Workplace) -> bool:

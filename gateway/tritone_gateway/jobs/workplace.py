@@ -17,7 +17,7 @@ from tritone_gateway.callbacks.sender import Sender
 from tritone_gateway.cluster.cluster import Cluster
 from tritone_gateway.jobs.database import reason
 from tritone_gateway.jobs.folder import Folder
-from tritone_gateway.jobs.queue import Interrupted
+from tritone_gateway.jobs.queue import Interrupted, Queue
 from tritone_gateway.jobs.store import Store
 from tritone_gateway.settings import Settings
 
@@ -37,6 +37,7 @@ class Workplace:
     settings: Settings
     folder: Folder
     store: Store
+    queue: Queue
     cluster: Cluster
     keys: Keys
     sender: Sender
