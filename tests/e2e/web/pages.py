@@ -63,6 +63,14 @@ def unplug(page, next_rate=None):
     )
 
 
+def hear_again_on_a_new_device(page):
+    """Waits for the final, since a partial may guess a word that is still being said."""
+    speak(page, read())
+    unplug(page, next_rate=22050)
+    twice = re.compile("synthetic.*synthetic voice", re.DOTALL)
+    expect(page.locator(".finals")).to_contain_text(twice)
+
+
 def seconds_recorded(page):
     minutes, seconds = page.inner_text("#clock").split(":")
     return 60 * int(minutes) + int(seconds)
@@ -130,9 +138,10 @@ def export(card, label):
 
 
 def record_until(page, text):
+    card = page.locator(".transcript").nth(page.locator(".transcript").count())
     toggle_recording(page)
     expect(page.locator("#dock.recording")).to_be_visible()
-    expect(card := page.locator(".transcript").last).to_contain_text(text)
+    expect(card).to_contain_text(text)
     return card
 
 

@@ -14,6 +14,7 @@ from tests.e2e.web.pages import (
     press,
     record_until,
     titles,
+    transcribe,
     warns_of_leaving,
     words_of,
 )
@@ -29,6 +30,7 @@ def test_a_double_click_removes_one_and_undo_brings_it_back(page):
     assert titles(page) == names[1:]
     expect(page.locator("#removed")).to_contain_text("Removed one.flac")
     page.get_by_label("Remove", exact=True).last.press("Enter")
+    expect(page.locator("#removed")).to_contain_text("Removed 2 transcripts, last three.flac")
     page.keyboard.press("Enter")  # the focus has gone to Undo
     press(page, "Undo")
     assert titles(page) == names
@@ -79,4 +81,16 @@ def test_a_recording_is_not_lost_to_the_cross_or_to_a_reload(page, server):
     press(card, "Remove")
     assert warns_of_leaving(page)
     page.get_by_label("Dismiss").press("Enter")
+    assert not warns_of_leaving(page)
+
+
+def test_a_text_behind_a_refused_version_is_still_unsaved(page):
+    card = transcribe(page)
+    page.get_by_label("Hotwords").fill("x" * 101)
+    press(card, "Edit")
+    press(card, "Transcribe again")
+    expect(card.locator(".status")).to_have_text("Failed")
+    assert warns_of_leaving(page)
+    press(card, "Previous version")
+    assert plain(export(card, "Text")) == plain(CLIP_TEXT)
     assert not warns_of_leaving(page)

@@ -21,7 +21,7 @@ from tests.e2e.web.pages import (
     words_of,
 )
 from tests.support.audio import RATE
-from tests.support.servers import Gateway
+from tests.support.servers import Gateway, free_ports
 from tritone_common.audio import AudioFormat
 from tritone_common.audio.files import AudioFile, read_audio
 
@@ -69,12 +69,48 @@ def test_detected_german_is_refused_in_plain_words(page, speech):
     expect(card.locator(".failure")).to_contain_text("Numbers cannot be redacted in German")
 
 
-def test_a_mask_of_the_server_cannot_be_turned_off(page, server):
-    with Gateway("--triton", server.grpc, "--redact=ssn") as redacting:
+def test_a_mask_of_the_server_cannot_be_turned_off_and_outlasts_it(page, server):
+    flags = ["--triton", server.grpc, "--port", *free_ports(1)]
+    with Gateway(*flags, "--redact=ssn") as redacting:
         page.goto(redacting.url)
         assert len(choices(page, "language")) == 4
         expect(page.get_by_label("IDs")).to_be_checked()
         expect(page.get_by_label("IDs")).to_be_disabled()
+        record_until(page, "Hello")
+        redacting.kill()
+    with Gateway(*flags):
+        toggle_recording(page)
+        done(page)
+    assert [each["redact"] for each in page.evaluate("seen.starts")] == [["ssn"]] * 2
+
+
+def test_a_mask_that_is_ticked_late_covers_all_that_is_under_way(page, proxy):
+    speak(page, read_audio(CALL)[CARD_NUMBER])
+    page.select_option("[name=language]", "en")
+    card = record_until(page, "Listening")
+    press(card, "Edit")
+    card.get_by_role("textbox").first.fill("My own words.")
+    with proxy.down():
+        file = transcribe(page, "call.ogg", CALL.read_bytes())
+        page.get_by_label("Cards").check()
+    expect(card.locator(".finals")).to_contain_text("[PCI]")
+    expect(done(page, 1)).to_contain_text("[PCI]")
+    assert not shows_an_eight(export(file, "Text"))
+
+    press(card, "Previous version")
+    expect(card).to_contain_text("My own words.")
+    expect(card).to_contain_text("This version was stopped when a mask was ticked.")
+    assert [each["redact"] for each in page.evaluate("seen.starts")] == [[], ["pci"], ["pci"]]
+
+
+def test_the_cues_around_a_tag_can_be_read(page, speech):
+    page.get_by_label("Cards").check()
+    srt = export(transcribe(page, "call.wav", (speech / "cases/call.wav").read_bytes()), "SRT")
+    times = [
+        60 * int(m) + int(s) / 1000 for m, s in re.findall(r"00:(..):(\d{5})", srt.replace(",", ""))
+    ]
+    assert "[PCI]" in srt
+    assert min(np.diff(times)[::2]) > 0.99, srt
 
 
 def test_an_outage_within_a_card_number_shows_no_more_of_it(page, proxy):
@@ -90,9 +126,9 @@ def test_an_outage_within_a_card_number_shows_no_more_of_it(page, proxy):
     assert set(words_of(done(page))[4:]) == {"pci"}
     assert not shows_an_eight(page.evaluate("[...seen.texts].join()"))
 
-    masked, whole = (
-        read_audio(download(card, f"{it} audio").path()) for it in ("Masked", "Unmasked")
-    )
+    masked = read_audio(download(card, "Masked audio").path())
+    expect(card.locator(".unsaved:visible")).to_have_text("Unmasked audio")
+    whole = read_audio(download(card, "Unmasked audio").path())
     assert len(masked) == len(whole)
     assert whole[3 * RATE :].std() > 0.01
     assert abs(masked[3 * RATE :]).max() < 0.01

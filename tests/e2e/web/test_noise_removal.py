@@ -1,7 +1,6 @@
 """RNNoise in the page, as the real npm gives it."""
 
 import json
-import re
 import shutil
 
 import httpx
@@ -17,9 +16,8 @@ from tests.e2e.web.pages import (
     download,
     ended,
     export,
+    hear_again_on_a_new_device,
     record_until,
-    speak,
-    unplug,
     warns_of_leaving,
 )
 from tests.support.audio import RATE, read, silence
@@ -56,9 +54,7 @@ def delay(one, other):
 def test_a_denoised_recording_survives_a_new_device_and_is_played_and_saved_both_ways(page, server):
     page.get_by_label("Noise removal").select_option("rnnoise")
     card = record_until(page, "synthetic voice")
-    speak(page, read())
-    unplug(page, next_rate=22050)
-    expect(card).to_contain_text(re.compile("synthetic.*synthetic voice"))
+    hear_again_on_a_new_device(page)
     page.click("#record")
     expect(ended(page).locator(".note")).to_be_empty()
     assert_all_is_freed(page, server)

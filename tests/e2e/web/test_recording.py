@@ -1,7 +1,5 @@
 """The microphone, from Record to Stop."""
 
-import re
-
 import numpy as np
 import pytest
 from playwright.sync_api import expect
@@ -13,6 +11,7 @@ from tests.e2e.web.pages import (
     assert_click_plays,
     chromium_only,
     ended,
+    hear_again_on_a_new_device,
     record_for,
     record_until,
     speak,
@@ -21,7 +20,7 @@ from tests.e2e.web.pages import (
     unplug,
     words_of,
 )
-from tests.support.audio import CLIP_SENTENCES, CLIP_TEXT, RATE, plain, read
+from tests.support.audio import CLIP_SENTENCES, CLIP_TEXT, RATE, plain, silence
 from tests.support.servers import wait_until
 
 # Holds the main thread until the server has heard three more seconds, or it is clear that it won't.
@@ -60,12 +59,9 @@ def test_speech_becomes_text_even_while_the_page_is_busy(page, server):
 
 
 def test_a_recording_survives_an_unplugged_device_and_a_new_rate(page, server):
-    page.click("#record")
-    expect(page.locator("#clock")).not_to_have_text("0:00")
-    expect(page.locator("#clock")).not_to_have_text(re.compile("0:0[012]"))
-    speak(page, read())
-    unplug(page, next_rate=22050)
-    expect(page.locator(".transcript")).to_contain_text(re.compile("synthetic.*synthetic voice"))
+    expect(record_until(page, "Hello").locator(".finals")).to_contain_text("voice")
+    hear_again_on_a_new_device(page)
+    speak(page, silence(1))
     page.get_by_label("Noise removal").select_option("browser")
     wait_until(lambda: page.evaluate("seen.tracks.length") == 3, PATIENCE, "the suppression")
     page.locator("[name=device]").select_option(

@@ -2,7 +2,7 @@
 
 import { download } from "./dom.js";
 import { masks, plainText, subtitles } from "./exports.js";
-import { problems, streamOptions } from "./options.js";
+import { problems, streamOptions, tickedMasks } from "./options.js";
 import { inTurn } from "./queue.js";
 import { Reading } from "./reading.js";
 import { WAV_HEADER_BYTES } from "./recording.js";
@@ -73,12 +73,9 @@ export class Card {
 
   /** Whether closing the page would lose something. */
   get holdsWork() {
-    const { hasEnded, isInterrupted } = this.reading;
-    const texts = this.#readings
-      .filter((each) => each === this.reading || each.transcript.canUndo)
-      .map(({ transcript }) => transcript.lines.length && transcript.lines);
+    const texts = this.#readings.map(({ transcript: { lines } }) => lines.length && lines);
     const parts = [...texts, this.stream && this.audio, this.original];
-    const isUnderWay = !this.isRemoved && (!hasEnded || isInterrupted);
+    const isUnderWay = !this.isRemoved && this.reading.isUnderWay;
     return this.isRecording || isUnderWay || parts.some((part) => part && !this.isSaved(part));
   }
 
@@ -96,13 +93,21 @@ export class Card {
   transcribe() {
     const { wanted } = this.#settings;
     const asked = (it) => JSON.stringify(streamOptions(it, this.#server.offer));
-    if (!this.reading || asked(wanted) !== asked(this.reading.wanted)) {
-      if (this.reading && !this.hasText) this.#readings.pop();
-      this.#readings.push(new Reading(wanted, this.isRecording));
-      this.reading.transcript.onChange = () => this.#changed();
-    }
+    if (!this.reading || asked(wanted) !== asked(this.reading.wanted)) this.#addReading(wanted);
     this.#resumptions = 0;
     this.#start();
+  }
+
+  /** No text arrives without a mask that is ticked now: what is under way begins again with it. */
+  applyMasks() {
+    const ticked = tickedMasks(this.#settings.wanted);
+    const lacksOne = ({ isUnderWay, wanted }) => isUnderWay && ticked.some((name) => !wanted[name]);
+    const stopped = this.#readings.filter(lacksOne);
+    for (const each of stopped) each.take({ type: "error", code: "unmasked", retryable: false });
+    if (!stopped.includes(this.reading)) return;
+    const added = Object.fromEntries(ticked.map((name) => [name, true]));
+    this.#addReading({ ...this.reading.wanted, ...added });
+    this.#goOn();
   }
 
   /** A refusal would only come again, so its retry takes the present settings. */
@@ -170,7 +175,7 @@ export class Card {
   async saveMaskedAudio() {
     if (this.isMaskingAudio) return;
     this.isMaskingAudio = true;
-    await this.#export(this.audio, async () => {
+    await this.#export(null, async () => {
       const masked = await this.#server.maskedAudio(this.audio, masks(this.reading));
       download(masked, `${this.name}-masked.wav`);
     });
@@ -178,17 +183,24 @@ export class Card {
     this.#changed();
   }
 
+  /** `part` is what it saves in full, if anything. */
   async #export(part, write) {
     this.exportError = undefined;
     this.#changed();
     try {
       await write();
-      this.#saved.add(part);
+      if (part) this.#saved.add(part);
     } catch (error) {
       this.exportError = error;
     }
     this.#changed();
     return !this.exportError;
+  }
+
+  #addReading(wanted) {
+    if (this.reading && !this.hasText) this.#readings.pop();
+    this.#readings.push(new Reading(wanted, this.isRecording));
+    this.reading.transcript.onChange = () => this.#changed();
   }
 
   /** Drops the try under way, and makes another if the reading that is shown needs one. */
@@ -230,6 +242,8 @@ export class Card {
     const options = {
       ...streamOptions(reading.wanted, offer),
       ...(reading.isLive ? LIVE_OPTIONS : { ...FILE_OPTIONS, ...offer?.headerless[suffix] }),
+      // Those that a server added of its own must hold on the next one too.
+      ...(reading.isRedacted && { redact: reading.ready.settings.redact }),
     };
     const stream = this.isRecording
       ? this.stream

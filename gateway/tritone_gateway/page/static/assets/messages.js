@@ -9,6 +9,7 @@ const ERRORS = {
     "the WebSocket was refused. A proxy must pass WebSockets on, " +
     `and the server may need --allow-origin ${location.origin}`,
   unreadable: "the file can no longer be read. It may have been moved, changed or deleted",
+  unmasked: "this version was stopped when a mask was ticked",
   unavailable: "the server stopped transcribing",
   expired: "the server stopped transcribing",
   shutting_down: "the server was shutting down",

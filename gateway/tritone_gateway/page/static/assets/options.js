@@ -28,6 +28,10 @@ export function chosen(wanted, { models }) {
   return { model, language: model.languages.find(({ tag }) => tag === wanted.language) };
 }
 
+export function tickedMasks(wanted) {
+  return REDACTIONS.filter((name) => wanted[name]);
+}
+
 /** What the model lacks is left out, but never a mask: the server applies that, or refuses. */
 export function streamOptions(wanted, offer) {
   const { model, language } = chosen(wanted, offer ?? { models: [UNKNOWN_MODEL] });
@@ -43,7 +47,7 @@ export function streamOptions(wanted, offer) {
     max_speakers: count,
     task: model.translates && wanted.translate ? "translate" : null,
     split_channels: wanted.channels,
-    redact: REDACTIONS.filter((name) => wanted[name]),
+    redact: tickedMasks(wanted),
   };
 }
 

@@ -30,6 +30,10 @@ export class Reading {
     return this.state === "failed" && this.error.retryable;
   }
 
+  get isUnderWay() {
+    return !this.hasEnded || this.isInterrupted;
+  }
+
   get isRedacted() {
     return this.ready?.settings.redact.length > 0;
   }
@@ -48,7 +52,7 @@ export class Reading {
    * on all that was said before, which a new stream knows only if it hears that again.
    */
   begin({ redact, speakers }) {
-    const canSkip = this.isLive && !redact.length && !this.isRedacted && !speakers;
+    const canSkip = this.isLive && !redact.length && !speakers;
     this.transcript.expectRepeats();
     this.state = "running";
     this.#partial = undefined;

@@ -2,7 +2,7 @@
 
 import { byId, setText } from "./dom.js";
 import { listMicrophones, onMicrophonesChanged } from "./microphone.js";
-import { DEFAULTS, MOST_SPEAKERS, REDACTIONS, chosen, problems } from "./options.js";
+import { DEFAULTS, MOST_SPEAKERS, REDACTIONS, chosen, problems, tickedMasks } from "./options.js";
 import { languageName, sentence } from "./text.js";
 
 const STORAGE = "tritone-settings";
@@ -10,6 +10,7 @@ const STORAGE = "tritone-settings";
 export class Settings {
   /** Is replaced at each change. What the chosen model lacks stays in it. */
   wanted = { ...DEFAULTS, ...restore() };
+  onChange;
   onMicrophoneChange;
   #form = byId("settings");
   #fields = this.#form.elements;
@@ -88,6 +89,7 @@ export class Settings {
     this.#stored = restore();
     this.wanted = { ...this.wanted, ...Object.fromEntries(news), ...own };
     this.#draw();
+    this.onChange();
     if (noise !== this.wanted.noise) this.onMicrophoneChange();
   }
 
@@ -129,9 +131,10 @@ export class Settings {
     showIf(fields.count, model.speakers && wanted.speakers);
     byId("count-note").hidden = !wanted.channels;
     showIf(fields.translate, model.translates);
-    showIf(fields.redaction, model.redacts || REDACTIONS.some((name) => wanted[name]));
+    showIf(fields.redaction, model.redacts || tickedMasks(wanted).length);
+    const note = "Only in English and Chinese. Transcripts under way are masked too.";
     const forced = offer.alwaysRedacts.length ? " This server always redacts some." : "";
-    setText(byId("redaction-note"), `Only in English and Chinese.${forced}`);
+    setText(byId("redaction-note"), note + forced);
 
     const problem = offer.rnnoiseProblem;
     fields.noise.querySelector("[value=rnnoise]").disabled = Boolean(problem);

@@ -16,6 +16,7 @@ export class Shelf {
   constructor(server, settings) {
     this.#server = server;
     this.#settings = settings;
+    settings.onChange = () => this.#cards.forEach((card) => card.applyMasks());
     byId("undo").onclick = () => this.#restore();
     onSingleClick(byId("forget"), () => this.#forget());
     byId("retry-all").onclick = () => this.interrupted.forEach((card) => card.retry());
@@ -109,12 +110,14 @@ export class Shelf {
 
   #showBars() {
     const last = this.#removed.at(-1)?.card;
+    // Dismiss drops them all. The count comes first, since a long title is cut short.
+    const others = this.#removed.length > 1 ? `${this.#removed.length} transcripts, last ` : "";
     const { length } = this.interrupted;
     keepingFocus(byId("open"), () => {
       byId("removed").hidden = !last;
       byId("interrupted").hidden = length < 2;
     });
-    setText(byId("removed").querySelector("p"), last ? `Removed ${last.title}` : "");
+    setText(byId("removed").querySelector("p"), last ? `Removed ${others}${last.title}` : "");
     setText(byId("interrupted").querySelector("p"), `${length} transcripts did not finish`);
     this.onChange();
   }

@@ -3,7 +3,7 @@
 import { fromTemplate, keepingFocus, setText } from "./dom.js";
 import { Lines } from "./lines.js";
 import { failure, notes, status } from "./messages.js";
-import { REDACTIONS } from "./options.js";
+import { tickedMasks } from "./options.js";
 import { Player } from "./player.js";
 import { sentence } from "./text.js";
 
@@ -98,7 +98,7 @@ export class View {
   /** Each version has a button that says which it is. */
   #drawAudio(card) {
     const { state, isRedacted, wanted } = card.reading;
-    const hasMask = isRedacted || REDACTIONS.some((name) => wanted[name]);
+    const hasMask = isRedacted || tickedMasks(wanted).length;
     const offer = (selector, audio, kind) => {
       const button = this.#show(selector, audio);
       const label = [hasMask && "unmasked", kind, "audio"].filter(Boolean).join(" ");
