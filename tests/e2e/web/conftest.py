@@ -1,6 +1,7 @@
 """The web page, in a real browser whose microphone plays the bundled clip."""
 
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -62,8 +63,9 @@ def page(browser, server):
             page.add_init_script(f"if (navigator.mediaDevices) {{{(HERE / script).read_text()}}}")
         page.goto(server.url)
         yield page
-        # Firefox reports a refused WebSocket as if a script had thrown.
-        assert not [each for each in faults if "establish a connection" not in str(each)]
+        # Firefox reports a refused or broken WebSocket as if a script had thrown.
+        socket = re.compile("establish a connection|The connection to ws:")
+        assert not [each for each in faults if not socket.search(str(each))]
 
 
 @pytest.fixture

@@ -13,6 +13,7 @@ from playwright.sync_api import expect
 from tests.e2e.web.pages import (
     assert_all_is_freed,
     assert_click_plays,
+    chromium_only,
     download,
     ended,
     export,
@@ -71,14 +72,16 @@ def test_a_denoised_recording_survives_a_new_device_and_is_played_and_saved_both
     original = read_audio(download(card, "Original audio").path())
     assert not warns_of_leaving(page)
     assert len(denoised) == len(original)
-    for part in (slice(0, 3 * RATE), slice(-3 * RATE, None)):
+    end = np.flatnonzero(original)[-1]  # Stop may come after the clip's end
+    for part in (slice(0, 3 * RATE), slice(end - 3 * RATE, end)):
         assert delay(denoised[part], original[part]) == 0
         assert not np.allclose(denoised[part], original[part], atol=1e-3)
 
 
 @needs_npm
+@chromium_only("only its driver can run a script in a worker")
 def test_noise_goes_and_speech_stays_however_the_audio_is_split(page):
-    expect(page.locator("[value=rnnoise]")).to_be_enabled()
+    expect(page.locator("[value=rnnoise]")).to_have_js_property("disabled", False)
     with page.expect_worker() as started:
         page.evaluate("void new Worker('assets/stream.worker.js', { type: 'module' })")
     speech = np.concatenate([silence(1), read()[: 2 * RATE + 77]])
@@ -106,9 +109,9 @@ def test_without_rnnoise_the_page_works_and_says_why(page, server, tmp_path):
         page.evaluate("""localStorage["tritone-settings"] = '{"noise": "rnnoise"}'""")
         page.reload()
         expect(page.locator("#noise-note")).to_contain_text("the server has no npm")
-        expect(page.locator("[value=rnnoise]")).to_be_disabled()
+        expect(page.locator("[value=rnnoise]")).to_have_js_property("disabled", True)
         expect(page.get_by_label("Noise removal")).to_have_value("off")
-        card = record_until(page, "Hello")
+        card = record_until(page, "synthetic")
         page.click("#record")
         expect(ended(page).locator(".note")).to_be_empty()
         expect(card.get_by_label("Play with noise removed")).to_be_hidden()
@@ -117,7 +120,7 @@ def test_without_rnnoise_the_page_works_and_says_why(page, server, tmp_path):
 
 @needs_npm
 def test_a_local_copy_needs_no_npm_and_only_the_worker_may_compile_it(page, server, tmp_path):
-    expect(page.locator("[value=rnnoise]")).to_be_enabled()
+    expect(page.locator("[value=rnnoise]")).to_have_js_property("disabled", False)
     (copy := tmp_path / "copy.js").write_bytes(Rnnoise().script())
     bare = {"PATH": str(tmp_path), "TRITONE_CACHE": str(tmp_path), "TRITONE_RNNOISE": str(copy)}
     with (

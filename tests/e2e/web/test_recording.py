@@ -74,8 +74,10 @@ def test_a_recording_survives_an_unplugged_device_and_a_new_rate(page, server):
     assert " ".join(words_of(ended(page))).count(sentence) == 2
     assert len(page.evaluate("seen.starts")) == 1
     used = page.evaluate("seen.tracks.map((track) => track.getSettings())")
-    assert [each["noiseSuppression"] for each in used] == [False, False, True, True]
-    assert used[3]["deviceId"] == page.input_value("[name=device]") != used[0]["deviceId"]
+    assert used[3]["deviceId"] == page.input_value("[name=device]")
+    if not FIREFOX:  # its simulated microphone is a single device, without suppression
+        assert [each["noiseSuppression"] for each in used] == [False, False, True, True]
+        assert used[3]["deviceId"] != used[0]["deviceId"]
     assert_all_is_freed(page, server)
 
 

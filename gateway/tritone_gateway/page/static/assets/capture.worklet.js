@@ -1,6 +1,7 @@
 // On the audio thread: gathers 128-sample blocks and passes them straight to the stream's worker.
 
 const BATCH_SAMPLES = 1024;
+const SILENCE = new Float32Array(128);
 
 class Capture extends AudioWorkletProcessor {
   #batch = new Float32Array(BATCH_SAMPLES);
@@ -16,9 +17,10 @@ class Capture extends AudioWorkletProcessor {
     };
   }
 
-  process([[block]]) {
+  /** Firefox gives no block for a silent source, and a segment ends only if its pause is sent. */
+  process([[block = SILENCE]]) {
     if (this.#stopped) return false;
-    if (block && this.#outlet) {
+    if (this.#outlet) {
       for (const sample of block) {
         this.#batch[this.#filled++] = sample;
         if (this.#filled === BATCH_SAMPLES) this.#send();
