@@ -37,5 +37,37 @@ services:
       timeout: 5s
       start_period: 15m # the first start downloads and prepares the model
 
+  # With --profile monitoring. Neither asks for a password, so keep them on loopback.
+  prometheus:
+    image: prom/prometheus:v3.5.0
+    profiles: [monitoring]
+    command: [--config.file=/etc/tritone/prometheus.yaml, --storage.tsdb.path=/prometheus]
+    ports:
+      - 127.0.0.1:9090:9090
+    volumes:
+      - ./monitoring:/etc/tritone:ro
+      - metrics:/prometheus
+    restart: unless-stopped
+    cap_drop: [ALL]
+
+  grafana:
+    image: grafana/grafana:12.1.0
+    profiles: [monitoring]
+    environment:
+      GF_AUTH_ANONYMOUS_ENABLED: "true" # as a viewer
+      GF_AUTH_DISABLE_LOGIN_FORM: "true"
+      GF_SECURITY_DISABLE_INITIAL_ADMIN_CREATION: "true"
+      GF_ANALYTICS_REPORTING_ENABLED: "false"
+      GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/tritone.json
+    ports:
+      - 127.0.0.1:3000:3000
+    volumes:
+      - ./monitoring/grafana-datasource.yaml:/etc/grafana/provisioning/datasources/tritone.yaml:ro
+      - ./monitoring/grafana-dashboards.yaml:/etc/grafana/provisioning/dashboards/tritone.yaml:ro
+      - ./monitoring/dashboard.json:/etc/grafana/dashboards/tritone.json:ro
+    restart: unless-stopped
+    cap_drop: [ALL]
+
 volumes:
+  metrics:
   models:

@@ -36,7 +36,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: gateway
-          image: tritone
+          image: tritone-gateway
           # A call cannot move to another gateway. The pod ends as soon as its last stream has.
           args: [gateway, "--triton=tritone-nodes:8001", --drain-seconds=3600]
           env:

@@ -5,8 +5,14 @@ resources:
   - gateway.yaml
   - node.yaml
 
-# Where you pushed the two images.
+components:
+  # - cpu # nodes without a GPU
+
+# Where you pushed the images: the gateway's, and one of the two for nodes.
 images:
+  - name: tritone-gateway
+    newName: registry.example.com/tritone-gateway
+    newTag: 0.1.0
   - name: tritone
     newName: registry.example.com/tritone
     newTag: 0.1.0
@@ -14,9 +20,8 @@ images:
     newName: registry.example.com/tritone-gpu
     newTag: 0.1.0
 
-# A change here rolls the nodes. Keep the autoscaler's target in node.yaml below the stream limit.
+# A change here rolls the nodes.
 configMapGenerator:
   - name: tritone-node
     literals:
       - TRITONE_MODEL=openai/whisper-base
-      - TRITONE_MAX_STREAMS=64

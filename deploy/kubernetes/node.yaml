@@ -44,6 +44,9 @@ spec:
           image: tritone-gpu
           # Only calls for which no other node has room stay so long.
           args: [node, --drain-seconds=3600]
+          env:
+            - name: TRITONE_MAX_STREAMS # keep the autoscaler's target, below, at half of it
+              value: "64"
           envFrom:
             - configMapRef:
                 name: tritone-node

@@ -4,10 +4,12 @@ import json
 import tarfile
 from pathlib import Path
 
+import httpx
+import psutil
 import pytest
 
 from tests.support.audio import CLIP_TEXT, plain, read
-from tests.support.servers import MODELS, TINY, run_tritone
+from tests.support.servers import MODELS, TINY, Command, free_ports, run_tritone
 from tests.support.stored import hear, stock_triton
 from tests.support.triton import infer
 from tritone.engine.families import FAMILIES, FAMILY_FILE
@@ -80,3 +82,30 @@ def test_a_folder_that_holds_something_is_left_alone(tmp_path):
     finished = run_tritone("repository", tmp_path, "--model", MODELS / "zipformer")
     assert "already exists" in finished.stderr
     assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
+
+
+@pytest.mark.thorough
+def test_one_command_serves_a_stored_repository_and_leaves_it_as_it_was(stored, monkeypatch):
+    format, name, then = STORED[0]
+    monkeypatch.chdir(stored / str(format))
+    before = {path: path.stat().st_mtime_ns for path in Path(name).rglob("*") if path.is_file()}
+    [http] = free_ports(1)
+    ports = [f"--http-port={http}", "--grpc-port=0", "--metrics-port=0"]
+    with Command("tritonserver", name, *ports, "--", "--model-control-mode=poll") as triton:
+        assert hear(triton.ready_on)["offline_asr"] == then["offline_asr"]
+        refusal = httpx.post(f"http://127.0.0.1:{http}/v2/repository/models/offline_asr/unload")
+        assert "polling is enabled" in refusal.text
+        tree = triton.tree
+    assert triton.process.returncode == 0
+    assert not psutil.wait_procs(tree, 30)[1]
+    assert before == {p: p.stat().st_mtime_ns for p in Path(name).rglob("*") if p.is_file()}
+
+
+@pytest.mark.thorough
+def test_that_command_says_why_triton_does_not_start(stored, tmp_path):
+    ports = ["--grpc-port=0", "--metrics-port=0"]
+    empty = run_tritone("tritonserver", tmp_path, *ports)
+    assert empty.returncode == 1 and "holds no models" in empty.stderr
+    format, name, _ = STORED[0]
+    mistaken = run_tritone("tritonserver", stored / str(format) / name, *ports, "--", "--no-such")
+    assert mistaken.returncode == 1 and "--no-such" in mistaken.stderr

@@ -4,6 +4,8 @@ import asyncio
 from dataclasses import replace
 
 import pytest
+from msgspec import structs
+from prometheus_client import REGISTRY
 
 from tests.gateway.test_routing import SPEECH, TEXTS, strike
 from tests.support.fake_node import (
@@ -19,6 +21,7 @@ from tests.support.fake_node import (
 from tests.support.virtual_time import in_virtual_time
 from tritone_common.protocol.errors import TritoneError
 from tritone_common.protocol.models import ModelInfo
+from tritone_gateway import logs
 
 ENGLISH = ModelInfo(name="english", source="a/english", languages=("en",))
 MANY = ModelInfo(name="many", source="a/many", languages=("en", "zh"))
@@ -97,3 +100,41 @@ async def test_a_node_that_comes_back_with_another_model_does_not_get_the_stream
     async with service_of(node, failover_timeout=5) as service:
         with pytest.raises(TritoneError, match="no other took its place"):
             await events_of(service, start(), at_its_pace(SPEECH, {2: restart}))
+
+
+@pytest.mark.parametrize(
+    ("second", "count"),
+    [
+        ([ENGLISH], 1),
+        ([structs.replace(ENGLISH, name="renamed"), MANY], 1),
+        ([MANY, ENGLISH], 2),
+        ([structs.replace(ENGLISH, final_model=MANY)], 2),
+    ],
+)
+@in_virtual_time
+async def test_nodes_whose_default_models_differ_draw_one_warning(second, count, monkeypatch):
+    warned = []
+    monkeypatch.setattr(logs, "warning", lambda event, **fields: warned.append((event, fields)))
+    async with service_of(FakeNode(models=[ENGLISH]), other := FakeNode(models=second)):
+        await asyncio.sleep(20)
+        assert REGISTRY.get_sample_value("tritone_default_models") == count
+        assert [event for event, _ in warned] == ["the nodes' default models differ"] * (count - 1)
+        assert all(fields["nodes"]["a/english"] == ["node0:1"] for _, fields in warned)
+        other.state = "dead"
+        await asyncio.sleep(20)
+        assert REGISTRY.get_sample_value("tritone_default_models") == 1
+
+
+@in_virtual_time
+async def test_latency_is_counted_for_the_model_that_gave_the_event():
+    def counted(model, event):
+        labels = {"model": model, "event": event}
+        return REGISTRY.get_sample_value("tritone_model_latency_seconds_count", labels) or 0
+
+    exact = ModelInfo(name="exact", source="a/exact")
+    quick = ModelInfo(name="quick", source="a/quick", final_model=exact)
+    async with service_of(FakeNode(models=[quick], final_model="exact")) as service:
+        events = await events_of(service, start(), at_its_pace(spoken(1, 2, 0, 0, 3, 0, 0)))
+    assert counted("exact", "final") == len(texts(events)) == 2
+    assert counted("quick", "partial") > 0
+    assert counted("quick", "final") == counted("exact", "partial") == 0

@@ -10,6 +10,7 @@ _MODULES = {
     "node": "node",
     "gateway": "gateway",
     "repository": "node",
+    "tritonserver": "node",
     "probe": "node",
     "transcribe": "transcribe",
     "listen": "listen",

@@ -1,4 +1,4 @@
-"""`tritone node`, `repository` and `probe`, and the node's half of `tritone serve`."""
+"""`tritone node`, `repository`, `tritonserver` and `probe`, and the node's half of `tritone serve`."""
 
 import asyncio
 import re
@@ -194,6 +194,9 @@ def private_server(**choices: Any) -> Iterator[str]:
 
 
 _redact = redact_option("Mask these for every caller, whatever it asks for.")
+_host = option(
+    "--host", default=Ports.host, help="The address that Triton listens on, with no key."
+)
 
 
 @cloup.command()
@@ -201,7 +204,7 @@ _redact = redact_option("Mask these for every caller, whatever it asks for.")
 @language_option
 @alias_option
 @_redact
-@option("--host", default=Ports.host, help="The address that Triton listens on, with no key.")
+@_host
 @triton_options
 @option(
     "--drain-seconds",
@@ -241,6 +244,24 @@ def repository(folder: Path, **flags: Any) -> None:
         contents = gather(Models(**flags), runs_here=False)
         write_repository(contents, folder)
     click.echo(f"Wrote {folder}: {contents.summary}")
+
+
+@cloup.command()
+@click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.argument("triton_flags", nargs=-1, metavar="[-- TRITON'S FLAGS]")
+@_host
+@triton_options
+def tritonserver(folder: Path, triton_flags: tuple[str, ...], host: str, **flags: Any) -> None:
+    """Run a stock tritonserver on a folder that `tritone repository` wrote."""
+    ports = choose_ports(flags, host)
+    from tritone.node.process.stock import run_stock
+
+    def announce() -> None:
+        click.echo(f"Ready on {ports.local(ports.grpc_port)}")
+
+    exit_on_signals()
+    with explained():
+        run_stock(folder, ports, flags["tritonserver"], triton_flags, announce)
 
 
 @click.command()

@@ -11,7 +11,7 @@ from tritone_common.protocol.errors import TritoneError
 from tritone_common.protocol.models import ModelInfo, choose_model
 from tritone_common.session.interface import Transport
 from tritone_common.session.triton import Triton
-from tritone_gateway import logs
+from tritone_gateway import logs, metrics
 from tritone_gateway.cluster.choice import ModelChoice
 from tritone_gateway.cluster.node import Health, Lease, Node
 from tritone_gateway.settings import Settings, StartError
@@ -60,6 +60,7 @@ class Cluster:
         self._changed = asyncio.Event()
         self._watchers: set[asyncio.Task[None]] = set()
         self._releases: set[asyncio.Task[None]] = set()
+        self._defaults: set[str] = set()
 
     @property
     def ready(self) -> bool:
@@ -145,7 +146,21 @@ class Cluster:
     async def _follow_names(self) -> None:
         while True:
             await asyncio.gather(*map(self._look_up, self._names))
+            self._compare_defaults()
             await asyncio.sleep(_RESOLVE_INTERVAL_S)
+
+    def _compare_defaults(self) -> None:
+        """A stream that names no model gets its node's default, so its text depends on the node."""
+        nodes: dict[str, list[str]] = {}
+        for node in self.serving:
+            if node.info.models:
+                passes = reversed(node.info.models[0].passes)
+                default = " + ".join(each.source for each in passes)
+                nodes.setdefault(default, []).append(node.address)
+        if len(nodes) > 1 and nodes.keys() != self._defaults:
+            logs.warning("the nodes' default models differ", nodes=nodes)
+        self._defaults = set(nodes)
+        metrics.DEFAULT_MODELS.set(len(nodes))
 
     async def _look_up(self, name: tuple[str, int]) -> None:
         try:

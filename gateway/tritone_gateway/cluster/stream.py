@@ -14,7 +14,7 @@ from tritone_gateway.cluster.failover import ClusterNodes
 class Stream(Session):
     def __init__(self, start: Start, nodes: ClusterNodes) -> None:
         super().__init__(start, nodes, nodes.stream_id)
-        self._key_name = nodes.key_name
+        self._key_name, self._cluster_nodes = nodes.key_name, nodes
         self.outcome = "dropped"  # or "done", or an error's code
         self.pump.on_audio = self._count_audio
         self.flush: Callable[[], Awaitable[None]] | None = None  # writes what its writer holds back
@@ -38,10 +38,7 @@ class Stream(Session):
                 if isinstance(event, Done):
                     self.outcome = "done"
                 elif due is not None and isinstance(event, Partial | Final):
-                    final = isinstance(event, Final)
-                    (metrics.FINAL_LATENCY if final else metrics.PARTIAL_LATENCY).observe(
-                        now() - due
-                    )
+                    self._count_latency(event, now() - due)
                 yield event
         except TritoneError as error:
             self.outcome = error.code
@@ -64,6 +61,15 @@ class Stream(Session):
             self._stopping.cancel()
         if self._work:
             self._work.add_done_callback(let_go)
+
+    def _count_latency(self, event: Partial | Final, seconds: float) -> None:
+        model = self._cluster_nodes.model
+        if isinstance(event, Final):
+            metrics.FINAL_LATENCY.observe(seconds)
+            metrics.MODEL_LATENCY.labels(model.passes[0].name, "final").observe(seconds)
+        else:
+            metrics.PARTIAL_LATENCY.observe(seconds)
+            metrics.MODEL_LATENCY.labels(model.name, "partial").observe(seconds)
 
     def _count_audio(self, seconds: float) -> None:
         metrics.AUDIO.inc(seconds)

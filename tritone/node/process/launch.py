@@ -85,10 +85,12 @@ class Launcher:
             f"--metrics-port={ports.metrics_port}",
         ]
 
-    def start(self, repository: Path, ports: Ports) -> "subprocess.Popen[bytes]":
+    def start(
+        self, repository: Path, ports: Ports, flags: Sequence[str] = ()
+    ) -> "subprocess.Popen[bytes]":
         """Triton gets a process group of its own, so that Ctrl-C reaches only us."""
         triton = subprocess.Popen(
-            self.command(repository, ports),
+            [*self.command(repository, ports), *flags],
             cwd=self.scratch,  # the stubs would import modules from the user's folder
             env=os.environ | self.environment,
             stdin=subprocess.DEVNULL,

@@ -14,7 +14,7 @@ from tritone.node.process import supervisor
 from tritone_gateway.page import rnnoise
 from tritone_gateway.service import AFTER_GRACE_S
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 DEPLOY = ROOT / "deploy"
 
 
