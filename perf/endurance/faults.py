@@ -23,8 +23,8 @@ import psutil
 import uvloop
 from more_itertools import sliced
 
-from perf.endurance.disturbed_nodes import DisturbedNode, frozen
-from perf.endurance.soak import ROUNDS, SEQUENCE_EXPIRY_SECONDS, Usage, is_flat, usage
+from perf.endurance.churn import ROUNDS, SEQUENCE_EXPIRY_SECONDS, Usage, is_flat, usage
+from perf.endurance.disturbed_servers import DisturbedNode, frozen
 from perf.support import crowds
 from perf.support.callers import Refused, call, clip, finals, metric, transcribe
 from perf.support.processes import CORES, ROOT, Server, running

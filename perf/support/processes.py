@@ -93,23 +93,32 @@ def pinned(command: Sequence[object], cores: Sequence[int]) -> list[str]:
 
 @contextmanager
 def running(
-    command: Sequence[object], ready: str, cores: int = 1, folder: Path = ROOT
+    command: Sequence[object],
+    ready: str,
+    cores: int = 1,
+    folder: Path = ROOT,
+    log: Path | None = None,
 ) -> Iterator[Server]:
-    """On the first `cores` cores, from when its output matches `ready`."""
-    with tempfile.NamedTemporaryFile("a") as log:
+    """On the first `cores` cores, from when its output matches `ready`. It adds to any `log`."""
+    with log.open("ab") if log else tempfile.NamedTemporaryFile("ab") as file:
+        first = file.tell()
+
+        def output() -> str:
+            return Path(file.name).read_bytes()[first:].decode(errors="replace")
+
         process = subprocess.Popen(
             pinned(command, CORES[:cores]),
             cwd=folder,
             env=without_flags(),
             stdin=subprocess.DEVNULL,
-            stdout=log,
-            stderr=log,
+            stdout=file,
+            stderr=file,
         )
         try:
             deadline = time.monotonic() + _START_SECONDS
-            while not (said := re.search(ready, output := Path(log.name).read_text(), re.DOTALL)):
+            while not (said := re.search(ready, output(), re.DOTALL)):
                 if process.poll() is not None or time.monotonic() > deadline:
-                    raise RuntimeError(f"{' '.join(map(str, command))} did not start:\n{output}")
+                    raise RuntimeError(f"{' '.join(map(str, command))} did not start:\n{output()}")
                 time.sleep(0.1)
             yield Server(psutil.Process(process.pid), said)
         finally:

@@ -52,6 +52,7 @@ def prometheus(gateway, folder):
             if answer.status_code != 503:  # it is starting
                 results = answer.raise_for_status().json()["data"]["result"]
                 return [each["metric"] for each in results if each["value"][1] != "NaN"]
+        return []
 
     flags = [f"--web.listen-address={address}", "--storage.tsdb.path=data", "--log.level=warn"]
     command = ["prometheus", "--config.file=prometheus.yaml", *flags]

@@ -1,4 +1,4 @@
-"""`tritone node`, `repository`, `tritonserver` and `probe`, and the node's half of `tritone serve`."""
+"""The commands that run or check a node, and the node's half of `tritone serve`."""
 
 import asyncio
 import re

@@ -1,6 +1,6 @@
 """Whether anything grows with the streams that have come and gone, or with a stream's length.
 
-    python -m perf.endurance.soak
+    python -m perf.endurance.churn
 
 Many short connections, a third of them dropped abruptly, and then one very long stream sent as
 fast as it is taken. Meanwhile direct gRPC callers abandon their sequences. It exits with 1 if
