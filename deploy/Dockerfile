@@ -18,7 +18,7 @@ FROM ${BASE_IMAGE} AS gateway
 # tini reaps the processes that a restarted Triton or worker leaves behind.
 RUN apt-get update \
     && apt-get install -y --no-install-recommends tini \
-    && rm -rf /var/lib/apt/lists/* \
+    && apt-get clean && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 1000 --non-unique --no-create-home --home-dir /var/lib/tritone tritone \
     && install -d -o 1000 -g 1000 /var/lib/tritone
 
