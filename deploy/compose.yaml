@@ -14,6 +14,7 @@ services:
       TRITONE_MODEL:
       TRITONE_FINAL_MODEL:
       TRITONE_MAX_STREAMS:
+      TRITONE_JOBS_DIR: # /var/lib/tritone/jobs turns jobs on, and keeps them in the volume
       TRITONE_CALLBACK:
       TRITONE_ALLOW_URL:
       TRITONE_WEBHOOK_SECRET:

@@ -7,6 +7,7 @@ resources:
 
 components:
   # - cpu # nodes without a GPU
+  # - jobs # /v1/jobs, on a shared volume and your PostgreSQL
 
 # Where you pushed the images: the gateway's, and one of the two for nodes.
 images:

@@ -44,7 +44,10 @@ def pod(file):
         ("Dockerfile*", "serve"),
         ("compose*.yaml", "serve"),
         ("kubernetes/gateway.yaml", "gateway"),
+        ("kubernetes/jobs/*.yaml", "gateway"),
         ("kubernetes/kustomization.yaml", "node"),
+        ("kubernetes/node.yaml", "node"),
+        ("kubernetes/cpu/*.yaml", "node"),
     ],
 )
 def test_every_variable_is_read_by_its_command(files, name):

@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import subprocess
+from functools import partial
 from pathlib import Path
 
 import httpx
@@ -11,7 +12,7 @@ import pytest
 import yaml
 from websockets.sync.client import connect
 
-from tests.support.audio import CLIP_TEXT, pcm16, plain, read
+from tests.support.audio import CLIP, CLIP_TEXT, pcm16, plain, read
 from tests.support.servers import TINY, Command, WithGateway, free_ports, wait_until
 
 pytestmark = pytest.mark.skipif(
@@ -100,7 +101,13 @@ def test_only_the_servers_image_holds_triton_and_onnx_runtime():
 
 
 def test_the_gateways_image(served):
-    with Container("tritone-gateway", triton=served.grpc, drain_seconds=120) as gateway:
+    flags = {"triton": served.grpc, "drain_seconds": 120, "jobs_dir": "/var/lib/tritone/jobs"}
+    with Container("tritone-gateway", **flags) as gateway:
+        jobs, key = f"{gateway.url}/v1/jobs", {"api_key": KEY}
+        id = httpx.post(jobs, params=key, content=CLIP.read_bytes(), timeout=60).json()["id"]
+        fetch = partial(httpx.get, f"{jobs}/{id}/transcript", params=key, timeout=60)
+        wait_until(lambda: fetch().is_success, 60, "the job")
+        assert plain(fetch().json()["text"]) == plain(CLIP_TEXT)
         check_life(gateway)
 
 
