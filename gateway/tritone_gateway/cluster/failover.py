@@ -9,7 +9,7 @@ import msgspec
 
 from tritone_common.audio import Samples
 from tritone_common.protocol.errors import TritoneError
-from tritone_common.protocol.models import ModelInfo, choose_model
+from tritone_common.protocol.models import choose_model
 from tritone_common.protocol.node_protocol import NodeFinal, StepResult
 from tritone_common.protocol.options import Options
 from tritone_common.session.interface import Request, Transport
@@ -41,12 +41,6 @@ class ClusterNodes:
     def transport(self) -> Transport:
         return self._last_link.transport
 
-    @property
-    def model(self) -> ModelInfo:
-        """Once a node has admitted the stream."""
-        assert self._choice.given
-        return self._choice.given
-
     def link(self, waits: bool) -> "FailoverLink":
         """Each channel takes a slot, so each counts against its key's limit."""
         self._keys.take(self.key_name)
@@ -59,7 +53,11 @@ class ClusterNodes:
     async def recognize(
         self, samples: Samples, options: Options, live: bool
     ) -> Sequence[NodeFinal]:
-        options, failures = msgspec.structs.replace(options, model=self.model.passes[0].name), 0
+        assert self._choice.given
+        options, failures = (
+            msgspec.structs.replace(options, model=self._choice.given.passes[0].name),
+            0,
+        )
         async for node in self._cluster.attempts(self._choice, second_pass=True):
             try:
                 return await node.recognize(samples, options, live)

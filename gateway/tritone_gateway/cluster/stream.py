@@ -14,7 +14,7 @@ from tritone_gateway.cluster.failover import ClusterNodes
 class Stream(Session):
     def __init__(self, start: Start, nodes: ClusterNodes) -> None:
         super().__init__(start, nodes, nodes.stream_id)
-        self._key_name, self._cluster_nodes = nodes.key_name, nodes
+        self._key_name = nodes.key_name
         self.outcome = "dropped"  # or "done", or an error's code
         self.pump.on_audio = self._count_audio
         self.flush: Callable[[], Awaitable[None]] | None = None  # writes what its writer holds back
@@ -63,13 +63,13 @@ class Stream(Session):
             self._work.add_done_callback(let_go)
 
     def _count_latency(self, event: Partial | Final, seconds: float) -> None:
-        model = self._cluster_nodes.model
+        node = self.pump.channels[0].driver.node
         if isinstance(event, Final):
             metrics.FINAL_LATENCY.observe(seconds)
-            metrics.MODEL_LATENCY.labels(model.passes[0].name, "final").observe(seconds)
+            metrics.MODEL_LATENCY.labels(node.final_model or node.model, "final").observe(seconds)
         else:
             metrics.PARTIAL_LATENCY.observe(seconds)
-            metrics.MODEL_LATENCY.labels(model.name, "partial").observe(seconds)
+            metrics.MODEL_LATENCY.labels(node.model, "partial").observe(seconds)
 
     def _count_audio(self, seconds: float) -> None:
         metrics.AUDIO.inc(seconds)

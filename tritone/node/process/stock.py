@@ -30,6 +30,7 @@ def run_stock(
         raise SetupError(f"{repository} holds no models: write them with `tritone repository`")
     with scratch_folder() as scratch:
         launcher = Launcher(scratch, tritonserver)
+        launcher.environment["PYTHONDONTWRITEBYTECODE"] = "1"
         triton = launcher.start(repository.resolve(), ports, flags)
         try:
             log = TritonLog(triton)

@@ -11,6 +11,7 @@ from tritone.node.layout import LOG_PREFIX
 # On a machine without a GPU, Triton logs these as errors and carries on.
 _HARMLESS = re.compile("CUDA|CudaDriver|pinned|DCGM|GPU metrics")
 _ERROR = re.compile(r"^E\d{4} .*?\] |^error: |error while loading shared libraries: ")
+_UNKNOWN_FLAG = "unrecognized option"  # hundreds of lines of usage follow it
 
 
 class TritonLog:
@@ -18,6 +19,7 @@ class TritonLog:
         self._triton = triton
         self._held: deque[str] = deque(maxlen=200)
         self._warnings: dict[str, None] = {}  # every instance gives the same ones
+        self._unknown_flags: list[str] = []
         self._shown = False
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()
@@ -31,7 +33,7 @@ class TritonLog:
     def first_error(self) -> str:
         """Call it once Triton has exited."""
         self._reader.join(timeout=2)
-        lines = list(self._held)
+        lines = self._unknown_flags or list(filter(None, self._held))
         errors = [_ERROR.split(line)[-1] for line in lines if _ERROR.search(line)]
         causes = [
             error for error in errors if "failed to load" in error or not _HARMLESS.search(error)
@@ -47,5 +49,7 @@ class TritonLog:
                     self._held.append(line)
                     if line.startswith(LOG_PREFIX):
                         self._warnings[line] = None
+                    elif (at := line.find(_UNKNOWN_FLAG)) >= 0:
+                        self._unknown_flags.append(line[at:])
                 elif not line.startswith("Signal (15)"):
                     print(line, file=sys.stderr, flush=True)
