@@ -62,6 +62,7 @@ class Session:
     async def open(self) -> Ready:
         start, result = self._start, await self.pump.open()
         assert result.node is not msgspec.UNSET
+        self.node = result.node  # its models stay the stream's through any failover
         settings = asdict(start.audio) | start.options.as_dict(Scope.STREAM)
         settings |= result.settings or {}
         unsupported = result.unsupported or []

@@ -62,7 +62,7 @@ class Stream(Session):
             self._work.add_done_callback(let_go)
 
     def _count_latency(self, event: Partial | Final, seconds: float) -> None:
-        node = self.pump.channels[0].driver.node
+        node = self.node
         if isinstance(event, Final):
             metrics.FINAL_LATENCY.observe(seconds)
             metrics.MODEL_LATENCY.labels(node.final_model or node.model, "final").observe(seconds)
