@@ -85,20 +85,17 @@ def test_a_folder_that_holds_something_is_left_alone(tmp_path):
 
 
 @pytest.mark.thorough
-def test_one_command_serves_a_stored_repository_and_leaves_it_as_it_was(stored, monkeypatch):
+def test_one_command_serves_a_stored_repository_and_passes_flags_on(stored, monkeypatch):
     format, name, then = STORED[0]
     monkeypatch.chdir(stored / str(format))
-    before = {path: path.stat().st_mtime_ns for path in Path(name).rglob("*") if path.is_file()}
     [http] = free_ports(1)
     ports = [f"--http-port={http}", "--grpc-port=0", "--metrics-port=0"]
-    with Command("tritonserver", name, *ports, "--", "--model-control-mode=poll") as triton:
+    with Command("tritonserver", name, *ports, "--", "--id=mine") as triton:
         assert hear(triton.ready_on)["offline_asr"] == then["offline_asr"]
-        refusal = httpx.post(f"http://127.0.0.1:{http}/v2/repository/models/offline_asr/unload")
-        assert "polling is enabled" in refusal.text
+        assert httpx.get(f"http://127.0.0.1:{http}/v2").json()["name"] == "mine"
         tree = triton.tree
     assert triton.process.returncode == 0
     assert not psutil.wait_procs(tree, 30)[1]
-    assert before == {p: p.stat().st_mtime_ns for p in Path(name).rglob("*") if p.is_file()}
 
 
 @pytest.mark.thorough

@@ -41,7 +41,6 @@ async def play(soak: Soak, receiver: Receiver, seconds: float, rounds: int) -> N
         began = time.monotonic()
         for number in range(1, rounds + 1):
             await soak.play_round(began + seconds * number / rounds)
-    soak.conclude()
 
 
 def report(soak: Soak) -> None:
@@ -90,9 +89,7 @@ def main() -> None:
         except Exception as error:
             traceback.print_exc()
             soak.verdict.fail("coverage", f"the soak could not go on: {error!r}")
-        for each in members:
-            if each.has_ended:
-                soak.verdict.fail("restarts", f"{each.name} ended by itself")
+        soak.conclude()
         cpu = sum(sum(e.server.cpu_seconds().values()) for e in members if not e.has_ended)
         cpu += sum(os.times()[:4])
     seconds = time.monotonic() - began

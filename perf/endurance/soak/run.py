@@ -87,13 +87,18 @@ class Soak:
         await self._rest()
 
     def conclude(self) -> None:
-        self.verdict.check_growth(self.usages)
+        if self.usages:
+            self.verdict.check_growth(self.usages)
         for each in (*self._nodes, *self._gateways):
             restarts = each.logged("^Restarting Triton.*")
             self.totals["restarts of Triton"] += len(restarts)
             self.totals["failovers"] += len(each.logged('"stream resumed"'))
             if len(restarts) != each.restarts_caused:
-                self.verdict.fail("restarts", f"{each.name}: {each.restarts_caused} of {restarts}")
+                self.verdict.fail(
+                    "restarts", f"{each.name}: {each.restarts_caused} were caused, of {restarts}"
+                )
+            if each.has_ended:
+                self.verdict.fail("restarts", f"{each.name} ended by itself")
             if each.leftovers:
                 self.verdict.fail("restarts", f"{each.leftovers} processes outlived {each.name}")
         missed = [name for name in DIALECTS if not self.compared[name]]

@@ -1,4 +1,4 @@
-"""Runs Triton on a stored repository as it is: no supervisor, no drain and no write to it."""
+"""Runs Triton on a stored repository as it is, with no supervisor and no drain."""
 
 import asyncio
 import subprocess
@@ -30,7 +30,6 @@ def run_stock(
         raise SetupError(f"{repository} holds no models: write them with `tritone repository`")
     with scratch_folder() as scratch:
         launcher = Launcher(scratch, tritonserver)
-        launcher.environment["PYTHONDONTWRITEBYTECODE"] = "1"
         triton = launcher.start(repository.resolve(), ports, flags)
         try:
             log = TritonLog(triton)
