@@ -4,10 +4,12 @@ import json
 import tarfile
 from pathlib import Path
 
+import httpx
+import psutil
 import pytest
 
 from tests.support.audio import CLIP_TEXT, plain, read
-from tests.support.servers import MODELS, TINY, run_tritone
+from tests.support.servers import MODELS, TINY, Command, free_ports, run_tritone
 from tests.support.stored import hear, stock_triton
 from tests.support.triton import infer
 from tritone.engine.families import FAMILIES, FAMILY_FILE
@@ -80,3 +82,27 @@ def test_a_folder_that_holds_something_is_left_alone(tmp_path):
     finished = run_tritone("repository", tmp_path, "--model", MODELS / "zipformer")
     assert "already exists" in finished.stderr
     assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
+
+
+@pytest.mark.thorough
+def test_one_command_serves_a_stored_repository_and_passes_flags_on(stored, monkeypatch):
+    format, name, then = STORED[0]
+    monkeypatch.chdir(stored / str(format))
+    [http] = free_ports(1)
+    ports = [f"--http-port={http}", "--grpc-port=0", "--metrics-port=0"]
+    with Command("tritonserver", name, *ports, "--", "--id=mine") as triton:
+        assert hear(triton.ready_on)["offline_asr"] == then["offline_asr"]
+        assert httpx.get(f"http://127.0.0.1:{http}/v2").json()["name"] == "mine"
+        tree = triton.tree
+    assert triton.process.returncode == 0
+    assert not psutil.wait_procs(tree, 30)[1]
+
+
+@pytest.mark.thorough
+def test_that_command_says_why_triton_does_not_start(stored, tmp_path):
+    ports = ["--grpc-port=0", "--metrics-port=0"]
+    empty = run_tritone("tritonserver", tmp_path, *ports)
+    assert empty.returncode == 1 and "holds no models" in empty.stderr
+    format, name, _ = STORED[0]
+    mistaken = run_tritone("tritonserver", stored / str(format) / name, *ports, "--", "--no-such")
+    assert mistaken.returncode == 1 and "--no-such" in mistaken.stderr

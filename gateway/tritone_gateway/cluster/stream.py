@@ -37,10 +37,7 @@ class Stream(Session):
                 if isinstance(event, Done):
                     self.outcome = "done"
                 elif due is not None and isinstance(event, Partial | Final):
-                    final = isinstance(event, Final)
-                    (metrics.FINAL_LATENCY if final else metrics.PARTIAL_LATENCY).observe(
-                        now() - due
-                    )
+                    self._count_latency(event, now() - due)
                 yield event
         except TritoneError as error:
             self.outcome = error.code
@@ -63,6 +60,15 @@ class Stream(Session):
             self._stopping.cancel()
         if self._work:
             self._work.add_done_callback(let_go)
+
+    def _count_latency(self, event: Partial | Final, seconds: float) -> None:
+        node = self.node
+        if isinstance(event, Final):
+            metrics.FINAL_LATENCY.observe(seconds)
+            metrics.MODEL_LATENCY.labels(node.final_model or node.model, "final").observe(seconds)
+        else:
+            metrics.PARTIAL_LATENCY.observe(seconds)
+            metrics.MODEL_LATENCY.labels(node.model, "partial").observe(seconds)
 
     def _count_audio(self, seconds: float) -> None:
         metrics.AUDIO.inc(seconds)

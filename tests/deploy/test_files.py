@@ -14,7 +14,7 @@ from tritone.node.process import supervisor
 from tritone_gateway.page import rnnoise
 from tritone_gateway.service import AFTER_GRACE_S
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 DEPLOY = ROOT / "deploy"
 
 
@@ -44,7 +44,10 @@ def pod(file):
         ("Dockerfile*", "serve"),
         ("compose*.yaml", "serve"),
         ("kubernetes/gateway.yaml", "gateway"),
+        ("kubernetes/jobs/*.yaml", "gateway"),
         ("kubernetes/kustomization.yaml", "node"),
+        ("kubernetes/node.yaml", "node"),
+        ("kubernetes/cpu/*.yaml", "node"),
     ],
 )
 def test_every_variable_is_read_by_its_command(files, name):
