@@ -51,7 +51,7 @@ async def _fill(folder, database=None):
 
 
 def _anonymous(member):
-    return member.replace(uid=0, gid=0, uname="", gname="")
+    return member.replace(uid=0, gid=0, uname="", gname="", deep=False)
 
 
 def main():
