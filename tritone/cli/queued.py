@@ -57,7 +57,7 @@ class QueuedBatch:
 
     def _id_of(self, job: Job) -> str:
         path, status = job.path.resolve(), job.path.stat()
-        options = self.options | {"redacted_audio": bool(self.audio_folder)}
+        options: dict[str, Any] = self.options | {"redacted_audio": bool(self.audio_folder)}
         identity = json.dumps([str(path), status.st_size, status.st_mtime_ns, options])
         tag = f"transcribe-{hashlib.sha256(identity.encode()).hexdigest()[:32]}"
         if tag not in self._ids:
