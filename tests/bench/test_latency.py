@@ -70,7 +70,7 @@ def test_streams_end_together_and_say_different_things():
 def test_delays_count_from_the_speech_and_wait_for_its_last_final():
     heard = [partial(1.5), partial(2.5), final(3.5, 1, 3), partial(4), final(5.75, 3.5, 5)]
     delays = measured([(1, 5)], *heard)
-    assert delays == Delays([0.5], [0.5, 1, 1, 0.5, 1.75], [0.75])
+    assert delays == Delays([0.5], [0.5, 1, 1, 0.5, 1.75], [0.75], speech_seconds=4, partials=3)
 
 
 def test_late_answers_go_to_the_turn_that_they_are_about():
@@ -80,12 +80,12 @@ def test_late_answers_go_to_the_turn_that_they_are_about():
 
 
 def test_a_lack_of_partials_is_a_long_wait():
-    assert measured([(0, 8)], final(8.5, 0, 8)) == Delays([8.5], [8.5], [0.5])
+    assert measured([(0, 8)], final(8.5, 0, 8)) == Delays([8.5], [8.5], [0.5], speech_seconds=8)
 
 
 def test_a_final_that_misses_the_end_does_not_answer_it():
     assert measured([(0, 8)], final(4.5, 0, 4)).final == [math.inf]
-    assert measured([(0, 8)]) == Delays([math.inf], [math.inf], [math.inf])
+    assert measured([(0, 8)]) == Delays([math.inf], [math.inf], [math.inf], speech_seconds=8)
 
 
 def test_percentiles_are_values_that_were_seen():

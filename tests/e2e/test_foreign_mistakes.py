@@ -79,7 +79,7 @@ async def check_deepgram_live(server):
         ("", [FILES[-1][0]], 1008, "not audio"),
         ("", [FILES[2][0], CLOSE_STREAM], 1008, "truncated"),
         ("?encoding=linear32", [NAN, CLOSE_STREAM], 1008, "NaN"),
-        (LINEAR, ["{"], 1008, "JSON"),
+        (LINEAR, [QUIET, "{"], 1008, "JSON"),  # before audio, it could be FreeSWITCH's metadata
         (LINEAR + "&language=xx", [QUIET], 1008, "language"),
         (LINEAR, [OVERSIZE], 1009, "16 MiB"),
     ]:

@@ -71,13 +71,12 @@ def test_other_servers_clients_get_the_model_that_they_name_or_the_default(sever
     assert list(map(plain, texts)) == [expected] * 4
 
 
-def test_both_ensembles_map_the_same_weights(several):
-    live, offline = (
+def test_one_process_maps_the_weights_for_both_ensembles(several):
+    mapped = [
         {each.path for each in stub.memory_maps() if each.path.endswith("encoder.onnx.data")}
-        for stub in several.stubs("_recognizer")
-    )
-    assert live == offline
-    assert len(live) == 3
+        for stub in several.stubs()
+    ]
+    assert [len(paths) for paths in mapped if paths] == [3]
 
 
 async def test_each_caller_keeps_its_model_and_its_finals_through_a_killed_node(several):

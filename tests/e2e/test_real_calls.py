@@ -22,6 +22,14 @@ PARAKEET, BASE = "nvidia/parakeet-tdt-0.6b-v3", "openai/whisper-base"
 HAS_PARAKEET = bool(os.environ.get("TRITONE_TEST_PARAKEET"))
 needs_parakeet = pytest.mark.skipif(not HAS_PARAKEET, reason="set TRITONE_TEST_PARAKEET=1: 2.5 GB")
 BOTH = [BASE, pytest.param("parakeet", marks=needs_parakeet)]
+NAMES = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]
+FIGURES = {name: str(number) for number, name in enumerate(NAMES)} | {"oh": "0"}
+
+
+def in_figures(text):
+    """Digit by digit. Whisper's normalizer would not do, since it drops leading zeros."""
+    tokens = re.findall(r"\d|[^\W\d]+", text.lower().replace("twenty", "two"))
+    return " ".join(FIGURES.get(each, each) for each in tokens)
 
 
 @pytest.fixture(scope="module")
@@ -70,15 +78,15 @@ async def test_a_short_turn_stays_in_english(hear, sides, side, phrase, offset):
 async def test_two_zeros_do_not_become_three(hear, sides, offset):
     [delayed] = turns.delayed([sides["02e4", 0]], offset)
     text = await hear(delayed.samples[: 45 * RATE], BASE, recording=True, endpoint_ms=600)
-    assert "address is 0 0 1 " in turns.spelled(text)
+    assert "address is 0 0 1 main" in in_figures(text)
 
 
 @pytest.mark.parametrize("model", BOTH)
 def test_each_answer_keeps_its_own_digits_once(served, speech, model):
     def answers(name):
         heard = Client(served.url).transcribe(speech / name, split_channels=True, model=model)
-        spelled = (turns.spelled(each.text) for each in heard.finals if each.channel == 1)
-        return [re.sub(r"\D", "", each) for each in spelled]
+        said = (in_figures(each.text) for each in heard.finals if each.channel == 1)
+        return [re.sub(r"\D", "", each) for each in said]
 
     assert answers("live-cases/asked-for-codes.wav") == ["739", "4826", "6789"]
     assert "".join(answers("cases/call.wav")).count("0927") == 1

@@ -47,7 +47,7 @@ def as_text(dialect):
             else:
                 yield repr(reply.SerializeToString())
 
-    return SimpleNamespace(decode=dialect.decode, encode=encode)
+    return SimpleNamespace(greet=dialect.greet, decode=dialect.decode, encode=encode)
 
 
 def check(dialect, frames, events):
