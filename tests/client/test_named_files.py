@@ -9,7 +9,7 @@ import pytest
 from tests.client.decoding import decode
 from tests.client.recordings import HEADERLESS, RATE, warble, wav
 from tests.client.test_formats import likeness
-from tritone.cli.jobs import find_jobs
+from tritone.cli.sources import find_sources
 from tritone_common.audio import AudioError, AudioFormat
 from tritone_common.audio.files import read_audio
 from tritone_common.audio.names import named_format
@@ -61,7 +61,7 @@ def test_a_folder_says_what_it_skipped(tmp_path, monkeypatch, capsys):
         Path("in", name).touch()
     Path("in/link").symlink_to("day")
     os.mkfifo("in/pipe.wav")
-    outputs = {str(job.path): str(job.name) for job in find_jobs([Path("in")])}
+    outputs = {str(source.path): str(source.name) for source in find_sources([Path("in")])}
     assert outputs == {
         "in/a.gsm": "a.gsm",
         "in/a.wav": "a",

@@ -13,7 +13,7 @@ from tritone.bench.analyzer import REQUEST_SECONDS, Analyzer, write_inputs
 from tritone.bench.clips import load_clips
 from tritone.bench.manifest import Utterance, named_language
 from tritone.cli.flags import option
-from tritone.cli.jobs import find_jobs
+from tritone.cli.sources import find_sources
 from tritone.engine.errors import SetupError
 
 _ROW = "{:<13}  {:>7}  {:>13}  {:>9}  {:>9}"
@@ -58,7 +58,9 @@ def perf_analyzer(
     """Run NVIDIA's perf_analyzer against a running node, on AUDIO: files, or folders of them."""
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        write_inputs(load_clips(Utterance(job.path, "") for job in find_jobs(audio)), folder)
+        write_inputs(
+            load_clips(Utterance(source.path, "") for source in find_sources(audio)), folder
+        )
         command = [program] if program else _fetched()
         analyzer = Analyzer(command, triton, folder, window, named_language(language))
         if not as_json:

@@ -13,8 +13,15 @@ import click
 
 from tritone.cli.captions import Bars, captions, warn_of_unsupported
 from tritone.cli.client import open_client, recognition_options, server_options, take_options
-from tritone.cli.jobs import STDIN, SUFFIXES, Job, find_jobs, prepare_audio_folder, prepare_folder
 from tritone.cli.queued import QueuedBatch
+from tritone.cli.sources import (
+    STDIN,
+    SUFFIXES,
+    Source,
+    find_sources,
+    prepare_audio_folder,
+    prepare_folder,
+)
 from tritone_client import AsyncClient, Client, Done, Final, TritoneError
 from tritone_common.process.tasks import together
 from tritone_common.transcript.redaction.silencing import write_redacted
@@ -96,39 +103,39 @@ def transcribe(
         flags
     )
     options["split_channels"] = split_channels
-    jobs = find_jobs(files)
+    sources = find_sources(files)
     if is_queued := submit or collect:
-        _check_queueing(jobs, live, flags)
+        _check_queueing(sources, live, flags)
     is_batch = is_queued or skip_existing or any(p != STDIN and p.is_dir() for p in files)
-    if is_batch or len(formats) > 1 or (len(jobs) > 1 and formats[0] in ("srt", "vtt")):
+    if is_batch or len(formats) > 1 or (len(sources) > 1 and formats[0] in ("srt", "vtt")):
         output_dir = output_dir or Path()
     if audio_dir:
-        prepare_audio_folder(audio_dir, jobs)
+        prepare_audio_folder(audio_dir, sources)
     if output_dir:
-        prepare_folder(output_dir, jobs)
+        prepare_folder(output_dir, sources)
     if output_dir and skip_existing:
-        left = [job for job in jobs if not job.is_done(formats, output_dir, audio_dir)]
-        click.echo(f"Skipping {len(jobs) - len(left)} of {len(jobs)}, done before", err=True)
-        jobs = left
+        left = [source for source in sources if not source.is_done(formats, output_dir, audio_dir)]
+        click.echo(f"Skipping {len(sources) - len(left)} of {len(sources)}, done before", err=True)
+        sources = left
     if is_queued:
         with open_client(Client, **flags) as queueing:
             queued = QueuedBatch(queueing.jobs, options, formats, output_dir or Path(), audio_dir)
-            (queued.collect if collect else queued.submit)(jobs)
+            (queued.collect if collect else queued.submit)(sources)
         raise click.exceptions.Exit(int(queued.has_failures))
     # A pipe cannot be sent again, as a file is that found the server full of our own others.
-    has_pipe = any(job.is_pipe for job in jobs)
-    if jobs:
+    has_pipe = any(source.is_pipe for source in sources)
+    if sources:
         with open_client(AsyncClient, **flags) as client:
-            batch = _Batch(client, options, formats, output_dir, audio_dir, live, len(jobs) > 1)
-            asyncio.run(batch.run(jobs, 1 if live or has_pipe else at_once))
-    if any(job.duration is None for job in jobs):
+            batch = _Batch(client, options, formats, output_dir, audio_dir, live, len(sources) > 1)
+            asyncio.run(batch.run(sources, 1 if live or has_pipe else at_once))
+    if any(source.duration is None for source in sources):
         raise click.exceptions.Exit(1)
 
 
-def _check_queueing(jobs: Sequence[Job], live: bool, flags: Mapping[str, Any]) -> None:
+def _check_queueing(sources: Sequence[Source], live: bool, flags: Mapping[str, Any]) -> None:
     if not flags["server"] or flags["server"].startswith("grpc:"):
         raise click.UsageError("--submit and --collect need the --server of a gateway")
-    if live or flags["compression"] or any(job.is_pipe for job in jobs):
+    if live or flags["compression"] or any(source.is_pipe for source in sources):
         raise click.UsageError("a job is a file as it lies: no pipe, --live or --compression")
 
 
@@ -146,24 +153,24 @@ class _Batch:
     closed: int = 0
     has_warned: bool = False
 
-    async def run(self, jobs: Sequence[Job], at_once: int) -> None:
+    async def run(self, sources: Sequence[Source], at_once: int) -> None:
         """What is printed keeps the order of the files."""
-        waiting, ended = iter(enumerate(jobs)), set[int]()
+        waiting, ended = iter(enumerate(sources)), set[int]()
         printed = 0
 
         async def work() -> None:
             nonlocal printed
-            for index, job in waiting:
+            for index, source in waiting:
                 try:
-                    await self._hear(job)
+                    await self._hear(source)
                 finally:  # an hour's words are worth keeping, whatever came after them
                     ended.add(index)
                     with self.bars.paused():
                         if self.folder:
-                            self._give(job)
+                            self._give(source)
                         while not self.folder and printed in ended:
                             printed += 1
-                            self._give(jobs[printed - 1])
+                            self._give(sources[printed - 1])
 
         await together(*(work() for _ in range(at_once)))
 
@@ -171,27 +178,27 @@ class _Batch:
     def _captions_suffice(self) -> bool:
         return self.live and self.formats == ["text"] and not self.folder
 
-    def _give(self, job: Job) -> None:
+    def _give(self, source: Source) -> None:
         if self._captions_suffice:
             return
-        self._print_heading(job)
-        if job.finals or job.duration is not None:
+        self._print_heading(source)
+        if source.finals or source.duration is not None:
             if self.folder:
-                job.write(self.formats, self.folder)
+                source.write(self.formats, self.folder)
             else:
-                click.echo(job.render(self.formats[0]).encode(), nl=False)
-        job.finals.clear()
+                click.echo(source.render(self.formats[0]).encode(), nl=False)
+        source.finals.clear()
 
-    def _print_heading(self, job: Job) -> None:
+    def _print_heading(self, source: Source) -> None:
         if self.has_many and self.formats == ["text"] and not self.folder:
-            click.echo(f"==> {click.format_filename(job.path)} <==")
+            click.echo(f"==> {click.format_filename(source.path)} <==")
 
-    async def _hear(self, job: Job) -> None:
+    async def _hear(self, source: Source) -> None:
         """A failure that every file would meet is raised."""
         if self._captions_suffice:
-            self._print_heading(job)
+            self._print_heading(source)
         try:
-            while not await self._was_admitted(job):
+            while not await self._was_admitted(source):
                 await asyncio.sleep(random.uniform(*_RETRY_SECONDS))  # so that ours come apart
             return
         except BrokenPipeError:
@@ -203,26 +210,28 @@ class _Batch:
                 raise click.ClickException(error.message) from None
             cause = error.message
         with self.bars.paused():
-            click.echo(f"Error: {click.format_filename(job.path)}: {cause}", err=True)
+            click.echo(f"Error: {click.format_filename(source.path)}: {cause}", err=True)
 
-    async def _was_admitted(self, job: Job) -> bool:
+    async def _was_admitted(self, source: Source) -> bool:
         """False if the server is full, and our own other files may be why."""
         closed_before = self.closed
         self.opened += 1
         try:
-            await self._stream(job)
+            await self._stream(source)
         except TritoneError as error:
             had_company = self.opened - closed_before > 1
-            if error.code == "overloaded" and had_company and not job.finals:
+            if error.code == "overloaded" and had_company and not source.finals:
                 return False
             raise
         finally:
             self.closed += 1
         return True
 
-    async def _stream(self, job: Job) -> None:
+    async def _stream(self, source: Source) -> None:
         # Unbuffered, so that audio from a pipe is sent as it comes.
-        audio = io.FileIO(sys.stdin.fileno(), closefd=False) if job.path == STDIN else job.path
+        audio = (
+            io.FileIO(sys.stdin.fileno(), closefd=False) if source.path == STDIN else source.path
+        )
         async with self.client.stream(audio, realtime=self.live, **self.options) as stream:
             if self.audio_folder and not stream.ready.settings.get("redact"):
                 raise click.UsageError("--redacted-audio needs --redact, or a server that masks")
@@ -232,28 +241,28 @@ class _Batch:
             if self.live:
                 display = captions(stream.ready, err=not self._captions_suffice)
             else:
-                display = self.bars.following(stream, click.format_filename(job.path))
+                display = self.bars.following(stream, click.format_filename(source.path))
             with display as show:
                 async for event in stream:
                     show(event)
                     if isinstance(event, Final) and event.text:
-                        job.finals.append(event)
+                        source.finals.append(event)
                     elif isinstance(event, Done):
                         duration = event.duration
         if self.audio_folder:
             await self._redact(
-                job, job.audio_in(self.audio_folder), stream.ready.settings, duration
+                source, source.audio_in(self.audio_folder), stream.ready.settings, duration
             )
-        job.duration = duration
+        source.duration = duration
 
     async def _redact(
-        self, job: Job, target: Path, settings: Mapping[str, Any], duration: float
+        self, source: Source, target: Path, settings: Mapping[str, Any], duration: float
     ) -> None:
         name = click.format_filename(target)
         try:
             target.parent.mkdir(parents=True, exist_ok=True)
             await asyncio.to_thread(
-                write_redacted, job.path, target, tuple(job.finals), settings, duration
+                write_redacted, source.path, target, tuple(source.finals), settings, duration
             )
         except OSError as error:
             raise click.ClickException(f"cannot write {name}: {error.strerror}") from None

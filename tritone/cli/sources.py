@@ -22,7 +22,7 @@ _MOST_KINDS, _MOST_NAMES = 20, 3  # of the skipped files that are listed
 
 
 @dataclass
-class Job:
+class Source:
     path: Path
     name: Path  # of its outputs, within their folder and without a suffix
     finals: list[Final] = field(default_factory=list)
@@ -71,21 +71,21 @@ class Job:
         return folder / f"{self.name}{suffix}"
 
 
-def find_jobs(paths: Sequence[Path]) -> list[Job]:
+def find_sources(paths: Sequence[Path]) -> list[Source]:
     """A folder stands for the audio and video files in it and below it."""
-    jobs = []
+    sources = []
     for path in paths:
         if path == STDIN or not path.is_dir():
-            jobs.append(Job(path, Path("stdin" if path == STDIN else path.stem)))
+            sources.append(Source(path, Path("stdin" if path == STDIN else path.stem)))
         elif media := _media_in(path):
-            jobs += (Job(each, each.relative_to(path).with_suffix("")) for each in media)
+            sources += (Source(each, each.relative_to(path).with_suffix("")) for each in media)
         else:
             raise click.UsageError(f"{path} holds no audio or video file")
-    names = Counter(job.name for job in jobs)
-    for job in jobs:  # a PBX keeps one recording in several encodings
-        if names[job.name] > 1 and is_headerless(job.path):
-            job.name = job.name.with_name(job.path.name)
-    return jobs
+    names = Counter(source.name for source in sources)
+    for source in sources:  # a PBX keeps one recording in several encodings
+        if names[source.name] > 1 and is_headerless(source.path):
+            source.name = source.name.with_name(source.path.name)
+    return sources
 
 
 def _media_in(folder: Path) -> list[Path]:
@@ -124,26 +124,30 @@ def _report(skipped: Sequence[tuple[str, list[Path]]]) -> None:
         click.echo(f"Skipping {others} more of other kinds", err=True)
 
 
-def prepare_folder(folder: Path, jobs: Sequence[Job]) -> None:
+def prepare_folder(folder: Path, sources: Sequence[Source]) -> None:
     owners: dict[Path, Path] = {}
-    for job in jobs:
-        if (owner := owners.setdefault(job.name, job.path)) != job.path:
-            raise click.UsageError(f"{owner} and {job.path} would be written to the same file")
+    for source in sources:
+        if (owner := owners.setdefault(source.name, source.path)) != source.path:
+            raise click.UsageError(f"{owner} and {source.path} would be written to the same file")
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise click.ClickException(f"cannot make {folder}: {error.strerror}") from None
 
 
-def prepare_audio_folder(folder: Path, jobs: Sequence[Job]) -> None:
+def prepare_audio_folder(folder: Path, sources: Sequence[Source]) -> None:
     """No copy goes beside a recording, where it could replace that one or another."""
-    if pipe := next((job for job in jobs if job.is_pipe), None):
+    if pipe := next((source for source in sources if source.is_pipe), None):
         raise click.UsageError(f"--redacted-audio reads a file twice, so save {pipe.path} as one")
-    homes = {_identity(path.parent) for job in jobs for path in (job.path, job.path.resolve())}
-    for place in {job.audio_in(folder).parent.resolve() for job in jobs}:
+    homes = {
+        _identity(path.parent)
+        for source in sources
+        for path in (source.path, source.path.resolve())
+    }
+    for place in {source.audio_in(folder).parent.resolve() for source in sources}:
         if os.path.isdir(place) and _identity(place) in homes:  # noqa: PTH112 (never raises)
             raise click.UsageError(f"{place} holds the recordings; redact them into another folder")
-    prepare_folder(folder, jobs)
+    prepare_folder(folder, sources)
 
 
 def _identity(folder: Path) -> tuple[int, int]:
