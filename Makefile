@@ -1,5 +1,6 @@
 BIN := .venv/bin
-PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
+# One more process than a small machine has cores, since many tests wait for audio in real time.
+PYTEST := $(BIN)/pytest --numprocesses 3 --dist loadfile
 
 .PHONY: run install test test-quick test-thorough lint perf perf-analyzer perf-gpu
 
