@@ -40,7 +40,11 @@ class Call:
         return self.of("final")
 
     async def closed(self):
-        await asyncio.wait_for(self._listener, PATIENCE)
+        """It waits for as long as events keep coming."""
+        seen = None
+        while seen != (seen := len(self.events)) and not self._listener.done():
+            await asyncio.wait([self._listener], timeout=PATIENCE)
+        await asyncio.wait_for(self._listener, 0)
         return self.socket.close_code
 
     async def next(self, kind, count=1):

@@ -135,6 +135,7 @@ def test_a_job_outlasts_its_database_and_a_frozen_gateway(server, tmp_path):
         transcript = Client(other.url).jobs.collect(id, 120)
         frozen.process.send_signal(signal.SIGCONT)
         wait_until(lambda: "stream closed" in frozen.log, 60, "the old run to end")
+        folder = tmp_path / "jobs" / id
+        wait_until(lambda: [*folder.iterdir()] == [folder / "transcript.jsonl"], 60, "tidying")
         assert jobs.collect(id) == transcript
     assert plain(transcript.text).count("synthetic") == 40
-    assert [each.name for each in tmp_path.glob("jobs/*/*")] == ["transcript.jsonl"]
