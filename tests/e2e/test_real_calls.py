@@ -23,7 +23,7 @@ HAS_PARAKEET = bool(os.environ.get("TRITONE_TEST_PARAKEET"))
 needs_parakeet = pytest.mark.skipif(not HAS_PARAKEET, reason="set TRITONE_TEST_PARAKEET=1: 2.5 GB")
 BOTH = [BASE, pytest.param("parakeet", marks=needs_parakeet)]
 NAMES = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]
-FIGURES = {name: str(number) for number, name in enumerate(NAMES)} | {"oh": "0"}
+FIGURES = {name: str(number) for number, name in enumerate(NAMES)} | {"oh": "0", "o": "0"}
 
 
 def in_figures(text):

@@ -48,6 +48,8 @@ def rows(table):
 WRITTEN = """
     My email is John.smith at gmail dot com. => My email is john.smith@gmail.com.
     My email is john dot smith and gmail dot com. => My email is john.smith@gmail.com.
+    My email is John Dotsmith at gmail.com. => My email is john.smith@gmail.com.
+    Email me at mary Dotjones at example dot org. => Email me at mary.jones@example.org.
     john dot smith at example dot org => john.smith@example.org
     Mary underscore Jones eighty two at Yahoo dot com. => mary_jones82@yahoo.com.
     My email addresses Peter Parker at hotmail.com => My email addresses peterparker@hotmail.com
@@ -106,7 +108,9 @@ AS_SPOKEN = """
     It's free at gmail.com.
     Sign in to your account at outlook.com.
     My email is hosted at gmail.com.
-    My email is John Dotsmith at gmail.com.
+    My email is John Dotson at gmail.com.
+    My email is John Dotterer at gmail.com.
+    She keeps Anna Dotfiles at example.org.
     Compare ebay.com and amazon.com.
     It was the dot com bubble.
     They went from failed dot com companies to banks.

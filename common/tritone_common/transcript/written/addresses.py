@@ -38,8 +38,10 @@ _USER = (
     rf"{_NAME}(?:(?:[._-]|,? (?:dot|dash|hyphen|underscore) )[a-z0-9]+"
     rf"| (?:\d+|zero|{UNIT})\b){{0,6}}"
 )
-# Not before "Dotsmith", in which a model may have run a dot and a name together.
-_FIRST_NAME = r"(?-i:[A-Z][a-z]+ (?!Dot)(?=[A-Z][a-z]))"
+# Models run a dot and a name together, as in "Dotsmith". Real names that begin so, such as
+# Dotson, Dotterer, Dotzler and Dothard, are short or go on with one of these.
+_JOINED_DOT = r"(?-i: Dot(?![tz]|seth|hard)(?=[a-z]{4}))"
+_FIRST_NAME = r"(?-i:[A-Z][a-z]+ (?!Dot)(?=[A-Z][a-z]))"  # "John Dotson" has two readings
 _IS = r"(?:['’]s|es| is| was|:|\?)[,.]?(?: (?:uh|um|yes|sure|it['’]s|it is)[,.]?){0,3}"
 _NAMES_AN_ADDRESS = (
     rf"(?:\be-?mail(?: address)?(?:{_IS}| to| at|,)"
@@ -47,7 +49,8 @@ _NAMES_AN_ADDRESS = (
     r"|(?:send|sent|forward|mail)(?: \w+){0,3} to|write to)) "
 )
 _NAMED_EMAIL = _pattern(
-    rf"{_NAMES_AN_ADDRESS}(?P<address>(?P<user>{_FIRST_NAME}?{_USER})"
+    rf"{_NAMES_AN_ADDRESS}(?P<address>"
+    rf"(?P<user>(?:{_NAME}(?={_JOINED_DOT}) |{_FIRST_NAME})?{_USER})"
     rf",? (?P<at>at|and) (?P<host>{_WORDS_OF_A_NAME}(?={_NAME}\b){_HOST})){_END}"
 )
 _EMAIL = _pattern(
@@ -84,7 +87,7 @@ def rewrites(text: str) -> Iterator[Rewrite]:
 
 def _emails(text: str) -> Iterator[Rewrite]:
     for found in _NAMED_EMAIL.finditer(text):
-        user, host = _written(found["user"]), _written(found["host"])
+        user, host = _written(re.sub(_JOINED_DOT, " dot ", found["user"])), _written(found["host"])
         is_at = found["at"].lower() == "at" or _MAIL_PROVIDER.match(host)  # models write "and"
         if is_at and not re.fullmatch(_HOST, user):
             yield Rewrite(*found.span("address"), f"{user}@{host}")
