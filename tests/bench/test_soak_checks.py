@@ -40,6 +40,14 @@ def test_the_cards_digits_are_found_as_figures_and_as_words():
 def test_growth_after_the_warm_up(last, failed):
     verdict = Verdict()
     cold = dict.fromkeys(WARM, 1)
-    verdict.check_growth([{"a": each} for each in (cold, *[WARM] * 4, WARM | last)])
+    verdict.check_growth([{"a": each} for each in (cold, *[WARM] * 4, WARM | last)], {})
     assert list(verdict.failures) == failed
     assert list(verdict.lines())[-1] == ("FAILED" if failed else "PASSED")
+
+
+@pytest.mark.parametrize(("last", "failed"), [(150, []), (175, ["memory"])])
+def test_a_restarted_server_may_grow_as_large_as_its_warm_twin(last, failed):
+    verdict = Verdict()
+    rounds = [{"a": WARM, "b": WARM | {"memory MB": size}} for size in (100, 100, last)]
+    verdict.check_growth(rounds, {"b": "a"})
+    assert list(verdict.failures) == failed

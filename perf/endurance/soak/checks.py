@@ -39,12 +39,16 @@ class Verdict:
         self.failures[check].append(what)
         print(f"FAILED {check}: {what}", flush=True)
 
-    def check_growth(self, rounds: Sequence[Usage]) -> None:
-        """The first third of the rounds is the warm-up."""
+    def check_growth(self, rounds: Sequence[Usage], twins: Mapping[str, str]) -> None:
+        """The first third of the rounds is the warm-up.
+
+        A server that is often restarted may be cold at every rest, so its twin's figures count too.
+        """
         warm_up = rounds[: max(1, len(rounds) // 3)]
         for server, last in rounds[-1].items():
+            pair = server, twins.get(server, server)
             for resource, (check, share, amount) in _ALLOWED.items():
-                warm = max(each[server][resource] for each in warm_up)
+                warm = max(each[name][resource] for each in warm_up for name in pair)
                 if last[resource] > warm * (1 + share) + amount:
                     self.fail(check, f"{server}: {resource} grew from {warm} to {last[resource]}")
 

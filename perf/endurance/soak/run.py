@@ -88,7 +88,8 @@ class Soak:
 
     def conclude(self) -> None:
         if self.usages:
-            self.verdict.check_growth(self.usages)
+            twins = {second.name: first.name for first, second in (self._nodes, self._gateways)}
+            self.verdict.check_growth(self.usages, twins)
         for each in (*self._nodes, *self._gateways):
             restarts = each.logged("^Restarting Triton.*")
             self.totals["restarts of Triton"] += len(restarts)
