@@ -1,6 +1,5 @@
 BIN := .venv/bin
-# One more process than a small machine has cores, since many tests wait for audio in real time.
-PYTEST := $(BIN)/pytest --numprocesses 3 --dist loadfile
+PYTEST := $(BIN)/pytest --dist loadfile
 
 .PHONY: run install test test-quick test-thorough lint perf perf-analyzer perf-gpu
 
@@ -11,15 +10,16 @@ run: install
 install: .venv/installed
 
 test: .venv/installed-dev
-	$(PYTEST) -m "not thorough"
+	$(PYTEST) --numprocesses 2 -m "not thorough"
 
-# The rest: more models, faults and recorded speech through real servers.
+# The rest: more models, faults and recorded speech through real servers. Many of them wait for
+# audio in real time, so there is one more process than a small machine has cores.
 test-thorough: .venv/installed-dev
-	$(PYTEST) -m thorough
+	$(PYTEST) --numprocesses 3 -m thorough
 
 # The tests that start no server and load no trained model.
 test-quick: .venv/installed-dev
-	$(PYTEST) --ignore tests/e2e -m "not models and not thorough"
+	$(PYTEST) --numprocesses 2 --ignore tests/e2e -m "not models and not thorough"
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -47,4 +47,6 @@ $(BIN)/python:
 
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/python -m pip install --quiet -c constraints.txt -e '.[dev]'
+	@# Where Python may not write bytecode itself, every server of the tests would compile all this.
+	@$(BIN)/python -m compileall -q tritone common gateway client
 	@touch $@ .venv/installed

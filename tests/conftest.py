@@ -14,6 +14,8 @@ THOROUGH = """
     engine/test_whisper_tail.py engine/test_transducer_preparation.py
     test_every_format_gives_the_same_words test_gateways_share_nodes test_the_only_node_gives
     test_every_build_reads_the_clip test_int8_stays_near
+    e2e/test_conversations.py e2e/test_ending.py test_a_stored_repository_says
+    test_whisper_runs_out_in_the_middle
 """.split()  # noqa: SIM905
 
 
