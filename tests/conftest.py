@@ -17,6 +17,11 @@ THOROUGH = """
     e2e/test_conversations.py e2e/test_ending.py test_a_stored_repository_says
     test_whisper_runs_out_in_the_middle
 """.split()  # noqa: SIM905
+# Those that would bring CI near half an hour on a processor without VNNI.
+SLOW = """
+    test_no_model_goes_on_counting test_a_kill_in_mid_call test_a_second_pass_has_the_same_context
+    test_the_detector_does_not_fall_deaf test_no_clip_is_lost_in_a_file test_a_thousand_calls
+""".split()  # noqa: SIM905
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -24,6 +29,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if any(name in item.nodeid for name in THOROUGH):
             item.add_marker(pytest.mark.thorough)
+        if any(name in item.nodeid for name in SLOW) and not os.environ.get("TRITONE_TEST_SLOW"):
+            item.add_marker(pytest.mark.skip("set TRITONE_TEST_SLOW=1"))
 
 
 def pytest_runtest_setup():

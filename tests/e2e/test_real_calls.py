@@ -150,8 +150,7 @@ async def test_dictated_digits(hear, speech):
 @pytest.mark.parametrize("model", BOTH)
 @pytest.mark.parametrize("recording", [False, True])
 async def test_no_model_goes_on_counting(hear, speech, model, recording):
-    in_order, shuffled = turns.dictated(speech / "digits")
-    for stream in [in_order, shuffled] if os.environ.get("TRITONE_TEST_ALL_SPEECH") else [in_order]:
+    for stream in turns.dictated(speech / "digits"):
         text = await hear(stream.samples, model, recording=recording, endpoint_ms=600)
         assert len(re.findall(r"\d|[^\W\d]+", text)) <= len(stream.text.split()), text
 
