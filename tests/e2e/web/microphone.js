@@ -12,6 +12,8 @@ navigator.mediaDevices.getUserMedia = async (wanted) => {
   const buffer = await context.decodeAudioData(Uint8Array.fromBase64(window.spoken).buffer);
   const source = new AudioBufferSourceNode(context, { buffer });
   const { stream } = source.connect(context.createMediaStreamDestination());
+  const { spoken } = window;
+  source.onended = () => (window.played = spoken);
   source.start();
   stream.getTracks()[0].getSettings = () => settings;
   return stream;

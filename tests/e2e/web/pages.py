@@ -81,6 +81,12 @@ def record_for(page, seconds):
     wait_until(lambda: seconds_recorded(page) >= until, PATIENCE, "the recording to go on")
 
 
+def record_all_that_is_spoken(page):
+    """The recording's clock cannot tell, since a device may take any time to open."""
+    wait_until(lambda: page.evaluate("window.played === spoken"), PATIENCE, "the speech to end")
+    record_for(page, 1)
+
+
 def toggle_recording(page):
     """By keyboard, since two clicks in quick succession count as one."""
     page.press("#record", "Enter")

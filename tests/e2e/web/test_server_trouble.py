@@ -13,6 +13,7 @@ from tests.e2e.web.pages import (
     ended,
     export,
     press,
+    record_all_that_is_spoken,
     record_for,
     record_until,
     speak,
@@ -109,9 +110,9 @@ def test_a_recording_changes_device_and_stops_without_a_server_but_none_starts(p
         expect(card).to_contain_text("Still recording")
         page.get_by_label("Noise removal").select_option("browser")
         record_for(page, 1)
-        speak(page, read())
+        speak(page, read()[: int(3.7 * RATE)])
         unplug(page)
-        record_for(page, 4)
+        record_all_that_is_spoken(page)
         toggle_recording(page)
         assert len(read_audio(download(card, "Audio").path())) > 4 * RATE
         expect(page.locator("#problem")).to_be_empty()
