@@ -2,14 +2,21 @@
 
 import json
 import urllib.request
+from contextlib import nullcontext
+from unittest.mock import AsyncMock
 
+import msgspec
 import numpy as np
 import pytest
+from tritonclient.grpc import InferenceServerClient, InferInput
 from tritonclient.utils import InferenceServerException
 
 from tests.support.audio import CLIP_SENTENCES, CLIP_TEXT, RATE, plain, read, silence
-from tests.support.triton import infer
-from tritone_common.protocol.node_protocol import VERSION
+from tests.support.triton import connected, infer
+from tritone.engine.stages.messages import Envelope, Hypotheses
+from tritone_common.protocol.errors import TritoneError
+from tritone_common.protocol.node_protocol import CLIP_FEATURES, VERSION
+from tritone_common.protocol.options import Options
 
 CLIP = read()
 
@@ -25,6 +32,24 @@ def test_a_gateway_of_another_release_is_told_so(server, private):
     whole = {"sequence_id": 70, "sequence_start": True, "sequence_end": True}
     with pytest.raises(InferenceServerException, match=f"speaks version {VERSION} .* same release"):
         infer(server.grpc, "streaming_asr", CLIP, parameters=private, **whole)
+
+
+@pytest.mark.parametrize("sequence", [72, 73])
+def test_the_last_stage_refuses_the_tokens_of_another_sequence(server, sequence):
+    message = msgspec.msgpack.encode(Hypotheses(Envelope(72, options=Options())))
+    tensor = InferInput("HYPOTHESES", [1, 1], "BYTES")
+    tensor.set_data_from_numpy(np.array([[message]], object))
+    refused = pytest.raises(InferenceServerException, match="the answer to another")
+    with InferenceServerClient(server.grpc) as client, nullcontext() if sequence == 72 else refused:
+        client.infer("asr_detokenizer", [tensor], sequence_id=sequence, sequence_end=True)
+
+
+async def test_a_second_pass_refuses_the_words_of_another_clip(server, monkeypatch):
+    async with connected(server.grpc) as triton:
+        other = await triton.infer(CLIP_FEATURES, silence(0.1), {"ticket": 1}, None)
+        monkeypatch.setattr(triton, "infer", AsyncMock(return_value=other))
+        with pytest.raises(TritoneError, match="the answer to another"):
+            await triton.recognize(CLIP, Options(), live=True)
 
 
 def test_a_recording_can_be_taken_as_one_segment(server):

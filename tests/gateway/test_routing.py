@@ -143,6 +143,23 @@ async def test_audio_that_makes_a_network_raise_is_tried_only_a_few_times(faults
 
 
 @in_virtual_time
+async def test_an_answer_with_another_streams_ticket_is_not_passed_on():
+    mixed = []
+
+    def mix_up(event, samples, parameters):
+        if mixed or event["type"] != "final":
+            return [event]
+        mixed.append(event)
+        parameters["ticket"] += 1
+        return [event | {"text": "another caller's words"}]
+
+    async with service_of(node := FakeNode()) as service:
+        node.events = mix_up
+        assert texts(await events_of(service, start(), at_its_pace(SPEECH))) == TEXTS
+    assert mixed
+
+
+@in_virtual_time
 async def test_a_drain_refuses_new_streams_and_gives_the_open_ones_their_finals():
     heard = []
     async with service_of(FakeNode(), drain_seconds=1) as service:

@@ -1,5 +1,7 @@
 import subprocess
 
+import pytest
+
 from tritone.node.layout import LOG_PREFIX
 from tritone.node.process.triton_log import TritonLog
 
@@ -13,3 +15,11 @@ def test_only_the_stages_own_warnings_of_the_start_are_shown_and_each_once(capsy
     assert not capsys.readouterr().err
     log.show_from_now()
     assert capsys.readouterr().err == f"{warning}\n"
+
+
+@pytest.mark.parametrize(("number", "has_crashed"), [(6, True), (11, True), (15, False)])
+def test_a_crash_is_known_from_tritons_first_word_of_it(number, has_crashed):
+    said = f"Signal ({number}) received.\n 0# 0x00005567E1AA752D in tritonserver"
+    with subprocess.Popen(["echo", said], stdout=subprocess.PIPE) as triton:
+        (log := TritonLog(triton)).first_error()
+    assert log.has_crashed == has_crashed

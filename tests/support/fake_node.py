@@ -160,6 +160,7 @@ class FakeNode:
             credit=sequence.credit,
             streams=len(self.sequences),
             delay=self.delay,
+            ticket=parameters["ticket"],
             **start,
         )
 

@@ -34,14 +34,16 @@ from tritone.engine.stages.messages import Envelope, Hypotheses, Segments
 from tritone.engine.stages.recognizer import Loaded, Recognizer
 from tritone.engine.stages.requests import Chunk, cut_rows
 from tritone.engine.stages.served import FINAL_MODEL, ByModel, Part, Served
+from tritone.engine.stages.streams import explain
 from tritone.engine.text.formatter import Formatter
 from tritone.engine.text.punctuation import Punctuator
 from tritone.node import layout
 from tritone.node.models.aliases import recipe_options
+from tritone.node.pauses import Pulse
 from tritone.node.relay import relay
 from tritone_common.process.shared_counter import SqliteCounter
 from tritone_common.protocol.errors import TritoneError
-from tritone_common.protocol.node_protocol import RequestFlags, take_version
+from tritone_common.protocol.node_protocol import RequestFlags, mixed_up, take_version
 
 Request = Any
 Response = Any
@@ -86,12 +88,18 @@ class _Adapter:
         self._recordings = _Gauge(layout.RECORDINGS_METRIC, "offline_asr's requests in the stages")
 
     def execute(self, requests: Sequence[Request]) -> list[Response]:
-        self._recordings.report(0 if self.is_live else len(requests))
-        try:
+        if self.is_live:
             with self._turn:
                 return self.answer(requests)
+        self._recordings.report(len(requests))
+        try:
+            with (pulse := Pulse()).beating():
+                responses = self.answer(requests)
         finally:
             self._recordings.report(0)
+        if pulse.has_paused:  # a clip has no id by which a later stage could tell whose it is
+            return [_failure("overloaded: the node stood still; try again") for _ in requests]
+        return responses
 
     def answer(self, requests: Sequence[Request]) -> list[Response]:
         raise NotImplementedError
@@ -237,10 +245,17 @@ class DetokenizerAdapter(_Adapter):
         self.expire_when_idle()
 
     def answer(self, requests: Sequence[Request]) -> list[Response]:
-        messages = [list(map(_read_hypotheses, _rows("HYPOTHESES", each))) for each in requests]
-        answers = _by_request(self._stage.process, messages)
+        answers = _by_request(self._stage.process, list(map(self._read, requests)))
         self._streams.report(self._stage.open_streams)
         return list(map(_respond, answers))
+
+    def _read(self, request: Request) -> list[Hypotheses]:
+        """Once Triton has given up on a paused model, it may pass on another request's answer."""
+        messages = list(map(_read_hypotheses, _rows("HYPOTHESES", request)))
+        if not self.is_live or messages[0].envelope.stream == request.correlation_id():
+            return messages
+        failure = msgspec.structs.replace(_place_in_sequence(request), error=explain(mixed_up()))
+        return [Hypotheses(failure)]
 
 
 def _counter_file(model: str) -> Path:
@@ -274,15 +289,20 @@ def _pass_on(name: str, messages: Sequence[object]) -> Response:
 
 def _respond(replies: Sequence[Reply]) -> Response:
     if error := next((reply.error for reply in replies if reply.error), None):
-        code = {
-            "internal": pb.TritonError.INTERNAL,
-            "overloaded": pb.TritonError.UNAVAILABLE,
-            "shutting_down": pb.TritonError.UNAVAILABLE,
-        }.get(error.partition(":")[0], pb.TritonError.INVALID_ARG)
-        return pb.InferenceResponse(error=pb.TritonError(error, code))
+        return _failure(error)
     return pb.InferenceResponse(
         [
             pb.Tensor("TRANSCRIPTS", np.array([reply.transcript for reply in replies], object)),
             pb.Tensor("RESULT", np.array([reply.result for reply in replies], object)),
         ]
     )
+
+
+def _failure(error: str) -> Response:
+    code = {
+        "internal": pb.TritonError.INTERNAL,
+        "unavailable": pb.TritonError.UNAVAILABLE,
+        "overloaded": pb.TritonError.UNAVAILABLE,
+        "shutting_down": pb.TritonError.UNAVAILABLE,
+    }.get(error.partition(":")[0], pb.TritonError.INVALID_ARG)
+    return pb.InferenceResponse(error=pb.TritonError(error, code))

@@ -8,10 +8,10 @@ import msgspec
 import numpy as np
 import triton_python_backend_utils as pb
 
-from tritone.engine.stages.messages import Envelope, Hypotheses, Segments
+from tritone.engine.stages.messages import Envelope, Hypotheses, Segments, with_ticket
 from tritone.engine.stages.streams import explain
 from tritone_common.protocol.errors import TritoneError
-from tritone_common.protocol.node_protocol import RECOGNIZER, new_sequence_id
+from tritone_common.protocol.node_protocol import RECOGNIZER, mixed_up, new_sequence_id
 
 
 def relay(batch_size: int) -> Callable[[Sequence[Segments]], list[Hypotheses]]:
@@ -24,12 +24,14 @@ def _recognize(clip: Segments) -> Hypotheses:
     id = new_sequence_id()
     try:
         try:
-            message = msgspec.msgpack.encode(clip)
+            message = msgspec.msgpack.encode(with_ticket(clip, id))
             answer = _ask(id, message, pb.TRITONSERVER_REQUEST_FLAG_SEQUENCE_START)
             while (wait := answer.result.credit.poll_after) is not None:
                 time.sleep(wait)
                 answer = _ask(id)
-            return answer
+            if answer.result.ticket != id and not answer.envelope.error:
+                raise mixed_up()
+            return with_ticket(answer, clip.result.ticket)
         finally:
             _ask(id, flags=pb.TRITONSERVER_REQUEST_FLAG_SEQUENCE_END)
     except TritoneError as error:

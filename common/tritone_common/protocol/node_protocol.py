@@ -44,6 +44,10 @@ def other_version(node: str, caller: str) -> TritoneError:
     return TritoneError("unavailable", f"{versions}: run the same release of Tritone on both")
 
 
+def mixed_up() -> TritoneError:
+    return TritoneError("unavailable", "Triton gave this request the answer to another")
+
+
 def take_version(parameters: dict[str, object]) -> None:
     """Remove it from a starting request's. Triton's own callers need name none."""
     is_private = "polls" in parameters or "probe" in parameters
@@ -63,6 +67,7 @@ class RequestFlags(Struct, frozen=True):
     probe: bool = False  # with START and END: admit it even if the node is full
     earlier: bool = False  # with START: the audio begins with what `resume.earlier` names
     skip: Annotated[int, Meta(ge=0, le=2**40)] = 0  # samples of digital silence before this audio
+    ticket: int = 0  # comes back in the result, which proves whose it is
 
     @classmethod
     def take(cls, parameters: dict[str, object]) -> "RequestFlags":
@@ -71,9 +76,10 @@ class RequestFlags(Struct, frozen=True):
         try:
             return msgspec.convert(given, cls, strict=False)
         except msgspec.ValidationError:
-            switches = " and ".join(name for name in given if name != "skip")
+            numbers = {"skip": "a number of samples", "ticket": "a whole number"}
+            switches = " and ".join(name for name in given if name not in numbers)
             rules = [f"{switches} must be true or false"] * bool(switches)
-            rules += ["skip must be a number of samples"] * ("skip" in given)
+            rules += [f"{name} must be {kind}" for name, kind in numbers.items() if name in given]
             raise invalid_argument(", and ".join(rules)) from None
 
 
@@ -100,6 +106,7 @@ class Result(Struct, frozen=True, kw_only=True):
     """The RESULT tensor of a clip: audio that came whole, in one request."""
 
     events: list[dict[str, Any]] = []
+    ticket: int | msgspec.UnsetType = msgspec.UNSET
 
 
 class StepResult(Result, frozen=True, kw_only=True):

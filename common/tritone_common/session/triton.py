@@ -27,6 +27,7 @@ from tritone_common.protocol.node_protocol import (
     NodeFinal,
     Result,
     StepResult,
+    mixed_up,
     new_sequence_id,
     other_version,
     read_event,
@@ -73,15 +74,16 @@ class Triton:
         self, samples: Samples, options: Options, live: bool, timeout: float | None = None
     ) -> list[NodeFinal]:
         """It calls the stages itself, since `offline_asr` would make it wait for other callers."""
-        parameters = options.as_parameters(CLIP)
+        parameters = options.as_parameters(CLIP) | {"ticket": (ticket := new_sequence_id())}
         if options.one_segment:  # a draining node knows a second pass by it, even at sample 0
             parameters["resume"] = msgspec.to_builtins(options.resume)
         if options.resume.earlier:
             parameters["earlier"] = True
         segments = await self.infer(CLIP_FEATURES, samples, parameters, timeout)
         hypotheses = await self._await_recognizer(segments, live, timeout)
-        result = await self._call(_message_request(CLIP_DETOKENIZER, hypotheses, {}), timeout)
-        events = map(read_event, msgspec.json.decode(result, type=Result).events)
+        answer = await self._call(_message_request(CLIP_DETOKENIZER, hypotheses, {}), timeout)
+        _check_ticket(result := msgspec.json.decode(answer, type=Result), ticket)
+        events = map(read_event, result.events)
         return [event for event in events if isinstance(event, NodeFinal)]
 
     async def is_silent(self, seconds: float) -> bool:
@@ -134,7 +136,8 @@ class Triton:
             return error
         if "must specify the START flag" in details:  # Triton's own words, with no code
             return TritoneError("expired", "the node no longer knows this stream")
-        if status == grpc.StatusCode.INVALID_ARGUMENT:
+        is_between_stages = details.startswith("in ensemble")  # and so no fault of the request
+        if status == grpc.StatusCode.INVALID_ARGUMENT and not is_between_stages:
             return TritoneError("invalid_argument", details)
         return TritoneError("unavailable", f"the node at {self._address} failed: {details}")
 
@@ -157,11 +160,11 @@ class NodeSequence:
         **flags: int,
     ) -> StepResult:
         """`flags` are those of `RequestFlags`. After a failure, call `abandon`."""
-        flags |= {"sequence_start": bool(start), "sequence_end": end}
+        flags |= {"sequence_start": bool(start), "sequence_end": end, "ticket": self.id}
         parameters = start.as_parameters(LIVE) | {"version": VERSION} if start else {}
         parameters.update({name: each for name, each in flags.items() if each}, sequence_id=self.id)
         self._is_open = True
-        result = await self._infer(samples, parameters)
+        _check_ticket(result := await self._infer(samples, parameters), self.id)
         self._is_open = not end
         return result
 
@@ -202,6 +205,12 @@ class DetectorSequence(NodeSequence):
         if answer.envelope.error:
             raise error_in(answer.envelope.error) or TritoneError("internal", answer.envelope.error)
         return answer.result
+
+
+def _check_ticket(result: Result, ticket: int) -> None:
+    """Once Triton has given up on a paused model, it may give a batch the last one's answers."""
+    if result.ticket != ticket:
+        raise mixed_up()
 
 
 def _audio_request(model: str, samples: Samples, parameters: Mapping[str, object]) -> Any:

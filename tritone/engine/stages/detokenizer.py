@@ -140,7 +140,7 @@ class Detokenizer:
                     continue
                 stream.partial = event.text
             said.append(to_wire(event))
-        whole = Result() if envelope.stream is None else result
+        whole = Result(ticket=result.ticket) if envelope.stream is None else result
         return Reply(
             stream.transcript, msgspec.json.encode(msgspec.structs.replace(whole, events=said))
         )

@@ -18,7 +18,7 @@ from tritone.engine.audio.span import Reason
 from tritone.engine.audio.vad import Silero, Vad
 from tritone.engine.families.interface import Traits
 from tritone.engine.stages.feature_stream import FeatureStream, Spans
-from tritone.engine.stages.messages import Envelope, Segments
+from tritone.engine.stages.messages import Envelope, Segments, with_ticket
 from tritone.engine.stages.requests import Chunk, check_audio
 from tritone.engine.stages.served import FINAL_MODEL, ByModel, Served, part_for
 from tritone.engine.stages.streams import IDLE_SECONDS, Streams, explain
@@ -76,7 +76,10 @@ class Features:
     def _answer(self, chunk: Chunk) -> Segments:
         streams = self._detectors if chunk.parameters.get("detect") is True else self._streams
         try:
-            return self._segment(chunk, streams)
+            parameters = dict(chunk.parameters)
+            flags = RequestFlags.take(parameters)
+            answer = self._segment(chunk, parameters, flags, streams)
+            return with_ticket(answer, flags.ticket or msgspec.UNSET)
         except Exception as error:
             message = explain(error)
             streams.fail(chunk.stream, message)
@@ -85,9 +88,13 @@ class Features:
             if chunk.end:
                 streams.remove(chunk.stream)
 
-    def _segment(self, chunk: Chunk, streams: Streams[FeatureStream]) -> Segments:
-        parameters = dict(chunk.parameters)
-        flags = RequestFlags.take(parameters)
+    def _segment(
+        self,
+        chunk: Chunk,
+        parameters: dict[str, object],
+        flags: RequestFlags,
+        streams: Streams[FeatureStream],
+    ) -> Segments:
         if chunk.start:
             streams.remove(chunk.stream)
             if chunk.error:

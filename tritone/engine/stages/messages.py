@@ -4,7 +4,9 @@ A failure travels as data: a stage that answered with an error would hide that r
 the start or the end of its stream, from the stages behind it.
 """
 
-from msgspec import Struct
+from typing import TypeVar
+
+from msgspec import Struct, UnsetType, structs
 
 from tritone.engine.audio.span import Span
 from tritone.engine.types import Hypothesis
@@ -57,3 +59,10 @@ class Hypotheses(Struct, frozen=True):
     envelope: Envelope
     segments: list[tuple[Span, Hypothesis]] = []
     result: StepResult = StepResult()
+
+
+_Message = TypeVar("_Message", Segments, Hypotheses)
+
+
+def with_ticket(message: _Message, ticket: int | UnsetType) -> _Message:
+    return structs.replace(message, result=structs.replace(message.result, ticket=ticket))

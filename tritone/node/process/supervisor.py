@@ -64,7 +64,7 @@ class Node:
             self._triton = triton = self._launcher.start(self._repository, self.ports)
         except OSError as error:
             raise SetupError(f"Triton did not start: {error}") from None
-        log = TritonLog(triton)
+        self._log = log = TritonLog(triton)
         deadline = time.monotonic() + _START_SECONDS
         while triton.poll() is None and time.monotonic() < deadline:
             with suppress(TritoneError, OSError):
@@ -128,6 +128,8 @@ class Node:
     async def _dead(self) -> str:
         stopped_glances = 0
         while self._triton and self._triton.poll() is None:
+            if self._log.has_crashed:
+                return "it crashed"
             statuses = set(map(_status, self._stubs))
             if statuses & {None, psutil.STATUS_ZOMBIE}:
                 return "a model's process died"

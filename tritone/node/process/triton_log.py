@@ -12,6 +12,7 @@ from tritone.node.layout import LOG_PREFIX
 _HARMLESS = re.compile("CUDA|CudaDriver|pinned|DCGM|GPU metrics")
 _ERROR = re.compile(r"^E\d{4} .*?\] |^error: |error while loading shared libraries: ")
 _UNKNOWN_FLAG = "unrecognized option"  # hundreds of lines of usage follow it
+_CRASH = re.compile(r"Signal \((6|11)\) received")  # it lingers for 10 s after that
 
 
 class TritonLog:
@@ -20,7 +21,7 @@ class TritonLog:
         self._held: deque[str] = deque(maxlen=200)
         self._warnings: dict[str, None] = {}  # every instance gives the same ones
         self._unknown_flags: list[str] = []
-        self._shown = False
+        self._shown = self.has_crashed = False
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()
 
@@ -45,6 +46,7 @@ class TritonLog:
         with self._triton.stdout as output:
             for raw in output:
                 line = raw.decode(errors="replace").rstrip()
+                self.has_crashed |= bool(_CRASH.match(line))
                 if not self._shown:
                     self._held.append(line)
                     if line.startswith(LOG_PREFIX):
