@@ -103,6 +103,7 @@ def test_a_wild_guess_that_a_second_reading_does_not_hear_is_a_noise(logprob, ke
     ("before", "alone", "behind", "echoes"),
     [
         ("four four", "Four.", "four, four", True),
+        ("2 1", "0", "2-1-0", True),
         ("my card", "is new", "card is new", True),
         ("four", "for", "four", False),
         ("four", "", "four", False),
@@ -122,6 +123,10 @@ def test_a_second_reading_may_not_just_add_words_of_the_context(before, alone, b
         ("", "4, 4.", True),
         ("", "Thank you.", False),
         ("B OR", "4", False),
+        ("Zero.", "2-1-0-7-2-1-0", True),
+        ("Seven.", "71.", True),
+        ("Twelve", "12", False),
+        ("Hundred", "100.", False),
     ],
 )
 def test_a_brief_turn_gains_no_words_by_a_second_reading(alone, behind, has_grown):

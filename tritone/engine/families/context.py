@@ -4,6 +4,7 @@ Heard alone, a short turn says too little of the voice, the line and the languag
 earlier speech supplies them. A first turn has none, and gets a fixed phrase in its language.
 """
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -31,6 +32,7 @@ _LEAD_OUT_FRAMES = 16
 _GAP_PENALTY = 0.7
 _GUESSED = -0.7  # the log-probability of a word's first token
 _NOTHING = -9.0  # the confidence of a reading without words
+_NUMBER_WORD = re.compile(r"1?\d0*")
 
 
 @dataclass(frozen=True)
@@ -82,8 +84,9 @@ def without_guessed_ending(
 
 
 def words(pieces: Sequence[bytes]) -> Counter[str]:
+    """A figure counts as the words that it is said in, so "7-210" is 7, 2 and 10."""
     text = b"".join(pieces).decode(errors="replace").casefold()
-    return Counter(filter(None, map(bare, units(text))))
+    return Counter(filter(None, map(bare, units(_NUMBER_WORD.sub(r" \g<0> ", text)))))
 
 
 def echoes(whole: Counter[str], alone: Counter[str], behind: Counter[str]) -> bool:
