@@ -26,4 +26,4 @@ async def first_of(*jobs: Awaitable[object]) -> None:
     finally:
         for task in tasks:
             task.cancel()
-        await asyncio.wait(tasks)
+        await asyncio.gather(*tasks, return_exceptions=True)  # or a second failure is logged

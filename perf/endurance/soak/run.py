@@ -26,6 +26,7 @@ FAULT_EVERY_SECONDS = 15  # on average, between one's end and the next
 _PATIENCE_SECONDS = 400  # for a call or a fault, on a busy machine
 _IDLE_SECONDS = 1.8  # a longer pause in sending may end a segment, as `idle_ms` says
 _DRAIN_RACE_SECONDS = 5  # a call that began so shortly before a drain may be refused by it
+_WAKING_SECONDS = 4
 _LEAST_SHARE_COMPARED = 0.8
 _SLOTS = "tritone_node_streams|tritone_node_admitted_streams|tritone_node_recordings"
 _GATEWAYS_SLOTS = "tritone_open_streams|tritone_node_slots_taken|tritone_jobs"
@@ -91,7 +92,7 @@ class Soak:
             twins = {second.name: first.name for first, second in (self._nodes, self._gateways)}
             self.verdict.check_growth(self.usages, twins)
         for each in (*self._nodes, *self._gateways):
-            restarts = each.logged("^Restarting Triton.*")
+            restarts = each.restarts
             self.totals["restarts of Triton"] += len(restarts)
             self.totals["failovers"] += len(each.logged('"stream resumed"'))
             if len(restarts) != each.restarts_caused:
@@ -184,8 +185,15 @@ class Soak:
         await node.kill_within(processes[int(self._chance.random() * len(processes))])
 
     async def _freeze(self, among: Sequence[Member], seconds: float) -> None:
-        with frozen(self._chance.choice(among).server.tree):
+        """Triton may give up on a model that stood still, and then crashes at its next batch."""
+        member = self._chance.choice(among)
+        before = len(member.restarts)
+        with frozen(member.server.tree):
             await asyncio.sleep(seconds)
+        await asyncio.sleep(_WAKING_SECONDS)
+        if len(member.restarts) > before:
+            member.restarts_caused += 1
+            self.totals["crashes of Triton on waking from a freeze"] += 1
 
     async def _stop_gateway(self, kills: bool) -> None:
         """With jobs at every stage, since they are over too soon to be hit by chance."""

@@ -35,6 +35,10 @@ class Member(DisturbedServer):
         super().start()
         self._scratch_names |= {each.name for each in self.files.glob("tritone-node-*")}
 
+    @property
+    def restarts(self) -> list[str]:
+        return self.logged("^Restarting Triton.*")
+
     def logged(self, pattern: str) -> list[str]:
         return re.findall(pattern, self._log.read_text(errors="replace"), re.MULTILINE)
 
