@@ -13,9 +13,13 @@ _BEAT_SECONDS = 0.1
 _PAUSE_SECONDS = 0.7  # that second, less the time between two of the model's signs of life
 
 
+def _idle_time() -> float:
+    """Triton's deadline is on the wall clock. Work that holds the GIL is no pause."""
+    return time.time() - time.process_time()
+
+
 class Pulse:
-    def __init__(self, clock: Callable[[], float] = time.time) -> None:
-        """Triton's deadline is on the wall clock, so a step of that counts too."""
+    def __init__(self, clock: Callable[[], float] = _idle_time) -> None:
         self._clock, self._last = clock, clock()
         self.has_paused = False
 
