@@ -11,7 +11,7 @@ from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnec
 from typing import Any, BinaryIO
 from urllib.parse import SplitResult, unquote, urlsplit
 
-from tritone_client._websocket import LOOPBACK, reason_of
+from tritone_client._network import LOOPBACK, unreachable
 from tritone_common.protocol.errors import TritoneError
 
 _BLOCK_BYTES = 1 << 18
@@ -57,12 +57,8 @@ class Http:
                 yield from iter(lambda: reply.read(_BLOCK_BYTES), b"")
                 if reply.length:
                     raise HTTPException("the reply was cut short")
-        except ssl.SSLCertVerificationError as error:
-            message = f"the certificate of {self._server} is not trusted: {error.verify_message}"
-            raise TritoneError("unavailable", message, retryable=False) from None
         except (OSError, HTTPException) as error:
-            message = f"cannot reach {self._server}: {reason_of(error)}"
-            raise TritoneError("unavailable", message) from None
+            raise unreachable(self._server, error) from None
 
     @property
     def _server(self) -> str:

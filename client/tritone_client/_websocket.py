@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import json
-import os
 import ssl
 from collections.abc import AsyncIterator, Mapping
 from urllib.parse import urlsplit
@@ -13,13 +12,13 @@ from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 from websockets.http11 import Response
 
+from tritone_client._network import LOOPBACK, unreachable
 from tritone_common.protocol.errors import TritoneError
 from tritone_common.protocol.events import Done, Event, Ready, from_wire
 
 _FRAME_BYTES = 1 << 18
 _MAX_EVENT_BYTES = 16 << 20
 _CLOSE_TIMEOUT_S = 1
-LOOPBACK = ("localhost", "127.0.0.1", "::1")  # a proxy would reach its own
 
 
 class _WatchedConnection(ClientConnection):
@@ -113,12 +112,8 @@ class WebSocketLink:
             )
         except InvalidStatus as error:
             raise self._refusal(error.response) from None
-        except ssl.SSLCertVerificationError as error:
-            message = f"the certificate of {self._server} is not trusted: {error.verify_message}"
-            raise TritoneError("unavailable", message, retryable=False) from None
         except (OSError, WebSocketException) as error:
-            message = f"cannot connect to {self._server}: {reason_of(error)}"
-            raise TritoneError("unavailable", message) from None
+            raise unreachable(self._server, error) from None
         assert isinstance(socket, _WatchedConnection)
         return socket
 
@@ -150,9 +145,3 @@ class WebSocketLink:
     def _stranger(self) -> TritoneError:
         message = f"{self._server} does not speak Tritone's protocol"
         return TritoneError("unavailable", message, retryable=False)
-
-
-def reason_of(error: Exception) -> str:
-    if isinstance(error, ConnectionError) and error.errno:
-        return os.strerror(error.errno)
-    return str(error) or type(error).__name__
