@@ -43,7 +43,7 @@ def test_speech_becomes_text_even_while_the_page_is_busy(page, server):
     page.click("#record")
     expect(page.locator("#clock")).not_to_have_text("0:00")
     assert page.evaluate(BLOCK) >= 3 or FIREFOX  # there the audio waits for the main thread
-    expect(page.locator(".transcript")).to_contain_text("speaking")
+    expect(page.locator(".finals")).to_contain_text("speaking")
     page.click("#record")
 
     card = ended(page)

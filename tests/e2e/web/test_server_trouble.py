@@ -134,6 +134,7 @@ def test_a_connection_that_falls_silent_is_noticed_and_replaced(page, proxy):
         expect(page.locator("#server")).to_have_attribute("data-ready", "false")
     press(card, "Retry")
     expect(page.locator("#server")).to_have_attribute("data-ready", "true")
+    expect(card.locator(".finals")).to_contain_text("speaking")
     toggle_recording(page)
     assert words_of(done(page)) == plain(CLIP_TEXT)
 
