@@ -5,7 +5,7 @@ would change another's text. So where callers share a batch, each row is divided
 magnitude, multiplied in integers, which is exact, and scaled back.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +16,6 @@ from onnx import helper, numpy_helper
 from tritone.engine.audio import Floats
 from tritone.engine.onnx_tools.builder import MICROSOFT, OPSET, Graph
 from tritone.engine.onnx_tools.editor import captured
-from tritone.engine.runtime import CANNOT_SATURATE
 
 _SIGNED_ZERO = 128
 # GELU and SiLU never go far below zero, so most of a byte can go to the positive side.
@@ -33,8 +32,8 @@ def quantize_rows(
 ) -> None:
     """Rewrite, in place, each MatMul by a constant float matrix that is `wanted`.
 
-    Eight bits nearly halve the weights' error. They are for graphs that have no int8 weights yet,
-    since the whole graph is then declared free of saturation.
+    Eight bits halve the weights' error. But AVX2 without VNNI saturates on them, so there ONNX
+    Runtime has to take a slower kernel.
 
     In a graph that runs for one caller `alone`, the rows share one scale, which saves three passes
     over them. Not after a GELU, though, where a few rows dwarf the others.
@@ -66,7 +65,6 @@ def quantize_rows(
         if graph.initializer[index].name in matrices.keys() - used:
             del graph.initializer[index]
     graph.initializer.extend(rewriter.constants)
-    rewriter.declare(model)
     if all(each.domain != MICROSOFT for each in model.opset_import):
         model.opset_import.append(helper.make_opsetid(MICROSOFT, 1))
 
@@ -87,18 +85,9 @@ class Int8Graph(Graph):
         super().__init__(prefix="int8_")
         self.least: dict[str, float] = {}  # the values that activations' outputs cannot go below
         self._opset = opset
-        self._weight_bits = weight_bits
+        self._weight_levels = 2 ** (weight_bits - 1) - 1
         self._quantized: dict[str, _Rows] = {}
         self._whole: dict[str, list[str]] = {}
-
-    def model(self, outputs: Mapping[str, str]) -> onnx.ModelProto:
-        self.declare(model := super().model(outputs))
-        return model
-
-    def declare(self, model: onnx.ModelProto) -> None:
-        """ONNX Runtime sees by itself that seven bits cannot saturate."""
-        if self._weight_bits == 8:
-            model.metadata_props.add(key=CANNOT_SATURATE, value="true")
 
     def multiply(self, rows: str, weight: Floats) -> str:
         if rows not in self._quantized:
@@ -120,15 +109,7 @@ class Int8Graph(Graph):
         return self.op("Mul", floats, self.op("Mul", step, scale))
 
     def _columns(self, weight: Floats) -> tuple[npt.NDArray[np.int8], Floats]:
-        """Without VNNI, x86 adds each two neighbouring products in 16 bits, which can saturate.
-
-        It cannot if the sum of the two weights fits a byte too. That costs about a third of a bit.
-        """
-        largest = np.maximum(np.abs(weight).max(axis=0), 1e-12)
-        if self._weight_bits == 8:
-            pairs = np.abs(weight[:-1:2] + weight[1::2])
-            largest = np.maximum(largest, pairs.max(axis=0, initial=0))
-        scale = largest / np.float32(2 ** (self._weight_bits - 1) - 1)
+        scale = np.maximum(np.abs(weight).max(axis=0), 1e-12) / np.float32(self._weight_levels)
         return np.rint(weight / scale).astype(np.int8), scale
 
     def _quantize(self, rows: str) -> _Rows:

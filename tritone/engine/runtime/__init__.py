@@ -24,7 +24,6 @@ DTYPES: dict[str, npt.DTypeLike] = {
 }
 
 ERRORS_ONLY = 3
-CANNOT_SATURATE = "int8_cannot_saturate"  # a key of a graph's metadata
 
 
 @dataclass(frozen=True)

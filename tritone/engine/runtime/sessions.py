@@ -7,7 +7,7 @@ from typing import Any
 import onnxruntime as ort
 
 from tritone.engine.errors import SetupError
-from tritone.engine.runtime import CANNOT_SATURATE, ERRORS_ONLY, Runtime
+from tritone.engine.runtime import ERRORS_ONLY, Runtime
 from tritone.engine.runtime.turns import turn
 
 # cuDNN's attention plans anew for each length, and the memory-efficient kernel gives wrong results
@@ -29,7 +29,7 @@ def open_session(
     options.log_severity_level = ERRORS_ONLY
     options.enable_mem_pattern = False  # it keeps a plan for every shape it has ever seen
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    if not _has_vnni() and _may_saturate(graph):  # the safe kernel is half as fast
+    if not _has_vnni():  # eight-bit weights would saturate; the safe kernel is half as fast
         options.add_session_config_entry("session.x64quantprecision", "1")
     source = graph if isinstance(graph, bytes) else str(graph)
     if runtime.gpu is None:
@@ -55,12 +55,6 @@ class _TakingTurns(ort.InferenceSession):  # type: ignore[misc]
     def run(self, *arguments: Any, **named: Any) -> Any:
         with turn():
             return super().run(*arguments, **named)
-
-
-def _may_saturate(graph: Path | bytes) -> bool:
-    """Published int8 graphs may, and so may those of earlier releases."""
-    saved = graph if isinstance(graph, bytes) else graph.read_bytes()
-    return CANNOT_SATURATE.encode() not in saved  # parsing it would cost every stage 10 MB
 
 
 @cache
