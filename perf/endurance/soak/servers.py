@@ -1,7 +1,9 @@
 """The soak's nodes and gateways, and what each uses."""
 
+import os
 import re
 import sys
+import time
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
@@ -12,6 +14,7 @@ import psutil
 from perf.endurance.disturbed_servers import DisturbedServer, lasting_port
 from perf.support.processes import CORES, running
 from tests.support.telephony import SECRET
+from tritone_gateway.jobs.jobs import ORPHAN_S
 
 KEY = "soak"
 
@@ -88,3 +91,13 @@ class Gateway(Member):
             *(["--redact=pci"] if masks else []),
         ]
         super().__init__(name, folder, ["gateway", *flags])
+
+    def start(self) -> None:
+        """A kill leaves the files of unfinished uploads, which are swept only after an hour.
+
+        They are made to look that old, so that a run of an hour shows whether they go.
+        """
+        long_ago = time.time() - ORPHAN_S - 1
+        for path in (self.files / "jobs/jobs").rglob("*"):
+            os.utime(path, (long_ago, long_ago))
+        super().start()
