@@ -29,7 +29,7 @@ def stored(tmp_path_factory):
     folder = tmp_path_factory.mktemp("formats")
     for format in range(1, FORMAT + 1):
         with tarfile.open(FORMATS / f"{format}/repositories.tar.xz") as archive:
-            archive.extractall(folder / str(format), filter="data")
+            archive.extractall(folder / str(format))
     return folder
 
 

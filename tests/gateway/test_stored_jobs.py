@@ -28,7 +28,7 @@ ON_POSTGRES = [pytest.mark.thorough, pytest.mark.skipif(not programs(), reason="
 @pytest.mark.parametrize("format", range(1, FORMAT + 1))
 async def test_a_stored_folder_opens(format, kind, tmp_path):
     with tarfile.open(FORMATS / f"jobs-{format}/stores.tar.xz") as archive:
-        archive.extractall(tmp_path, filter="data")
+        archive.extractall(tmp_path)
     (node := FakeNode()).events = in_letters
     async with contextlib.AsyncExitStack() as stack:
         url = stack.enter_context(postgres()).url if kind == "postgres" else None
