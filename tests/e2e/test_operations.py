@@ -12,11 +12,13 @@ import httpx
 import numpy as np
 import psutil
 import pytest
+from tritonclient.utils import InferenceServerException
 from websockets.exceptions import InvalidStatus
 
 from tests.e2e.calls import call, finals_of, is_ready, metric, until, words
 from tests.support.audio import CLIP_SENTENCES, CLIP_TEXT, RATE, plain, read, silence
 from tests.support.servers import MODELS, TINY, Gateway, Serve, run_tritone
+from tests.support.triton import infer
 
 SPEECH = read()
 STREAMS = 8
@@ -108,6 +110,23 @@ async def test_a_second_pass_that_fails_is_an_error_and_not_the_first_pass_text(
             assert await caller.closed() == 1011
     assert not caller.of("final")
     await until(lambda: "Restarting" in two_pass.log and is_ready(two_pass))
+
+
+async def test_a_stage_that_stood_still_with_a_clip_in_hand_never_answers(two_pass):
+    """Triton might take the answer for its next caller's."""
+    [relay] = two_pass.stubs("offline_recognizer")
+    [recognizer] = two_pass.stubs("asr_recognizer")
+    idle = recognizer.cpu_times().user
+    clip = np.tile(SPEECH, 12)
+    asking = asyncio.create_task(asyncio.to_thread(infer, two_pass.grpc, "offline_asr", clip))
+    await until(lambda: recognizer.cpu_times().user > idle + 0.2)
+    relay.suspend()
+    await asyncio.sleep(0.9)
+    relay.resume()
+    with pytest.raises(InferenceServerException):
+        await asking
+    assert "offline_recognizer stood still" in two_pass.log
+    await until(lambda: not relay.is_running() and is_ready(two_pass))
 
 
 async def test_sigterm_gives_live_streams_their_finals_and_leaves_nothing(doomed):

@@ -1,34 +1,41 @@
 import itertools
 import threading
 
-import pytest
-
 from tritone.node.pauses import Pulse
 
 
-@pytest.mark.parametrize(("times", "has_paused"), [([0, 0.6, 1.2], False), ([0, 0.8, 0.9], True)])
-def test_a_pause_is_a_gap_between_beats_and_is_not_forgotten(times, has_paused):
-    pulse = Pulse(iter(times).__next__)
-    pulse.beat()
-    pulse.beat()
-    assert pulse.has_paused == has_paused
+def test_a_pause_is_noticed_while_the_work_goes_on():
+    now, paused = [0], threading.Event()
+    with Pulse(paused.set, lambda: now[0]):
+        now[0] = 0.8
+        assert paused.wait(60)
+
+
+def test_a_pause_just_before_the_end_counts():
+    now, paused = [0], threading.Event()
+    with Pulse(paused.set, lambda: now[0]):
+        now[0] = 0.8
+    assert paused.is_set()
 
 
 def test_long_work_is_no_pause():
-    ticks, is_late = itertools.count(), threading.Event()
+    ticks, is_late, paused = itertools.count(), threading.Event(), threading.Event()
 
     def clock():
         if (tick := next(ticks)) == 2:
             is_late.set()
         return 0.6 * tick
 
-    with (pulse := Pulse(clock)).beating():
+    with Pulse(paused.set, clock):
         assert is_late.wait(60)
-    assert not pulse.has_paused
+    assert not paused.is_set()
 
 
-def test_a_pause_just_before_the_end_counts():
-    now = [0]
-    with (pulse := Pulse(lambda: now[0])).beating():
-        now[0] = 5
-    assert pulse.has_paused
+def test_the_time_between_two_batches_is_no_pause():
+    now, paused = [0], threading.Event()
+    pulse = Pulse(paused.set, lambda: now[0])
+    for start in (0, 5, 60):
+        now[0] = start
+        with pulse:
+            now[0] += 0.6
+    assert not paused.is_set()

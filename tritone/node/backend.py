@@ -11,6 +11,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -86,20 +87,19 @@ class _Adapter:
         self.has_siblings = sum(group["count"] for group in config["instance_group"]) > 1
         self._turn = threading.Lock()
         self._recordings = _Gauge(layout.RECORDINGS_METRIC, "offline_asr's requests in the stages")
+        # A clip has no id by which a later stage could check whose an answer is.
+        is_checked = self.is_live and not isinstance(self, DetokenizerAdapter)
+        self._pulse = nullcontext() if is_checked else Pulse(partial(_give_up, args["model_name"]))
 
     def execute(self, requests: Sequence[Request]) -> list[Response]:
-        if self.is_live:
-            with self._turn:
+        with self._pulse, self._turn:
+            if self.is_live:
                 return self.answer(requests)
-        self._recordings.report(len(requests))
-        try:
-            with (pulse := Pulse()).beating():
-                responses = self.answer(requests)
-        finally:
-            self._recordings.report(0)
-        if pulse.has_paused:  # a clip has no id by which a later stage could tell whose it is
-            return [_failure("overloaded: the node stood still; try again") for _ in requests]
-        return responses
+            self._recordings.report(len(requests))
+            try:
+                return self.answer(requests)
+            finally:
+                self._recordings.report(0)
 
     def answer(self, requests: Sequence[Request]) -> list[Response]:
         raise NotImplementedError
@@ -256,6 +256,12 @@ class DetokenizerAdapter(_Adapter):
             return messages
         failure = msgspec.structs.replace(_place_in_sequence(request), error=explain(mixed_up()))
         return [Hypotheses(failure)]
+
+
+def _give_up(stage: str) -> None:
+    """Only a stage that never answers again is sure not to answer the wrong caller."""
+    logging.error("%s stood still in the middle of a batch, and exits", stage)
+    os._exit(1)
 
 
 def _counter_file(model: str) -> Path:

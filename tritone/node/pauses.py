@@ -1,13 +1,12 @@
 """Notices that this process stood still, as in a paused container or a machine that is moved.
 
 Triton gives up on a batch when its model shows no life for a second. The model still answers, and
-Triton takes that for the answer to its next batch: one caller would get another's words.
+from then on Triton gives each batch the answer to the one before: callers would get others' words.
 """
 
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 
 _BEAT_SECONDS = 0.1
 _PAUSE_SECONDS = 0.7  # that second, less the time between two of the model's signs of life
@@ -19,25 +18,34 @@ def _idle_time() -> float:
 
 
 class Pulse:
-    def __init__(self, clock: Callable[[], float] = _idle_time) -> None:
-        self._clock, self._last = clock, clock()
-        self.has_paused = False
+    """Calls `on_pause` if the process stands still within a `with` block, before that ends."""
 
-    def beat(self) -> None:
+    def __init__(
+        self, on_pause: Callable[[], object], clock: Callable[[], float] = _idle_time
+    ) -> None:
+        self._on_pause, self._clock = on_pause, clock
+        self._last: float | None = None  # the latest beat, within a block
+        self._changed = threading.Condition()
+        threading.Thread(target=self._keep_beating, name="pulse", daemon=True).start()
+
+    def __enter__(self) -> None:
+        with self._changed:
+            self._last = self._clock()
+            self._changed.notify()
+
+    def __exit__(self, *_: object) -> None:
+        with self._changed:
+            self._beat()
+            self._last = None
+
+    def _keep_beating(self) -> None:
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self._last is not None)
+                self._beat()
+            time.sleep(_BEAT_SECONDS)
+
+    def _beat(self) -> None:
         last, self._last = self._last, self._clock()
-        self.has_paused |= self._last - last > _PAUSE_SECONDS
-
-    @contextmanager
-    def beating(self) -> Iterator[None]:
-        def keep_beating() -> None:
-            while not ended.wait(_BEAT_SECONDS):
-                self.beat()
-
-        ended, thread = threading.Event(), threading.Thread(target=keep_beating, name="pulse")
-        thread.start()
-        try:
-            yield
-        finally:
-            ended.set()
-            thread.join()
-            self.beat()
+        if last is not None and self._last - last > _PAUSE_SECONDS:
+            self._on_pause()

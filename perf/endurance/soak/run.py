@@ -185,7 +185,7 @@ class Soak:
         await node.kill_within(processes[int(self._chance.random() * len(processes))])
 
     async def _freeze(self, among: Sequence[Member], seconds: float) -> None:
-        """Triton may give up on a model that stood still, and then crashes at its next batch."""
+        """A node restarts if the freeze caught one of its stages in the middle of a batch."""
         member = self._chance.choice(among)
         before = len(member.restarts)
         with frozen(member.server.tree):
@@ -193,7 +193,7 @@ class Soak:
         await asyncio.sleep(_WAKING_SECONDS)
         if len(member.restarts) > before:
             member.restarts_caused += 1
-            self.totals["crashes of Triton on waking from a freeze"] += 1
+            self.totals["restarts of Triton on waking from a freeze"] += 1
 
     async def _stop_gateway(self, kills: bool) -> None:
         """With jobs at every stage, since they are over too soon to be hit by chance."""
