@@ -205,6 +205,8 @@ tests:
     input_series:
       - series: tritone_callback_failures_total{job="t", instance="a"}
         values: 0 3x10 4+9x20
+      - series: tritone_job_callbacks_total{job="u", instance="a", outcome="retried"}
+        values: 0 1x10 5 6 6 7 7 7 7 8 8 8
     alert_rule_test:
       - {alertname: TritoneCallbacksFailing, eval_time: 15m}
       - alertname: TritoneCallbacksFailing
@@ -212,7 +214,10 @@ tests:
         exp_alerts:
           - exp_labels: {job: t, severity: warning}
             exp_annotations:
-              summary: A callback's receiver keeps failing. See `callback failing` in the log.
+              summary: A callback's receiver keeps failing. The gateway's log names the stream or the job.
+          - exp_labels: {job: u, severity: warning}
+            exp_annotations:
+              summary: A callback's receiver keeps failing. The gateway's log names the stream or the job.
 
   - interval: 1m
     input_series:

@@ -90,12 +90,14 @@ groups:
         annotations:
           summary: A callback was given up. The gateway's log names the stream or the job.
       - alert: TritoneCallbacksFailing
-        # It warns before the ten minutes after which an event is lost.
-        expr: sum by (job) (rate(tritone_callback_failures_total[2m])) > 0
+        # It warns before the ten minutes after which a stream's event is lost. A job's tries are further apart.
+        expr: >-
+          sum by (job) (rate(tritone_callback_failures_total[2m])) > 0
+          or sum by (job) (rate(tritone_job_callbacks_total{outcome="retried"}[4m])) > 0
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: A callback's receiver keeps failing. See `callback failing` in the log.
+          summary: A callback's receiver keeps failing. The gateway's log names the stream or the job.
       - alert: TritoneJobsWaiting
         expr: max by (job) (tritone_jobs_oldest_queued_seconds) > 3600
         for: 5m
