@@ -10,11 +10,14 @@ import shutil
 import sqlite3
 import subprocess
 import sys
+import threading
 import wave
+from collections import Counter
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import sqlalchemy as sa
 from aiohttp import web
 from prometheus_client import REGISTRY
 
@@ -30,10 +33,11 @@ from tests.support.jobs import (
     wav,
 )
 from tests.support.telephony import SECRET, Receiver
-from tritone_common.protocol.errors import TritoneError
-from tritone_gateway.jobs import delivery, transcription, workplace
+from tritone_common.protocol.errors import TritoneError, invalid_argument
+from tritone_gateway.cluster.cluster import Cluster
+from tritone_gateway.jobs import database, delivery, transcription, workplace
 from tritone_gateway.jobs.database import connect, prepare
-from tritone_gateway.jobs.folder import Folder
+from tritone_gateway.jobs.folder import KEPT_FREE_BYTES, Folder
 from tritone_gateway.settings import StartError
 
 WORDS = wav(spoken(1, 2, 0, 3, 0))
@@ -138,9 +142,32 @@ async def test_an_idempotency_key_makes_one_job_even_of_a_full_queue(node, folde
         other = await http.post("/v1/jobs", content=PAYMENT, headers=ONE | once)
         full = await http.post("/v1/jobs", content=WORDS, headers=ONE)
         assert (other.status_code, full.status_code) == (409, 503)
+        for option in ({"redacted_audio": "false"}, {"callback_method": "put"}):
+            changed = await http.post("/v1/jobs", content=WORDS, params=option, headers=ONE | once)
+            assert changed.status_code == 409
         assert len(list(folder.glob("jobs/*"))) == 2
         await http.delete(f"/v1/jobs/{ids[0]}", headers=ONE)
         await http.submit(WORDS, ONE)
+
+
+async def test_no_thread_holds_a_connection_while_it_asks_for_another(node, folder, monkeypatch):
+    """Enough of those at once would empty the pool, and wait for each other."""
+    held, most = Counter(), [0]
+
+    def count(change):
+        held[threading.get_ident()] += change
+        most[0] = max(most[0], held[threading.get_ident()])
+
+    def counted(*arguments):
+        sa.event.listen(engine := connect(*arguments), "checkout", lambda *_: count(1))
+        sa.event.listen(engine, "checkin", lambda *_: count(-1))
+        return engine
+
+    monkeypatch.setattr(database, "connect", counted)
+    async with gateway_of(node, folder) as http:
+        await http.transcript(id := await http.submit(WORDS, {"Idempotency-Key": "a"}))
+        await http.delete(f"/v1/jobs/{id}")
+    assert most == [1]
 
 
 async def test_masks_leave_no_digit_and_silence_the_audio(node, folder):
@@ -186,6 +213,23 @@ async def test_jobs_wait_for_a_node_and_for_room_on_it(folder):
         assert (await http.job(ids[0]))["status"] == "queued"
         node.state = "up"
         assert {(await http.transcript(id))["text"] for id in ids} == {"w1 w2\nw3"}
+
+
+@thorough
+async def test_after_a_long_outage_a_job_gives_its_model_time_to_come_back(
+    node, folder, monkeypatch
+):
+    outage = [TritoneError("unavailable", "no node is ready")] * 25  # longer than the timeout
+    refusals, admit = iter([*outage, invalid_argument("no such model")]), Cluster.admit
+
+    def refusing(*arguments, **keywords):
+        if refusal := next(refusals, None):
+            raise refusal
+        return admit(*arguments, **keywords)
+
+    monkeypatch.setattr(Cluster, "admit", refusing)
+    async with gateway_of(node, folder, failover_timeout=1) as http:
+        assert (await http.until(await http.submit(WORDS)))["status"] == "done"
 
 
 @thorough
@@ -237,6 +281,47 @@ async def test_a_full_disk_refuses_new_jobs_and_only_delays_accepted_ones(
         assert len(list(folder.glob("jobs/*"))) == 1
 
 
+async def test_waiting_audio_leaves_the_disk_room_for_the_largest_job_to_end(
+    node, folder, monkeypatch
+):
+    hold(node, 1)
+    long = wav(spoken(*[1, 0] * 20))
+    free = SimpleNamespace(free=KEPT_FREE_BYTES + len(long) // 2)
+    async with gateway_of(node, folder) as http:
+        id = await http.submit(long, redact="pci")
+        monkeypatch.setattr(shutil, "disk_usage", lambda _: free)
+        assert (await http.post("/v1/jobs", content=WORDS)).json()["code"] == "overloaded"
+        await http.delete(f"/v1/jobs/{id}")
+        await http.submit(WORDS)
+
+
+@thorough
+async def test_audio_that_only_a_node_masks_waits_while_results_fill_the_room(node, folder):
+    node.settings, node.state = {"redact": ["pci"]}, "dead"
+    quiet = {"audio": b"\xff" * 400_000, "encoding": "mulaw", "sample_rate": 8_000}
+    # Each upload takes 0.47 MB, and its redacted WAV 0.8 MB.
+    async with gateway_of(node, folder, jobs_max_gib=1.5e6 / 2**30, jobs_at_once=1) as http:
+        ids = [await http.submit(**quiet) for _ in range(3)]
+        node.state = "up"
+
+        async def has_one_waiting():
+            jobs = {(job := await http.job(id))["status"]: job for id in ids}
+            is_heard = len(list(folder.glob("jobs/*/transcript.jsonl"))) == 3
+            return is_heard and jobs.keys() == {"done", "queued"} and jobs
+
+        jobs = await eventually(has_one_waiting)
+        assert len(list(folder.glob("jobs/*/redacted.wav"))) == 2
+        await http.delete(f"/v1/jobs/{jobs['done']['id']}")
+        assert (await http.until(jobs["queued"]["id"]))["status"] == "done"
+
+
+async def test_a_failed_job_still_takes_room(node, folder):
+    async with gateway_of(node, folder, jobs_max_gib=(len(WORDS) + 24_000) / 2**30) as http:
+        cut_short = WORDS[:40] + b"\0\0\x10\0" + WORDS[44:]
+        assert (await http.until(await http.submit(cut_short)))["status"] == "failed"
+        assert (await http.post("/v1/jobs", content=WORDS)).json()["code"] == "overloaded"
+
+
 @thorough
 async def test_room_has_a_limit_and_comes_back_when_results_expire(node, folder, keys):
     released, limits = hold(node, 1), {"jobs_max_gib": 0.001, "jobs_keep_hours": 0.0002}
@@ -263,8 +348,8 @@ async def test_a_job_that_a_stale_run_takes_is_taken_back(node, folder):
     released = hold(node, 1)
     async with gateway_of(node, folder) as http:
         await http.until(id := await http.submit(WORDS), "running")
-        with contextlib.closing(sqlite3.connect(folder / "queue.sqlite")) as database, database:
-            database.execute("UPDATE tritone_jobs SET runner = 'a run that then dies'")
+        with contextlib.closing(sqlite3.connect(folder / "queue.sqlite")) as tables, tables:
+            tables.execute("UPDATE tritone_jobs SET runner = 'a run that then dies'")
         await eventually(lambda: node.starts == 2)
         released.set()
         assert (await http.transcript(id))["text"] == "wb wc\nwd"

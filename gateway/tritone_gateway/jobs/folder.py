@@ -102,8 +102,11 @@ class Folder:
     def free_bytes(self) -> int:
         return shutil.disk_usage(self.path).free
 
+    def has_free(self, size: int) -> bool:
+        return self.free_bytes >= KEPT_FREE_BYTES + size
+
     def check_free(self, size: int) -> None:
-        if self.free_bytes < KEPT_FREE_BYTES + size:
+        if not self.has_free(size):
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     def append(self, file: BinaryIO, audio: bytes) -> None:

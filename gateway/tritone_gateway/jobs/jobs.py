@@ -30,7 +30,7 @@ from tritone_gateway.jobs.delivery import deliver
 from tritone_gateway.jobs.folder import Folder, JobFolder, sync
 from tritone_gateway.jobs.queue import Queue
 from tritone_gateway.jobs.request import JobRequest
-from tritone_gateway.jobs.store import STATUSES, UNFINISHED, Job, Store, microseconds
+from tritone_gateway.jobs.store import LEAST_BYTES, STATUSES, UNFINISHED, Job, Store, microseconds
 from tritone_gateway.jobs.transcription import transcribe
 from tritone_gateway.jobs.workplace import STORAGE_ERRORS, Transcribe, Workplace
 from tritone_gateway.settings import Settings, StartError
@@ -40,10 +40,10 @@ MAX_IDEMPOTENCY_KEY_CHARACTERS = 255
 ORPHAN_S = 3_600  # after which the files of an upload that never became a job are deleted
 
 _HEARTBEAT_S = 2.0
-_LEAST_BYTES = 16 << 10  # that a job is counted as
 _ID = re.compile(r"[0-9a-f-]{36}")
 _CURSOR = re.compile(rf"([0-9]{{1,18}})_({_ID.pattern})")
-_NOT_STORED = ("api_key", "callback", "callback_method", "redacted_audio")
+_STORED_APART = ("callback_method", "redacted_audio")
+_NOT_IN_QUERY = ("api_key", "callback", *_STORED_APART)
 
 _T = TypeVar("_T")
 
@@ -123,7 +123,10 @@ class Jobs:
             most = MAX_IDEMPOTENCY_KEY_CHARACTERS
             raise invalid_argument(f"Idempotency-Key may have {most} printable characters")
         asked = [dialect, sorted(request.query), request.url, request.callback]
-        digest, size = hashlib.sha256(msgspec.json.encode(asked)), _LEAST_BYTES
+        asked += [
+            f"{name}={caller.fields[name]}" for name in _STORED_APART if name in caller.fields
+        ]
+        digest, size = hashlib.sha256(msgspec.json.encode(asked)), LEAST_BYTES
         folder = self._folder[caller.request_id]
 
         async def receive(body: AsyncIterable[bytes]) -> int:
@@ -136,9 +139,9 @@ class Jobs:
             header = await self._do(results.Header.read, folder.audio, start)
             for path in (folder.audio, folder.path):
                 await self._do(sync, path)
-            return received + header.results_bytes(
-                request.keeps_audio and bool(start.options.redact)
-            )
+            reserved = header.results_bytes(request.keeps_audio and bool(start.options.redact))
+            await self._do(self._check_disk, reserved)
+            return received + reserved
 
         try:
             if twin := await self._do(self._store.twin, key_name, once):
@@ -148,7 +151,7 @@ class Jobs:
                 return self._repeated(twin, digest.hexdigest())
             stated = size + int(caller.headers.get("content-length", 0))
             await self._do(self._store.check_room, key_name, stated, has_company)
-            await self._do(self._folder.check_free, stated)
+            await self._do(self._check_disk, stated)
             await self._do(folder.create, request)
             size += 0 if isinstance(audio, str) else await receive(audio)
         except BaseException:
@@ -218,7 +221,7 @@ class Jobs:
         usual = {"redacted_audio": str(dialect == "native")}
         return JobRequest(
             dialect=dialect,
-            query=[(n, v) for n in fields if n not in _NOT_STORED for v in fields.getlist(n)],
+            query=[(n, v) for n in fields if n not in _NOT_IN_QUERY for v in fields.getlist(n)],
             created=caller.created,
             file_name=caller.file_name if url is None else file_name_in(url),
             url=url,
@@ -228,6 +231,11 @@ class Jobs:
             redact=self._settings.redact,
             language=self._settings.language,
         )
+
+    def _check_disk(self, size: int) -> None:
+        """Waiting audio must leave room for any job's results, or none could end and free more."""
+        if not self._folder.has_free(size + self._store.used_bytes()):  # it spares a long query
+            self._folder.check_free(size + self._store.largest_unfinished())
 
     def _add(self, job: Job, folder: JobFolder, has_company: bool) -> Job:
         """If the database fails, the files stay: the commit may have arrived all the same."""

@@ -16,6 +16,7 @@ from tritone_gateway.settings import Settings
 
 UNFINISHED = ("queued", "running")
 STATUSES = (*UNFINISHED, "done", "failed")
+LEAST_BYTES = 16 << 10  # that a job is counted as, for its row and its folder
 
 
 def microseconds() -> int:
@@ -73,8 +74,8 @@ class Store:
         return next(iter(self._select(JOBS.select().filter_by(id=id))), None)
 
     def twin(self, key_name: str, idempotency_key: str | None) -> Job | None:
-        query = JOBS.select().filter_by(key_name=key_name, idempotency_key=idempotency_key)
-        return next(iter(self._select(query)), None) if idempotency_key else None
+        with self._engine.connect() as connection:
+            return _twin(connection, key_name, idempotency_key)
 
     def page(
         self, key_name: str, status: str | None, after: tuple[int, str] | None, limit: int
@@ -102,7 +103,7 @@ class Store:
         """Returns the earlier job instead, if one has its idempotency key."""
         with self._engine.begin() as connection:
             connection.execute(STORE.update().values(id=1))  # a lock, so that the limits are exact
-            if twin := self.twin(job.key_name, job.idempotency_key):
+            if twin := _twin(connection, job.key_name, job.idempotency_key):
                 return twin
             self._check_room(connection, job.key_name, job.bytes, has_company)
             connection.execute(JOBS.insert(), asdict(job))
@@ -139,6 +140,7 @@ class Store:
         if isinstance(outcome, TritoneError):
             message = outcome.message.encode(errors="replace").decode().replace("\0", "")
             values = {"status": "failed", "error_code": outcome.code, "error_message": message}
+        size = max(size, LEAST_BYTES)
         query = _own(job).values(**values, runner=None, finished=microseconds(), bytes=size)
         with self._engine.begin() as connection:
             if ended := _changed(connection, query):
@@ -164,6 +166,12 @@ class Store:
     def used_bytes(self) -> int:
         with self._engine.connect() as connection:
             return int(connection.scalar(sa.select(sa.func.sum(USAGE.c.bytes))) or 0)
+
+    def largest_unfinished(self) -> int:
+        """In bytes."""
+        query = sa.select(sa.func.max(JOBS.c.bytes)).where(JOBS.c.status.in_(UNFINISHED))
+        with self._engine.connect() as connection:
+            return connection.scalar(query) or 0
 
     def is_full_of_results(self, key_name: str, has_company: bool) -> bool:
         """Whether the jobs that have ended leave a key no room, even without the waiting ones."""
@@ -214,6 +222,12 @@ class Store:
 
 def _own(job: Job) -> sa.Update:
     return JOBS.update().filter_by(id=job.id, runner=job.runner)
+
+
+def _twin(connection: sa.Connection, key_name: str, idempotency_key: str | None) -> Job | None:
+    query = JOBS.select().filter_by(key_name=key_name, idempotency_key=idempotency_key)
+    row = connection.execute(query).first() if idempotency_key else None
+    return Job(**row._asdict()) if row else None
 
 
 def _changed(connection: sa.Connection, query: sa.Update | sa.Delete) -> Job | None:

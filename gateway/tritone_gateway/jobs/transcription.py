@@ -110,8 +110,7 @@ class _Run:
                     raise
             self._wait(TICK_S)
         if self._request.keeps_audio and self._ready and self._ready.settings.get("redact"):
-            size = header.wav_bytes(duration)
-            while not self._has_free(size):
+            while not self._has_room(header.wav_bytes(duration)):
                 self._wait(RETRY_S)
             write_redacted_audio(self._folder, start)
         return duration
@@ -125,8 +124,14 @@ class _Run:
             self._report("queued")
             self._place.pause(TICK_S)
 
-    def _has_free(self, size: int) -> bool:
-        return self._place.folder.free_bytes > size
+    def _has_room(self, size: int) -> bool:
+        """None was reserved if the audio came by URL, or if only its node asked for masks."""
+        place, job = self._place, self._job
+        if size > job.bytes and place.store.is_full_of_results(
+            job.key_name, place.has_several_keys
+        ):
+            return False
+        return place.folder.has_free(size)
 
     def _fetch(self, url: str) -> None:
         place, pauses = self._place, iter(FETCH_PAUSES_S)
@@ -150,8 +155,8 @@ class _Run:
 
     def _await_room(self) -> tuple[FileDialect, Start]:
         """After a restart, the nodes that have its model may be the last to come up."""
-        cluster = self._place.cluster
-        deadline = time.monotonic() + self._place.settings.failover_timeout
+        cluster, patience = self._place.cluster, self._place.settings.failover_timeout
+        deadline = time.monotonic() + patience
 
         async def opened() -> tuple[FileDialect, Start]:
             caller = Handshake(request_id=self._job.id, models=cluster.known_models)
@@ -164,7 +169,9 @@ class _Run:
             try:
                 return self._place.on_loop(opened())
             except TritoneError as error:
-                if not error.retryable and time.monotonic() > deadline:
+                if error.retryable:
+                    deadline = time.monotonic() + patience
+                elif time.monotonic() > deadline:
                     raise
             self._wait(TICK_S)
 
