@@ -82,7 +82,7 @@ class Triton:
         segments = await self.infer(CLIP_FEATURES, samples, parameters, timeout)
         hypotheses = await self._await_recognizer(segments, live, timeout)
         answer = await self._call(_message_request(CLIP_DETOKENIZER, hypotheses, {}), timeout)
-        _check_ticket(result := msgspec.json.decode(answer, type=Result), ticket)
+        check_ticket(result := msgspec.json.decode(answer, type=Result), ticket)
         events = map(read_event, result.events)
         return [event for event in events if isinstance(event, NodeFinal)]
 
@@ -164,7 +164,7 @@ class NodeSequence:
         parameters = start.as_parameters(LIVE) | {"version": VERSION} if start else {}
         parameters.update({name: each for name, each in flags.items() if each}, sequence_id=self.id)
         self._is_open = True
-        _check_ticket(result := await self._infer(samples, parameters), self.id)
+        check_ticket(result := await self._infer(samples, parameters), self.id)
         self._is_open = not end
         return result
 
@@ -207,7 +207,7 @@ class DetectorSequence(NodeSequence):
         return answer.result
 
 
-def _check_ticket(result: Result, ticket: int) -> None:
+def check_ticket(result: Result, ticket: int) -> None:
     """Once Triton has given up on a paused model, it may give a batch the last one's answers."""
     if result.ticket != ticket:
         raise mixed_up()
