@@ -1,8 +1,11 @@
 """Queues a folder's recordings as jobs, and writes each transcript beside its recording.
 
 python examples/batch.py FOLDER [SERVER]
+
+If the server asks for a key, set TRITONE_API_KEY.
 """
 
+import os
 import sys
 from pathlib import Path
 
@@ -12,10 +15,10 @@ SUFFIXES = {".wav", ".flac", ".mp3", ".ogg", ".m4a"}
 
 
 def main(folder: str, server: str = "http://127.0.0.1:6006") -> None:
-    jobs = Client(server).jobs
+    jobs = Client(server, api_key=os.environ.get("TRITONE_API_KEY")).jobs
     # The server remembers each job's tag, so this program can be stopped and started again.
     ids = {job.tag: job.id for job in jobs.list()}
-    found = sorted(path.resolve() for path in Path(folder).iterdir() if path.suffix in SUFFIXES)
+    found = sorted(p.resolve() for p in Path(folder).iterdir() if p.suffix.lower() in SUFFIXES)
     recordings = [path for path in found if not Path(f"{path}.txt").exists()]
     for path in recordings:
         try:
@@ -30,6 +33,8 @@ def main(folder: str, server: str = "http://127.0.0.1:6006") -> None:
                 transcript = jobs.collect(id)
             except TritoneError as error:
                 print(f"{path.name} has no transcript: {error.message}")
+                if jobs.get(id).error:
+                    jobs.delete(id)  # so that the next run submits the file again
                 continue
             Path(f"{path}.txt").write_text(transcript.text + "\n", "utf-8")
             jobs.delete(id)

@@ -104,9 +104,9 @@ def test_the_command_submits_and_collects_later(gateway, tmp_path):
 
 
 def test_the_example(gateway, tmp_path):
-    shutil.copy(CLIP, tmp_path)
-    assert run_example("batch.py", tmp_path, gateway.url).startswith("hello.flac: ")
-    assert plain((tmp_path / "hello.flac.txt").read_text()) == plain(CLIP_TEXT)
+    shutil.copy(CLIP, tmp_path / "hello.FLAC")
+    assert run_example("batch.py", tmp_path, gateway.url).startswith("hello.FLAC: ")
+    assert plain((tmp_path / "hello.FLAC.txt").read_text()) == plain(CLIP_TEXT)
 
 
 @pytest.mark.parametrize("on_postgres", [False, pytest.param(True, marks=needs_postgres)])

@@ -25,6 +25,9 @@ patches:
                   - name: TRITONE_JOBS_DATABASE
                     valueFrom:
                       secretKeyRef: {name: tritone, key: jobs-database}
+                readinessProbe: # jobs can be submitted and collected while no node is ready
+                  httpGet: {path: /healthz, port: http}
+                  initialDelaySeconds: 5 # to find the nodes
                 volumeMounts:
                   - {name: jobs, mountPath: /jobs}
             volumes:
