@@ -57,8 +57,7 @@ def page(browser, server):
         page, faults = context.new_page(), []
         page.on("pageerror", lambda error: faults.append(error))
         page.on("console", lambda line: "Security Policy" in line.text and faults.append(line.text))
-        if FIREFOX:
-            speak(page, SPOKEN)
+        speak(page, SPOKEN)
         for script in ["microphone.js", "watch.js"] + ["firefox.js"] * bool(FIREFOX):
             page.add_init_script(f"if (navigator.mediaDevices) {{{(HERE / script).read_text()}}}")
         page.goto(server.url)

@@ -152,6 +152,12 @@ def test_a_recording_whose_last_microphone_goes_says_that_it_has_ended(page):
     expect(problem).to_be_empty()
 
 
+@pytest.mark.skipif(bool(FIREFOX), reason="its own microphone only hums")
+def test_the_browsers_own_device_is_heard(page):
+    page.evaluate("delete window.spoken")
+    record_until(page, "words appear on the screen")
+
+
 def test_the_stable_words_of_a_partial_look_like_a_final(page):
     card = record_until(page, "Hello")
     expect(card.locator(".finals p")).to_have_count(1)
