@@ -112,6 +112,7 @@ export class Card {
 
   /** A refusal would only come again, so its retry takes the present settings. */
   retry() {
+    if (!this.reading.error) return; // it went on by itself just before the click
     if (!this.reading.error.retryable) return this.transcribe();
     this.#resumptions = 0;
     this.#start();
