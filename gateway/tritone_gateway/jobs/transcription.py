@@ -126,12 +126,14 @@ class _Run:
 
     def _has_room(self, size: int) -> bool:
         """None was reserved if the audio came by URL, or if only its node asked for masks."""
-        place, job = self._place, self._job
-        if size > job.bytes and place.store.is_full_of_results(
-            job.key_name, place.has_several_keys
-        ):
+        if size > self._job.bytes and self._is_full_of_results():
             return False
-        return place.folder.has_free(size)
+        return self._place.folder.has_free(size)
+
+    def _is_full_of_results(self) -> bool:
+        return self._place.store.is_full_of_results(
+            self._job.key_name, self._place.has_several_keys
+        )
 
     def _fetch(self, url: str) -> None:
         place, pauses = self._place, iter(FETCH_PAUSES_S)
@@ -141,7 +143,7 @@ class _Run:
                 async for data in body:
                     await asyncio.to_thread(place.folder.append, file, data)
 
-        while place.store.is_full_of_results(self._job.key_name, place.has_several_keys):
+        while self._is_full_of_results():
             self._wait(RETRY_S)
         while True:
             place.folder.check_free(0)
