@@ -76,7 +76,7 @@ def test_captions_stay_in_sight_on_a_phone_when_the_settings_open(page):
     page.set_viewport_size(PHONE)
     add_files(page, dict.fromkeys(["one.wav", "two.wav", "three.wav"], b""))  # they fill the screen
     card = record_until(page, "Listening")
-    for size, words in [(PHONE, "voice"), (SIDEWAYS, "appear")]:
+    for size, words in [(PHONE, "Hello"), (SIDEWAYS, "appear")]:
         page.set_viewport_size(size)
         press(page, "Settings")
         assert page.locator("#scroller").bounding_box()["height"] > 150
