@@ -19,6 +19,7 @@ from tests.support.servers import wait_until
 FIREFOX = os.environ.get("TRITONE_TEST_FIREFOX")
 _SAVED = tempfile.TemporaryDirectory()
 CALL = CLIP.with_name("call.ogg")  # one side on each channel, and a card number
+BETWEEN_SENTENCES = int(3.3 * RATE)  # of the clip
 MARKUP = "<img src=x onerror=alert(1)> & --> {\\an8}"
 
 
@@ -38,7 +39,7 @@ def wav(samples):
 
 def dialogue(*sides):
     """A file in which the clip's two sentences take turns, each on the channel given for it."""
-    sentences = np.split(read(), [int(3.3 * RATE)])
+    sentences = np.split(read(), [BETWEEN_SENTENCES])
     turns = [np.pad(sentences[turn % 2], (0, RATE)) for turn in range(len(sides))]
     return wav(
         np.concatenate([np.outer(a, np.eye(2)[b]) for a, b in zip(turns, sides, strict=True)])
@@ -63,12 +64,14 @@ def unplug(page, next_rate=None):
     )
 
 
-def hear_again_on_a_new_device(page):
-    """Waits for the final, since a partial may guess a word that is still being said."""
-    speak(page, read())
+def record_a_sentence_on_each_of_two_devices(page):
+    """Each is said to its end, since a word that is cut off may spoil the next."""
+    speak(page, read()[:BETWEEN_SENTENCES])
+    card = record_until(page, "Hello")
+    expect(card.locator(".finals")).to_contain_text("voice")
     unplug(page, next_rate=22050)
-    twice = re.compile("synthetic.*synthetic voice", re.DOTALL)
-    expect(page.locator(".finals")).to_contain_text(twice)
+    expect(card.locator(".finals")).to_contain_text(re.compile("voice.*voice", re.DOTALL))
+    return card
 
 
 def seconds_recorded(page):

@@ -17,7 +17,7 @@ from tests.e2e.web.pages import (
     download,
     ended,
     export,
-    hear_again_on_a_new_device,
+    record_a_sentence_on_each_of_two_devices,
     record_until,
     warns_of_leaving,
 )
@@ -54,8 +54,7 @@ def delay(one, other):
 @needs_npm
 def test_a_denoised_recording_survives_a_new_device_and_is_played_and_saved_both_ways(page, server):
     page.get_by_label("Noise removal").select_option("rnnoise")
-    card = record_until(page, "synthetic voice")
-    hear_again_on_a_new_device(page)
+    card = record_a_sentence_on_each_of_two_devices(page)
     page.click("#record")
     expect(ended(page).locator(".note")).to_be_empty()
     assert_all_is_freed(page, server)

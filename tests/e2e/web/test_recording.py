@@ -11,7 +11,7 @@ from tests.e2e.web.pages import (
     assert_click_plays,
     chromium_only,
     ended,
-    hear_again_on_a_new_device,
+    record_a_sentence_on_each_of_two_devices,
     record_for,
     record_until,
     speak,
@@ -59,8 +59,7 @@ def test_speech_becomes_text_even_while_the_page_is_busy(page, server):
 
 
 def test_a_recording_survives_an_unplugged_device_and_a_new_rate(page, server):
-    expect(record_until(page, "Hello").locator(".finals")).to_contain_text("voice")
-    hear_again_on_a_new_device(page)
+    record_a_sentence_on_each_of_two_devices(page)
     speak(page, silence(1))
     page.get_by_label("Noise removal").select_option("browser")
     wait_until(lambda: page.evaluate("seen.tracks.length") == 3, PATIENCE, "the suppression")
@@ -70,8 +69,7 @@ def test_a_recording_survives_an_unplugged_device_and_a_new_rate(page, server):
     wait_until(lambda: page.evaluate("seen.tracks.length") == 4, PATIENCE, "the other device")
     page.click("#record")
 
-    sentence = " ".join(plain(CLIP_SENTENCES[0]))
-    assert " ".join(words_of(ended(page))).count(sentence) == 2
+    assert words_of(ended(page)) == 2 * plain(CLIP_SENTENCES[0])
     assert len(page.evaluate("seen.starts")) == 1
     used = page.evaluate("seen.tracks.map((track) => track.getSettings())")
     assert used[3]["deviceId"] == page.input_value("[name=device]")

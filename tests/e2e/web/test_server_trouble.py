@@ -130,11 +130,11 @@ def test_a_connection_that_falls_silent_is_noticed_and_replaced(page, proxy):
     card = record_until(page, "Hello")
     with proxy.swallowing():
         expect(card).to_contain_text("The connection to the server was lost.", timeout=PROMPTLY)
-        expect(card.get_by_role("button", name="Retry")).to_be_visible()
+        retry = card.get_by_role("button", name="Retry").element_handle()
         expect(page.locator("#server")).to_have_attribute("data-ready", "false")
-    press(card, "Retry")
     expect(page.locator("#server")).to_have_attribute("data-ready", "true")
     expect(card.locator(".finals")).to_contain_text("speaking")
+    retry.dispatch_event("click")  # one that comes just too late
     toggle_recording(page)
     assert words_of(done(page)) == plain(CLIP_TEXT)
 
