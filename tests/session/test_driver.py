@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from tritone_common.protocol.models import ModelInfo
 from tritone_common.protocol.node_protocol import Credit, NodeInfo, StepResult
 from tritone_common.protocol.options import Options, Resume
 from tritone_common.session.driver import FirstPassFinal, SequenceDriver
@@ -49,6 +50,30 @@ def test_after_a_cut_it_asks_until_no_final_is_owed():
     assert driver.next_request().wait == 0.1
     [event] = driver.accept(StepResult(events=[final(0, reason="finalize")]))
     assert (event.reason, driver.next_request()) == ("idle", None)
+
+
+@pytest.mark.parametrize(
+    ("change", "ends"),
+    [
+        ({}, True),
+        ({"closes": "finalize"}, False),
+        ({"streaming": False}, False),
+        ({"final_model": "second"}, False),
+        ({"turn_detection": "model"}, False),
+        ({"background": True}, False),
+        ({"poll_after": 0.1}, False),
+    ],
+)
+def test_the_last_audio_ends_the_sequence_unless_a_final_could_come_later(change, ends):
+    driver = SequenceDriver(0, Options(turn_detection=change.get("turn_detection", "silence")), True)
+    model = ModelInfo(name="m", source="m", streaming=change.get("streaming", True))
+    driver.accept(greeting(models=[model], final_model=change.get("final_model")))
+    driver.accept(StepResult(credit=Credit(poll_after=change.get("poll_after"))))
+    driver.add(AUDIO, change.get("closes", "end"), change.get("background", False))
+    assert driver.next_request().end == ends
+    driver.accept(StepResult())
+    driver.add(AUDIO[:0], None, background=False)  # as to keep it alive
+    assert (driver.next_request() is None) == ends
 
 
 def test_a_restart_replays_from_the_resume_point_and_repeats_no_final():

@@ -20,6 +20,7 @@ from tests.support.virtual_time import in_virtual_time
 from tritone_common.audio import AudioFormat
 from tritone_common.protocol.errors import TritoneError
 from tritone_common.protocol.events import Final
+from tritone_common.protocol.models import ModelInfo
 from tritone_common.protocol.node_protocol import STREAMING
 from tritone_common.session.interface import now
 
@@ -53,6 +54,26 @@ async def test_a_split_container_is_refused_before_ready_or_else_waits_for_its_s
             await asyncio.sleep(3)
             assert not reading.done()
         assert texts(await reading) == ["w20"] * 3
+
+
+@pytest.mark.parametrize("failures", [0, 1])
+@in_virtual_time
+async def test_a_streaming_model_needs_no_request_after_the_last_final(failures):
+    node, ends = FakeNode(models=[ModelInfo(name="m", source="m", streaming=True)]), []
+
+    def note_ends(model, samples, parameters):
+        if parameters.get("sequence_end") and parameters.get("finalize"):
+            ends.append(len(node.requests))
+            if len(ends) <= failures:
+                raise TritoneError("unavailable", "it broke")
+
+    async with service_of(node) as service:
+        node.before = note_ends
+        events = await events_of(service, start(), at_its_pace(spoken(10, 0, 20)))
+        assert texts(events) == ["w10", "w20"]
+        assert len(ends) == 1 + failures
+        assert all(parameters.get("probe") for *_, parameters in node.requests[ends[-1] :])
+        assert not node.sequences
 
 
 @in_virtual_time

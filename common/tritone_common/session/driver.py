@@ -64,7 +64,7 @@ class SequenceDriver:
         self._channel, self._options = channel, options
         self._runs_second_pass = runs_second_pass
         self._buffer = ReplayBuffer()
-        self._is_started = self._must_ask = False
+        self._is_started = self._must_ask = self._has_ended = False
         self._background = options.recording
         self._closes: str | None = None  # the reason of the last request that was sent with audio
         # Of the digital silence since then: the node's whole steps, and the rest.
@@ -100,7 +100,7 @@ class SequenceDriver:
 
     def restart(self, options: Options | None = None) -> None:
         self._options, self._is_started = options or self._options, False
-        self._closes, self._skipped = None, 0
+        self._closes, self._skipped, self._has_ended = None, 0, False
         self._buffer.rewind()
 
     def next_request(self) -> Request | None:
@@ -111,11 +111,19 @@ class SequenceDriver:
         credit = self.result.credit
         if credit.poll_after is not None and (self._closes or not credit.samples):
             return Request(background=self._background, wait=credit.poll_after)
-        if self._buffer.played_out and not self._must_ask:
+        if self._has_ended or (self._buffer.played_out and not self._must_ask):
             return None
         samples, self._closes = self._buffer.play(credit.samples)
         skip, self._skipped, self._must_ask = self._skipped, 0, False
-        return Request(samples, finalize=bool(self._closes), background=self._background, skip=skip)
+        # An END of its own would make the caller wait for one more of the node's batches.
+        self._has_ended = self._closes == "end" and self._is_answered_at_once
+        return Request(
+            samples,
+            finalize=bool(self._closes),
+            background=self._background,
+            skip=skip,
+            end=self._has_ended,
+        )
 
     def accept(self, result: StepResult) -> list[Said | Progress]:
         if result.node is not msgspec.UNSET:
@@ -132,6 +140,13 @@ class SequenceDriver:
         if self._last_partial <= self._last_final:
             return None
         return Final(self._channel, self._last_partial, "", duration, duration)
+
+    @property
+    def _is_answered_at_once(self) -> bool:
+        """Whether no final can come later than the result of the request with its audio."""
+        is_streaming = any(m.streaming for m in self.node.models if m.name == self.node.model)
+        is_deferred = self.node.final_model or self._options.turn_detection == "model"
+        return is_streaming and not (is_deferred or self._background) and self.poll_after is None
 
     def _progress(self) -> Progress:
         settled = self.result.resume.sample / SAMPLE_RATE + self.node.lead_in_seconds

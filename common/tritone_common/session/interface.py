@@ -61,6 +61,7 @@ class Request:
     background: bool = False
     wait: float = 0  # seconds, before it is sent
     skip: int = 0  # samples of digital silence before these
+    end: bool = False  # it ends the sequence
 
     @property
     def flags(self) -> dict[str, Any]:

@@ -25,7 +25,9 @@ class SingleNodeLink:
         if self._released:  # the stream has closed, and its cancellation is on its way here
             raise asyncio.CancelledError
         # A cancelled request would leave the sequence in an unknown state, so it runs on.
-        sending = self._sequence.send(request.samples, start=request.start, **request.flags)
+        sending = self._sequence.send(
+            request.samples, start=request.start, end=request.end, **request.flags
+        )
         self._request = asyncio.create_task(self._watch(sending))
         return await asyncio.shield(self._request)
 
