@@ -9,6 +9,7 @@ import httpx
 import numpy as np
 
 from tests.support.audio import RATE
+from tests.support.fake_node import spoken
 from tritone_common.audio.wav import float_header
 from tritone_gateway.cluster.cluster import Cluster
 from tritone_gateway.listeners.ports import take_port
@@ -23,6 +24,11 @@ _SAID = {"w90": "my card number is", "w91": CARD, "w92": "I read that back:", "w
 def wav(samples):
     """They are [samples] or [samples, channels]."""
     return float_header((*samples.shape, 1)[1]) + samples.tobytes()
+
+
+WORDS = wav(spoken(1, 2, 0, 3, 0))
+PAYMENT = wav(spoken(1, 0, 0, 0, 0, 90, 91, 0, 0, 0, 0, 2, 0))
+ONE, TWO = ({"Authorization": f"Bearer {key}"} for key in ("key-1", "key-2"))
 
 
 def in_letters(event, samples, parameters):
@@ -47,6 +53,10 @@ def hold(node, word):
 
 def seconds_heard(node):
     return sum(len(samples) for _, samples, _ in node.requests if samples.any()) / RATE
+
+
+def files_of(folder, id="*"):
+    return sorted(each.name for each in folder.glob(f"jobs/{id}/*"))
 
 
 def stored_bytes(folder):
