@@ -23,6 +23,8 @@ from tests.support.virtual_time import in_virtual_time
 from tritone_common.audio import AudioFormat
 from tritone_common.protocol.errors import TritoneError
 from tritone_common.protocol.events import Final
+from tritone_common.protocol.models import ModelInfo
+from tritone_common.session.driver import SequenceDriver
 from tritone_common.session.interface import now
 from tritone_common.session.pump import Pump
 from tritone_common.session.session import Session
@@ -73,6 +75,21 @@ async def test_a_caller_that_pauses_its_reading_keeps_its_sequence(bulk_seconds)
     node = FakeNode()
     node.bulk_seconds = bulk_seconds
     assert texts(await read_after(200, node, start(recording=True), FORTY)) == WORDS
+
+
+@in_virtual_time
+async def test_a_sequence_that_has_ended_costs_nothing_while_its_finals_wait(monkeypatch):
+    node, added = FakeNode(models=[ModelInfo(name="m", source="m", streaming=True)]), []
+
+    def add(*given, add=SequenceDriver.add):
+        added.append(now())
+        assert len(added) < 20
+        add(*given)
+
+    monkeypatch.setattr(SequenceDriver, "add", add)
+    heard = await read_after(200, node, start(), FORTY[:: len(FORTY) // 32_000])
+    assert texts(heard) == WORDS and 2 < len(added) < 20
+    assert len(node.requests) == 2
 
 
 @in_virtual_time

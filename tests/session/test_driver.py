@@ -65,7 +65,9 @@ def test_after_a_cut_it_asks_until_no_final_is_owed():
     ],
 )
 def test_the_last_audio_ends_the_sequence_unless_a_final_could_come_later(change, ends):
-    driver = SequenceDriver(0, Options(turn_detection=change.get("turn_detection", "silence")), True)
+    driver = SequenceDriver(
+        0, Options(turn_detection=change.get("turn_detection", "silence")), True
+    )
     model = ModelInfo(name="m", source="m", streaming=change.get("streaming", True))
     driver.accept(greeting(models=[model], final_model=change.get("final_model")))
     driver.accept(StepResult(credit=Credit(poll_after=change.get("poll_after"))))

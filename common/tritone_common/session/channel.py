@@ -104,6 +104,7 @@ class Channel:
                 await asyncio.sleep(self._asked + interval - now())
                 async with self._turn:
                     if now() >= self._asked + interval:
+                        self._asked = now()  # even if the sequence has ended, and needs none
                         self.driver.add(NO_SAMPLES, None, self._background)
                         while await self._ask():
                             pass
