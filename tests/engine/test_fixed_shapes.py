@@ -11,10 +11,12 @@ import onnx
 import pytest
 
 from scripts import build_whisper
+from tests.engine.test_turns import Clock
 from tests.support.audio import RATE, read, silence
 from tests.support.driver import SMALL, Driver, parse
 from tests.support.servers import MODELS, TINY
 from tritone.engine.families import Family
+from tritone.engine.families.fastconformer import padded
 from tritone.engine.families.whisper import fixed
 from tritone.engine.families.whisper.capacity import Capacity
 from tritone.engine.families.whisper.decoder import Batch
@@ -208,6 +210,22 @@ def test_a_files_batch_goes_to_a_slow_device_in_slices(monkeypatch, tmp_path, na
     monkeypatch.setattr(this_thread, "rank", LIVE + 1)
     assert_alike(driver.together(clips), whole)
     assert sizes[:2] == [1, 1]
+
+
+@pytest.mark.models
+def test_a_search_that_holds_the_device_counts_towards_its_slice(monkeypatch):
+    folder, clock = Driver.of(MODELS / "parakeet-tdt", for_gpu=True).folder, Clock()
+    slicer, search = Slicer(clock), padded.DeviceSearch.search
+
+    def slow_search(*given):
+        clock.now += turns.SLICE_SECONDS
+        return search(*given)
+
+    monkeypatch.setattr(padded, "Slicer", lambda: slicer)
+    monkeypatch.setattr(padded.DeviceSearch, "search", slow_search)
+    monkeypatch.setattr(this_thread, "rank", LIVE + 1)
+    Driver(Family.of(folder), folder, FIXED).together(CLIPS[:1])
+    assert slicer.most_rows(padded.MOST_FRAMES) == 1
 
 
 @pytest.mark.models

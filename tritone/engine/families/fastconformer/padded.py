@@ -25,7 +25,7 @@ from tritone.engine.families.fastconformer.spec import (
 from tritone.engine.runtime import Runtime
 from tritone.engine.runtime.fixed import Buffer, FixedNetwork, bucket, padded
 from tritone.engine.runtime.memory import in_halves, is_out_of_memory
-from tritone.engine.runtime.turns import Slicer, turn
+from tritone.engine.runtime.turns import Slicer
 from tritone.engine.types import Token
 
 # ONNX Runtime keeps eight cuDNN plans for a convolution. A row takes 140 MB of scratch memory in
@@ -102,9 +102,8 @@ class PaddedDecoder(ExcerptDecoder):
     def _decode_batch(self, batch: Sequence[Excerpt]) -> list[Sequence[Token]]:
         places, inputs = self._lay_out(batch)
         heard: dict[int, Sequence[Token]] = {}
-        with turn():
-            with self._slicer.slice(len(inputs["features"]), MOST_FRAMES):
-                rows, frames, width = (encoded := self.encoder.run(inputs)["encoded"]).shape
+        with self._slicer.slice(len(inputs["features"]), MOST_FRAMES):
+            rows, frames, width = (encoded := self.encoder.run(inputs)["encoded"]).shape
             encoded = encoded.view((rows * frames, width))
             if self.greedy and (own := [n for n, each in enumerate(batch) if each.beam.width == 1]):
                 found = self.greedy.search([batch[n] for n in own], places[own], encoded)
