@@ -84,3 +84,15 @@ def test_captions_stay_in_sight_on_a_phone_when_the_settings_open(page):
         press(page, "Settings")
     toggle_recording(page)
     expect(ended(page, 3).locator(".finals span").last).to_be_in_viewport(ratio=0.9)
+
+
+def test_captions_are_followed_through_changes_of_room_in_two_frames_in_a_row(page):
+    page.set_viewport_size(PHONE)
+    add_files(page, dict.fromkeys([f"{number}.wav" for number in range(6)], b""))
+    card = record_until(page, "Hello")
+    page.locator("#scroller").evaluate("""async (scroller) => {
+      scroller.style.minHeight = `${scroller.clientHeight + 200}px`; // which scrolls it back
+      await new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve)));
+      Object.assign(scroller.style, { minHeight: "", maxHeight: "200px" });
+    }""")
+    expect(card.locator(".finals").get_by_text("speaking")).to_be_in_viewport(ratio=0.9)

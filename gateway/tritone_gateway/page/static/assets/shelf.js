@@ -70,6 +70,7 @@ export class Shelf {
       const last = this.#shown.at(-1);
       const hasCaptions = last?.reading.isLive && !last.isEditing;
       if (isFollowing && hasCaptions) scroller.scrollTop = scroller.scrollHeight;
+      top = scroller.scrollTop; // its scroll event comes a frame later, perhaps in less room
     });
     for (const element of [scroller, byId("transcripts")]) observer.observe(element);
   }
