@@ -70,6 +70,7 @@ def record_a_sentence_on_each_of_two_devices(page):
     card = record_until(page, "Hello")
     expect(card.locator(".finals")).to_contain_text("voice")
     unplug(page, next_rate=22050)
+    wait_until(lambda: page.evaluate("rateHeard()") == 22050, PATIENCE, "the new device")
     expect(card.locator(".finals")).to_contain_text(re.compile("voice.*voice", re.DOTALL))
     return card
 
