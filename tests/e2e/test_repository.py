@@ -5,6 +5,7 @@ import tarfile
 from pathlib import Path
 
 import httpx
+import onnx
 import psutil
 import pytest
 
@@ -13,7 +14,8 @@ from tests.support.servers import MODELS, TINY, Command, free_ports, run_tritone
 from tests.support.stored import hear, stock_triton
 from tests.support.triton import infer
 from tritone.engine.families import FAMILIES, FAMILY_FILE
-from tritone.node.layout import FORMAT
+from tritone.engine.families.fastconformer.spec import ENCODER
+from tritone.node.layout import FORMAT, MODEL
 
 FORMATS = Path(__file__).parent.parent / "formats"
 STORED = [
@@ -75,6 +77,16 @@ def test_a_repository_of_a_later_format_is_refused_with_advice(tmp_path, capfd):
     with stock_triton(tmp_path) as (triton, _):
         assert triton.wait(120) != 0
     assert f"up to format {FORMAT}, not 99: upgrade it" in "".join(capfd.readouterr())
+
+
+def test_a_repository_for_a_gpu_is_written_without_one(tmp_path):
+    flags = ["--model", MODELS / "parakeet-tdt", "--device=cuda"]
+    assert run_tritone("repository", tmp_path, *flags).returncode == 0
+    assert "KIND_GPU" in (tmp_path / "asr_recognizer/config.pbtxt").read_text()
+    model = tmp_path / "asr_recognizer/1" / MODEL
+    graph = onnx.load(model / ENCODER, load_external_data=False).graph
+    assert [each.name for each in graph.input] == ["features", "segments"]  # padded rows
+    assert onnx.TensorProto.FLOAT16 in {each.data_type for each in graph.initializer}
 
 
 def test_a_folder_that_holds_something_is_left_alone(tmp_path):

@@ -167,6 +167,14 @@ def test_the_stable_part_of_partials_begins_their_final(pipeline):
     assert any("here comes" in text for _, text in stable)
 
 
+@pytest.mark.parametrize("polls", [True, False])
+def test_no_transcript_is_kept_for_a_caller_that_reads_only_events(pipeline, polls):
+    pipeline.process(start(1, polls=polls))
+    [reply] = pipeline.process(more(1, CLIP, end=True))
+    assert b"synthetic" in reply.result
+    assert bool(reply.transcript) != polls
+
+
 def test_the_transcript_keeps_its_last_16_kb(pipeline):
     tokens = [Token(token.id) for token in load(TINY).read(CLIP).tokens]
     segments = [(Span(n, 0, 1, 0, 1, "endpoint"), Hypothesis(tokens)) for n in range(400)]
