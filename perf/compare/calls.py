@@ -28,15 +28,20 @@ _MARGIN_SECONDS = 0.16
 
 
 def calls(plan: Plan) -> Iterator[Figure]:
-    """An audio second here is one of a call, with both its channels."""
+    """An audio second here is one of a call, with both its channels.
+
+    The first load also runs without partials, and the bare model reads that run's turns.
+    """
     recorded = load_calls(read_manifest(plan.speech / "calls"), plan.live_seconds)
     load = Load(plan.live_seconds)
     with targets.tritone(PARAKEET, python=plan.python) as (server, target):
         asyncio.run(run_calls(target, recorded, 1, replace(load, seconds=6)))
-        for lines in plan.runs * list(plan.calls):
+        loads = [(f"Tritone, {lines} calls", lines, target) for lines in plan.calls]
+        name, lines, _ = loads[0]
+        loads.append((f"{name}, no partials", lines, target.with_options(partials=False)))
+        for name, lines, asked in plan.runs * loads:
             with server.measured(memory=False) as usage:
-                trial = asyncio.run(run_calls(target, recorded, lines, load))
-            name = f"Tritone, {lines} calls"
+                trial = asyncio.run(run_calls(asked, recorded, lines, load))
             yield FINAL_P50, name, trial.final.p50
             yield FINAL_P95, name, trial.final.p95
             yield INTERVAL, name, trial.partial_interval.p50
