@@ -8,6 +8,7 @@ import numpy as np
 
 from tritone_common.protocol.audio_format import SAMPLE_RATE, Samples
 from tritone_common.protocol.events import Final
+from tritone_common.protocol.models import choose_model
 from tritone_common.protocol.node_protocol import (
     NodeEagerFinal,
     NodeEvent,
@@ -144,7 +145,7 @@ class SequenceDriver:
     @property
     def _is_answered_at_once(self) -> bool:
         """Whether no final can come later than the result of the request with its audio."""
-        is_streaming = any(m.streaming for m in self.node.models if m.name == self.node.model)
+        is_streaming = choose_model(self.node.models, self.node.model, None).streaming
         is_deferred = self.node.final_model or self._options.turn_detection == "model"
         return is_streaming and not (is_deferred or self._background) and self.poll_after is None
 
