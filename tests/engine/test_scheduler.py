@@ -215,7 +215,14 @@ def test_partials_thin_out_with_their_cost_and_stop_under_a_backlog():
     assert budget.choose(claims, now=1.1, delay=0) == [1, 0]
 
 
-def test_speculative_finals_share_a_pass_unless_the_node_is_overloaded():
+def test_speculative_finals_share_a_pass_unless_there_is_a_backlog():
     claims = [PartialSchedule(40, not_before=9, speculative=each) for each in (True, False, True)]
-    assert PartialBudget().choose(claims, now=0, delay=0.5) == [0, 2]
-    assert PartialBudget().choose(claims, now=0, delay=1) == []
+    assert PartialBudget().choose(claims, now=0, delay=0.2) == [0, 2]
+    assert PartialBudget().choose(claims, now=0, delay=0.5) == []
+
+
+def test_a_speculative_final_that_cost_nothing_does_not_make_partials_seem_cheap():
+    budget = PartialBudget()
+    budget.charge([PartialSchedule(40)], began=0, ended=0.2, speakers=1)
+    budget.charge([PartialSchedule(speculative=True)], began=1, ended=1.001, speakers=1)
+    assert budget.choose([PartialSchedule(40) for _ in range(5)], now=2, delay=0) == [0]

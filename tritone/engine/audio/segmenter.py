@@ -112,6 +112,16 @@ class Segmenter:
         return self._free - self._open.first if self._open else None
 
     @property
+    def pause(self) -> int:
+        """The samples without speech with which the open segment ends so far."""
+        return self._judged - self._open.speech_stop if self._open else 0
+
+    @property
+    def held_back(self) -> Samples:
+        """Of that pause, what has not been handed on."""
+        return self._slice(self._free, self._judged)
+
+    @property
     def _held(self) -> Span | None:
         return self._joiner.first_held if self._joiner else None
 

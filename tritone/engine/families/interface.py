@@ -39,6 +39,8 @@ class Traits:
     lacks: Callable[[str], bool] = lambda character: False  # so that no hotword can have it
     punctuates: bool = False
     reads_ahead: bool = False  # it can use spare time on an open segment, even with no partials
+    # The frames that it reads before and after a turn's speech, given whether speech came earlier.
+    margins: Callable[[Sequence[Stretch], bool], tuple[int, int]] | None = None
     joins_turns: bool = False  # it reads a recording's turns together, and times every word
     language: str | None = None  # for requests that name none, where detection cannot be trusted
     caveat: str | None = None  # completes "NAME with ...", for the user who starts the server

@@ -35,7 +35,7 @@ class Envelope(Struct, frozen=True):
 class Piece(Struct, frozen=True):
     span: Span
     frames: bytes  # the segment's new frames, float32 [frames, bins]
-    closing_frames: bytes | None = None  # once it has its lead-out: the frames that would close it
+    closing_frames: bytes | None = None  # in a pause: the frames that would close it
     audio: bytes = b""  # the new samples in float32, if the speaker model is to hear them
     earlier: bytes = b""  # with a segment's first piece: the samples that `span.earlier` names
 

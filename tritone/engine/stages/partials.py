@@ -6,7 +6,7 @@ from dataclasses import dataclass
 _NEW_FRAMES = 25  # the least that is worth another reading
 _SHARE = 0.5  # of the recognizer's time; the rest stays free for finals
 _LONGEST_TURN_SECONDS = 0.2  # how long partials may keep a final waiting
-_BACKLOG_SECONDS, _OVERLOAD_SECONDS = 0.3, 0.8
+_BACKLOG_SECONDS = 0.3
 
 
 @dataclass
@@ -30,12 +30,11 @@ class PartialBudget:
 
     def choose(self, claims: Sequence[PartialSchedule], now: float, delay: float) -> list[int]:
         """The indices of those whose turn it is. `delay` is how long the batch had to wait."""
-        # These will probably have to be read anyway, and cost least in one pass.
-        speculative = [index for index, claim in enumerate(claims) if claim.speculative]
-        if speculative and delay <= _OVERLOAD_SECONDS:
-            return speculative
         if delay > _BACKLOG_SECONDS:
             return []
+        # These will probably have to be read anyway, and cost least in one pass.
+        if speculative := [index for index, claim in enumerate(claims) if claim.speculative]:
+            return speculative
         due = [n for n, claim in enumerate(claims) if claim.has_news and claim.not_before <= now]
         due.sort(key=lambda index: claims[index].not_before)
         room = int(_LONGEST_TURN_SECONDS / self._seconds_each) if self._seconds_each else 1
@@ -45,7 +44,9 @@ class PartialBudget:
         self, claims: Sequence[PartialSchedule], began: float, ended: float, speakers: int
     ) -> None:
         """Make each wait so long that all the speakers' partials together keep to their share."""
-        self._seconds_each = (ended - began) / len(claims)
+        each = (ended - began) / len(claims)
+        if not claims[0].speculative:  # those are free if an earlier one has read the same frames
+            self._seconds_each = each
         for claim in claims:
             claim.new_frames, claim.speculative = 0, False
-            claim.not_before = began + self._seconds_each * speakers / _SHARE
+            claim.not_before = began + each * speakers / _SHARE

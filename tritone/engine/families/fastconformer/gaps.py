@@ -10,15 +10,11 @@ from tritone.engine.audio import FRAME_RATE, FRAME_SHIFT, to_samples
 from tritone.engine.audio.stretches import Stretch, between
 from tritone.engine.families import coverage
 from tritone.engine.families.fastconformer.decoding import Excerpt, ExcerptDecoder
+from tritone.engine.families.fastconformer.margins import margins
 from tritone.engine.families.noise import is_noise
 from tritone.engine.text.symbols import WORD_START, Symbols
 from tritone.engine.types import Token
 
-# Frames kept before and after the speech. With little silence before a sentence, the model takes it
-# for a clipped one and adds an "and" or a "but" to its end. With much, it misses a single word.
-_MARGINS, _WORD_MARGINS = (40, 50), (8, 8)
-_TURN_MARGINS = (16, 16)  # a sixth less work, for a turn that can be read again if it is doubtful
-_LONGEST_WORD, _LONGEST_TURN = to_samples(1.0), to_samples(4.0)
 _MOST_REREADINGS = 3  # of the same audio, in ever smaller parts
 _SHORTEST_HALVED = to_samples(2.5)
 
@@ -27,9 +23,7 @@ def trimmed(excerpt: Excerpt, speech: Sequence[Stretch], has_context: bool = Fal
     """Without most of the silence at its ends."""
     if not (own := between(speech, excerpt.first * FRAME_SHIFT, excerpt.stop * FRAME_SHIFT)):
         return excerpt
-    length = own[-1].stop - own[0].first
-    usual = _TURN_MARGINS if has_context and length <= _LONGEST_TURN else _MARGINS
-    before, after = usual if length > _LONGEST_WORD else _WORD_MARGINS
+    before, after = margins(own, has_context)
     first = excerpt.first + max(own[0].first // FRAME_SHIFT - before, 0)
     stop = min(excerpt.first + own[-1].stop // FRAME_SHIFT + after, excerpt.stop)
     return excerpt._replace(first=first, stop=stop)

@@ -30,7 +30,10 @@ _SYLLABLE = to_samples(0.3)
 _DRIFT_PENALTY = 0.6  # off the confidence of a reading that looks foreign
 _BLANK_PENALTY = 2.0  # behind other speech, the model often falls silent where the turn begins
 
-Key = tuple[int, bool, bytes]  # all that an excerpt's tokens depend on, within one stream
+_REMEMBERED = 12  # readings; the longest live segment has four windows
+
+# All that an excerpt's tokens depend on, within one stream.
+Key = tuple[int, bool, float, bytes]
 
 
 @dataclass
@@ -41,7 +44,8 @@ class StreamState:
     language: str | None  # given, or else the last that was told for certain
     is_live: bool
     trusts_vad: bool
-    last_read: dict[Key, list[Token]] = field(default_factory=dict)
+    # Its latest readings, oldest first. The copy for a speculative final shares them.
+    read: dict[Key, list[Token]] = field(default_factory=dict)
 
 
 class Parakeet(WholeSegments[StreamState]):
@@ -75,8 +79,8 @@ class Parakeet(WholeSegments[StreamState]):
             )
             for each in segments
         ]
-        readings = self.decoder.decode(wholes)
-        return [Hypothesis(extra_words.without_stutter(own, self.pieces(own))) for own in readings]
+        read = self._decode_once([each.stream for each in segments], [[each] for each in wholes])
+        return [Hypothesis(extra_words.without_stutter(own, self.pieces(own))) for [own] in read]
 
     def confidence(self, segment: Segment[StreamState], heard: Hypothesis) -> float:
         has_drifted = self._has_drifted(segment, heard.tokens)
@@ -94,24 +98,22 @@ class Parakeet(WholeSegments[StreamState]):
     def _decode_once(
         self, streams: Sequence[StreamState], plans: Sequence[Sequence[Excerpt]]
     ) -> list[list[list[Token]]]:
-        """Each excerpt's tokens. One that its stream's last reading had is not read again."""
+        """Each excerpt's tokens. One that its stream has lately had is not read again."""
         keyed = [{_key(excerpt): excerpt for excerpt in plan} for plan in plans]
         known = {
-            (id(stream), key): tokens
-            for stream in streams
-            for key, tokens in stream.last_read.items()
+            (id(stream), key): tokens for stream in streams for key, tokens in stream.read.items()
         }
         unread = {
             (id(stream), key): excerpt
             for stream, own in zip(streams, keyed, strict=True)
             for key, excerpt in own.items()
-            if key not in stream.last_read
+            if key not in stream.read
         }
         known.update(zip(unread, self.decoder.decode(list(unread.values())), strict=True))
         readings = []
         for stream, own in zip(streams, keyed, strict=True):
-            stream.last_read = {key: known[id(stream), key] for key in own}
-            readings.append(list(stream.last_read.values()))
+            readings.append([known[id(stream), key] for key in own])
+            _remember(stream.read, dict(zip(own, readings[-1], strict=True)))
         return readings
 
     def _hypothesis(
@@ -189,4 +191,11 @@ def _plan(segment: Segment[StreamState]) -> list[Excerpt]:
 
 def _key(excerpt: Excerpt) -> Key:
     frames = excerpt.frames[excerpt.first : excerpt.stop]
-    return excerpt.first, excerpt.final, hashlib.sha256(frames.tobytes()).digest()
+    digest = hashlib.sha256(frames.tobytes()).digest()
+    return excerpt.first, excerpt.final, excerpt.beam.blank_penalty, digest
+
+
+def _remember(read: dict[Key, list[Token]], latest: dict[Key, list[Token]]) -> None:
+    older = [each for each in read.items() if each[0] not in latest]
+    read.clear()
+    read.update([*older, *latest.items()][-max(_REMEMBERED, len(latest)) :])

@@ -5,6 +5,7 @@ from pathlib import Path
 from tritone.engine.audio import FRAME_LENGTH, FRAME_SHIFT
 from tritone.engine.audio.filterbank import nemo_filterbank
 from tritone.engine.decoding.scripts import scripts_in
+from tritone.engine.families.fastconformer.margins import margins
 from tritone.engine.families.fastconformer.spec import LONGEST_SECONDS, SUBSAMPLING, Spec
 from tritone.engine.families.fastconformer.vocabulary import MARKS, UNKNOWN_LETTERS, Vocabulary
 from tritone.engine.families.interface import Chunks, Traits
@@ -29,6 +30,7 @@ def traits(folder: Path) -> Traits:
         lacks=lambda character: character.lower() not in alphabet and character not in MARKS,
         punctuates="." in spec.symbols,
         reads_ahead=not spec.chunk,
+        margins=None if spec.chunk else margins,
         joins_turns=not spec.chunk,
     )
 
