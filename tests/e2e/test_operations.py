@@ -6,6 +6,7 @@ import json
 import socket
 import ssl
 import subprocess
+import time
 from pathlib import Path
 
 import httpx
@@ -127,6 +128,29 @@ async def test_a_stage_that_stood_still_with_a_clip_in_hand_never_answers(two_pa
         await asking
     assert "offline_recognizer stood still" in two_pass.log
     await until(lambda: not relay.is_running() and is_ready(two_pass))
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("stage", ["asr_detokenizer", "offline_detokenizer"])
+async def test_a_pause_between_batches_ends_a_stage_only_once_a_caller_had_no_ticket(doomed, stage):
+    [stub] = doomed.stubs(stage)
+
+    def stand_still():
+        stub.suspend()
+        time.sleep(0.71)
+        stub.resume()
+
+    expected = await finals_of(doomed, SPEECH)
+    stand_still()
+    assert await finals_of(doomed, SPEECH) == expected and "Restarting" not in doomed.log
+    if stage == "asr_detokenizer":
+        whole = {"sequence_id": 7, "sequence_start": True, "sequence_end": True}
+        infer(doomed.grpc, "streaming_asr", SPEECH, **whole)
+    else:
+        infer(doomed.grpc, "offline_asr", SPEECH)
+    stand_still()
+    await until(lambda: not stub.is_running() and is_ready(doomed))
+    assert await finals_of(doomed, SPEECH) == expected
 
 
 async def test_sigterm_gives_live_streams_their_finals_and_leaves_nothing(doomed):

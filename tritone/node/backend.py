@@ -89,10 +89,10 @@ class _Adapter:
         self._recordings = _Gauge(layout.RECORDINGS_METRIC, "offline_asr's requests in the stages")
         # A clip has no id by which a later stage could check whose an answer is.
         is_checked = self.is_live and not isinstance(self, DetokenizerAdapter)
-        self._pulse = nullcontext() if is_checked else Pulse(partial(_give_up, args["model_name"]))
+        self._pulse = None if is_checked else Pulse(partial(_give_up, args["model_name"]))
 
     def execute(self, requests: Sequence[Request]) -> list[Response]:
-        with self._pulse, self._turn:
+        with self._pulse or nullcontext(), self._turn:
             if self.is_live:
                 return self.answer(requests)
             self._recordings.report(len(requests))
@@ -147,7 +147,7 @@ class FeaturesAdapter(_Adapter):
     def _chunks(self, request: Request) -> list[Chunk]:
         tensors = {tensor.name(): tensor.as_numpy() for tensor in request.inputs()}
         wav, lengths = tensors.pop("WAV"), tensors.pop("WAV_LENS")[:, 0].tolist()
-        parameters = json.loads(request.parameters() or "{}")
+        parameters = _parameters(request)
         chunk = Chunk(NO_SAMPLES, parameters)
         if self.is_live:
             place = _place_in_sequence(request)
@@ -192,7 +192,7 @@ class RecognizerAdapter(_Adapter):
         if not self.is_live or (message := messages[0]).envelope.stream is not None:
             return messages
         place = _place_in_sequence(request)
-        flags = RequestFlags.take(json.loads(request.parameters() or "{}"))
+        flags = RequestFlags.take(_parameters(request))
         return [msgspec.structs.replace(message, clip=place, flags=flags)]
 
     def _recognizer(self, args: dict[str, str]) -> Callable[[Sequence[Segments]], list[Hypotheses]]:
@@ -245,9 +245,16 @@ class DetokenizerAdapter(_Adapter):
         self.expire_when_idle()
 
     def answer(self, requests: Sequence[Request]) -> list[Response]:
+        # A caller without a ticket could not tell another's answer from its own.
+        if self._pulse and not all(_parameters(each).get("ticket") for each in requests):
+            self._pulse.watch_between_blocks()
         answers = _by_request(self._stage.process, list(map(self._read, requests)))
         self._streams.report(self._stage.open_streams)
         return list(map(_respond, answers))
+
+    def finalize(self) -> None:
+        if self._pulse:
+            self._pulse.stop()
 
     def _read(self, request: Request) -> list[Hypotheses]:
         """Once Triton has given up on a paused model, it may pass on another request's answer."""
@@ -260,7 +267,7 @@ class DetokenizerAdapter(_Adapter):
 
 def _give_up(stage: str) -> None:
     """Only a stage that never answers again is sure not to answer the wrong caller."""
-    logging.error("%s stood still in the middle of a batch, and exits", stage)
+    logging.error("%s stood still while a batch may have been under way, and exits", stage)
     os._exit(1)
 
 
@@ -275,6 +282,11 @@ def _by_request(
     """Process all the requests' rows as one batch."""
     answers = iter(process([row for rows in requests for row in rows]))
     return [[next(answers) for _ in rows] for rows in requests]
+
+
+def _parameters(request: Request) -> dict[str, object]:
+    parameters: dict[str, object] = json.loads(request.parameters() or "{}")
+    return parameters
 
 
 def _place_in_sequence(request: Request) -> Envelope:

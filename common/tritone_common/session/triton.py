@@ -81,7 +81,8 @@ class Triton:
             parameters["earlier"] = True
         segments = await self.infer(CLIP_FEATURES, samples, parameters, timeout)
         hypotheses = await self._await_recognizer(segments, live, timeout)
-        answer = await self._call(_message_request(CLIP_DETOKENIZER, hypotheses, {}), timeout)
+        writing = _message_request(CLIP_DETOKENIZER, hypotheses, {"ticket": ticket})
+        answer = await self._call(writing, timeout)
         check_ticket(result := msgspec.json.decode(answer, type=Result), ticket)
         events = map(read_event, result.events)
         return [event for event in events if isinstance(event, NodeFinal)]
