@@ -31,6 +31,32 @@ def wyoming_port(server):
     return int(server.arguments[server.arguments.index("--wyoming-port") + 1])
 
 
+@pytest.mark.parametrize(("pause", "turns"), [(0.9, 2), (0.05, 1)])
+async def test_the_next_turn_is_announced_while_a_final_is_being_read(server, pause, turns):
+    [recognizer], word = server.stubs("asr_recognizer"), FIRST[: round(0.8 * RATE)]
+    async with call(server, speech_events=True, idle_ms=0) as caller:
+        recognizer.send_signal(signal.SIGSTOP)
+        try:
+            # In two parts, since the detector gives up on a backlog of 2 s.
+            await caller.say(word[: RATE // 2], packet=0.1)
+            await asyncio.wait_for(caller.next("speech_started"), 3)
+            rest = [word[RATE // 2 :], silence(pause), word[: RATE // 2]]
+            await caller.say(np.concatenate(rest), packet=0.1)
+            await asyncio.wait_for(caller.next("speech_started", turns), 3)
+            assert not caller.of("final")
+        finally:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                recognizer.send_signal(signal.SIGCONT)
+        finals = await caller.end()
+    told = [(e["type"], e["time"]) for e in caller.events if e["type"].startswith("speech_")]
+    assert len(finals) == turns
+    assert told == [
+        event
+        for each in finals
+        for event in [("speech_started", each["start"]), ("speech_stopped", each["end"])]
+    ]
+
+
 async def test_speech_is_announced_while_the_recognizer_is_busy(server):
     [recognizer] = server.stubs("asr_recognizer")
     async with call(server, speech_events=True, idle_ms=0) as caller:

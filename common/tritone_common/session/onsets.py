@@ -11,7 +11,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
 from tritone_common.protocol.errors import TritoneError
-from tritone_common.protocol.events import SpeechStarted
+from tritone_common.protocol.events import SpeechStarted, SpeechStopped
 from tritone_common.protocol.options import Options
 from tritone_common.session.interface import Report, Start, Transport
 from tritone_common.session.pump import Item, Pump
@@ -19,7 +19,7 @@ from tritone_common.session.quiet import QuietGate
 from tritone_common.session.single_node import SingleNodeLink
 from tritone_common.session.triton import DetectorSequence
 
-_PAUSE_MS = 200  # after which it listens for a start again
+_PAUSE_MS = 200  # after which the turn model may end a turn
 _MOST_BEHIND_SECONDS, _LARGEST_WRITE_BYTES = 2.0, 1 << 18  # so that no write has to wait
 _PATIENCE_SECONDS = 5
 
@@ -33,14 +33,10 @@ class Onsets:
         transport: Transport,
         emit: Callable[[Report, float | None], Awaitable[None]],
     ) -> None:
-        self._transport, self._emit, own = transport, emit, start.options
-        options = Options(
-            model=own.model,
-            speech_events=True,
-            endpoint_ms=min(own.endpoint_ms, _PAUSE_MS),
-            idle_ms=own.idle_ms,
-        )
-        self._pump = Pump(replace(start, options=options), self, self._pass_on, QuietGate())
+        self._transport, self._emit, self._options = transport, emit, start.options
+        self._stops: dict[int, SpeechStopped] = {}  # each channel's latest
+        detecting = replace(start, options=_for_detector(start.options))
+        self._pump = Pump(detecting, self, self._pass_on, QuietGate())
         self._work = asyncio.create_task(self._run())
 
     @property
@@ -59,10 +55,11 @@ class Onsets:
         else:
             await self._pump.write(audio)
 
-    async def cut(self) -> None:
+    async def cut(self, options: Options | None) -> None:
         """The stream's own detector starts afresh here, and the two must hear alike."""
         if not self._has_stopped:
-            await self._pump.cut("finalize")
+            self._options = options or self._options
+            await self._pump.cut("finalize", options=options and _for_detector(options))
 
     def close(self) -> list[Awaitable[None]]:
         self._work.cancel()
@@ -75,5 +72,26 @@ class Onsets:
         self._pump.release()
 
     async def _pass_on(self, item: Item, due: float | None) -> None:
-        if isinstance(item, SpeechStarted):
+        if isinstance(item, SpeechStopped):
+            self._stops[item.channel] = item
+        elif isinstance(item, SpeechStarted):
+            # A start must follow a stop, and the stream's own may still wait with its final.
+            if (stop := self._stops.pop(item.channel, None)) and self._ended_turn(stop, item):
+                await self._emit(stop, due)
             await self._emit(item, due)
+
+    def _ended_turn(self, stop: SpeechStopped, start: SpeechStarted) -> bool:
+        """Only the stream's own sequence knows what the turn model made of a pause."""
+        is_long = (start.time - stop.time) * 1000 >= self._options.endpoint_ms
+        return is_long and self._options.turn_detection != "model"
+
+
+def _for_detector(own: Options) -> Options:
+    """So that it cuts the audio as the stream's own sequence does."""
+    by_model = own.turn_detection == "model"
+    return Options(
+        model=own.model,
+        speech_events=True,
+        endpoint_ms=min(own.endpoint_ms, _PAUSE_MS) if by_model else own.endpoint_ms,
+        idle_ms=own.idle_ms,
+    )

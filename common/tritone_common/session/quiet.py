@@ -11,7 +11,7 @@ STEP = 1024  # samples, as many as the voice detector needs to hear speech start
 
 _RISE = 4.0  # 6 dB over the quietest of the recent steps
 _RECENT_STEPS = 32
-_AFTER_A_RISE = SAMPLE_RATE // 2  # until the detector has heard the pause
+_AFTER_A_RISE = SAMPLE_RATE // 2  # in which it may yet turn out to be speech
 _MOST_HELD = 5 * SAMPLE_RATE // 2  # less than the burst that a live stream may send
 
 

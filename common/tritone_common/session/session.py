@@ -147,7 +147,7 @@ class Session:
 
     async def _cut(self, answer: Finalized | None, options: Options | None) -> None:
         if self._onsets:
-            await self._onsets.cut()
+            await self._onsets.cut(options)
         await self.pump.cut("finalize", answer, options)
 
     def _for_nodes(self, options: Options) -> Options:
