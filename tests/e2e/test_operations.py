@@ -6,7 +6,7 @@ import json
 import socket
 import ssl
 import subprocess
-import time
+from functools import partial
 from pathlib import Path
 
 import httpx
@@ -126,29 +126,37 @@ async def test_a_stage_that_stood_still_with_a_clip_in_hand_never_answers(two_pa
     relay.resume()
     with pytest.raises(InferenceServerException):
         await asking
-    assert "offline_recognizer stood still" in two_pass.log
+    await until(lambda: "offline_recognizer stood still" in two_pass.log)
     await until(lambda: not relay.is_running() and is_ready(two_pass))
 
 
 @pytest.mark.thorough
 @pytest.mark.parametrize("stage", ["asr_detokenizer", "offline_detokenizer"])
-async def test_a_pause_between_batches_ends_a_stage_only_once_a_caller_had_no_ticket(doomed, stage):
+async def test_a_batch_that_waited_out_a_pause_is_answered_only_if_callers_have_tickets(
+    doomed, stage
+):
     [stub] = doomed.stubs(stage)
+    whole = {"sequence_id": 7, "sequence_start": True, "sequence_end": True}
+    ensemble, flags = (
+        ("streaming_asr", whole) if stage == "asr_detokenizer" else ("offline_asr", {})
+    )
+    ask = partial(asyncio.to_thread, infer, doomed.grpc, ensemble, silence(0.1), **flags)
 
-    def stand_still():
+    async def ask_in_a_pause(**ticket):
+        await asyncio.sleep(0.6)  # so that no earlier answer is still leaving
         stub.suspend()
-        time.sleep(0.71)
-        stub.resume()
+        await asyncio.sleep(0.4)
+        asking = asyncio.create_task(ask(parameters=ticket))
+        await asyncio.sleep(0.32)
+        with contextlib.suppress(psutil.NoSuchProcess):
+            stub.resume()
+        return await asking
 
     expected = await finals_of(doomed, SPEECH)
-    stand_still()
-    assert await finals_of(doomed, SPEECH) == expected and "Restarting" not in doomed.log
-    if stage == "asr_detokenizer":
-        whole = {"sequence_id": 7, "sequence_start": True, "sequence_end": True}
-        infer(doomed.grpc, "streaming_asr", SPEECH, **whole)
-    else:
-        infer(doomed.grpc, "offline_asr", SPEECH)
-    stand_still()
+    assert (await ask_in_a_pause(ticket=5))[1]["ticket"] == 5
+    await ask()
+    with pytest.raises(InferenceServerException):
+        await ask_in_a_pause()
     await until(lambda: not stub.is_running() and is_ready(doomed))
     assert await finals_of(doomed, SPEECH) == expected
 

@@ -6,6 +6,8 @@ import sys
 import threading
 import time
 
+import pytest
+
 from tritone.node.pauses import Pulse
 
 
@@ -46,25 +48,47 @@ def test_the_time_between_two_batches_is_no_pause():
     assert not paused.is_set()
 
 
-def test_a_pause_just_before_a_batch_counts_once_it_watches_between_them():
-    now, paused = [0], threading.Event()
-    pulse = Pulse(paused.set, lambda: now[0], kill_after=lambda seconds: None)
-    with pulse:
-        pulse.watch_between_blocks()
-    now[0] = 0.8
-    with pulse:
-        assert paused.is_set()
+@pytest.fixture
+def watched():
+    """After a first batch, which ends at the time 0."""
+    now, paused, timers = [0], threading.Event(), []
+    with (pulse := Pulse(paused.set, lambda: now[0], timers.append)):
+        pulse.watch_transit()
+
+    def pass_time(*times):
+        for now[0] in times:
+            with pulse._changed:
+                pulse._beat()
+
+    yield pulse, pass_time, paused, timers
     pulse.stop()
 
 
-def test_the_kernels_timer_runs_only_between_batches_and_only_while_they_are_watched():
-    timers = []
-    pulse = Pulse(lambda: None, lambda: 0, timers.append)
+@pytest.mark.parametrize(
+    ("beats", "counts"),
+    [
+        ([0.8], True),  # the answer may not have left
+        ([0.6, 60], True),  # the next batch may have waited all through it
+        ([0.6, 60, 60.1], True),
+        ([0.6, 60, 60.6], False),
+        ([0.6, 1.2, 1.8], False),
+    ],
+)
+def test_a_pause_counts_if_a_batch_may_have_been_in_transit(watched, beats, counts):
+    pulse, pass_time, paused, _ = watched
+    pass_time(*beats)
     with pulse:
-        pass
-    with pulse:
-        pulse.watch_between_blocks()
-        assert not any(timers)
+        assert paused.is_set() == counts
+
+
+def test_an_idle_stage_outlives_a_pause(watched):
+    _, pass_time, paused, timers = watched
+    pass_time(0.6, 3600)
+    assert not paused.is_set() and timers[-1] == 0
+
+
+def test_the_kernels_timer_runs_only_while_an_answer_may_be_leaving(watched):
+    pulse, _, _, timers = watched
     assert timers[-1] > 0
     with pulse:
         assert timers[-1] == 0
@@ -76,7 +100,7 @@ SENDS_AFTER_A_PAUSE = """
 import os, signal
 from tritone.node.pauses import Pulse
 with (pulse := Pulse(lambda: None)):
-    pulse.watch_between_blocks()
+    pulse.watch_transit()
 os.kill(os.getpid(), signal.SIGSTOP)
 os.write(1, b"the answer")
 """

@@ -247,7 +247,7 @@ class DetokenizerAdapter(_Adapter):
     def answer(self, requests: Sequence[Request]) -> list[Response]:
         # A caller without a ticket could not tell another's answer from its own.
         if self._pulse and not all(_parameters(each).get("ticket") for each in requests):
-            self._pulse.watch_between_blocks()
+            self._pulse.watch_transit()
         answers = _by_request(self._stage.process, list(map(self._read, requests)))
         self._streams.report(self._stage.open_streams)
         return list(map(_respond, answers))

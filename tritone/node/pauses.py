@@ -4,6 +4,7 @@ Triton gives up on a batch when its model shows no life for a second. The model 
 from then on Triton gives each batch the answer to the one before: callers would get others' words.
 """
 
+import math
 import signal
 import threading
 import time
@@ -11,6 +12,7 @@ from collections.abc import Callable
 
 _BEAT_SECONDS = 0.1
 _PAUSE_SECONDS = 0.7  # that second, less the time between two of the model's signs of life
+_TRANSIT_SECONDS = 0.5  # far more than a batch takes into its block, or its answer out of it
 
 
 def _idle_time() -> float:
@@ -34,32 +36,37 @@ class Pulse:
     ) -> None:
         self._on_pause, self._clock, self._kill_after = on_pause, clock, kill_after
         self._last: float | None = None  # the latest beat, while it watches
-        self._is_in_block = self._watches_between = False
+        self._woke = self._busy_until = -math.inf
+        self._watches_transit = False
         self._changed = threading.Condition()
         threading.Thread(target=self._keep_beating, name="pulse", daemon=True).start()
 
-    def watch_between_blocks(self) -> None:
-        """From this block on. A batch is under way before its block, and until its answer is sent.
+    def watch_transit(self) -> None:
+        """From this block on, a pause just before or after a block counts too.
 
-        No Python runs between a block and that sending, so there the kernel keeps the watch.
+        No Python runs between a block and the sending of its answer, so there the kernel watches.
         The backend holds the GIL as it copies, so this is only for a stage whose tensors are small.
         """
-        self._watches_between = True
+        self._watches_transit = True
 
     def stop(self) -> None:
         with self._changed:
-            self._watches_between, self._last = False, None
+            self._watches_transit, self._last = False, None
             self._kill_after(0)
 
     def __enter__(self) -> None:
         with self._changed:
-            self._is_in_block = True
+            self._busy_until = math.inf
             self._beat()
+            self._changed.notify()
 
     def __exit__(self, *_: object) -> None:
         with self._changed:
-            self._is_in_block = False
-            self._beat()
+            if self._watches_transit:  # before the last look, so that no instant lies between
+                self._kill_after(_PAUSE_SECONDS)
+            now = self._look()
+            self._busy_until = now + _TRANSIT_SECONDS
+            self._last = now if self._watches_transit else None
 
     def _keep_beating(self) -> None:
         while True:
@@ -69,11 +76,17 @@ class Pulse:
             time.sleep(_BEAT_SECONDS)
 
     def _beat(self) -> None:
-        if self._watches_between:
-            # Within a block, long work could keep this thread from putting the timer off.
-            self._kill_after(0 if self._is_in_block else _PAUSE_SECONDS)
-        now = self._clock()
-        if self._last is not None and now - self._last > _PAUSE_SECONDS:
-            self._on_pause()
-        self._last = now if self._is_in_block or self._watches_between else None
-        self._changed.notify()
+        now = self._look()
+        if self._watches_transit:
+            # Not within a block, where long work could keep the timer from being put off.
+            self._kill_after(_PAUSE_SECONDS if now < self._busy_until < math.inf else 0)
+
+    def _look(self) -> float:
+        last, now = self._last, self._clock()
+        self._last = now
+        if last is not None:
+            if now - last > _PAUSE_SECONDS:
+                self._woke = now
+            if last < self._busy_until and now - self._woke < _TRANSIT_SECONDS:
+                self._on_pause()
+        return now
