@@ -31,8 +31,12 @@ def wyoming_port(server):
     return int(server.arguments[server.arguments.index("--wyoming-port") + 1])
 
 
-@pytest.mark.parametrize(("pause", "turns"), [(0.9, 2), (0.05, 1)])
-async def test_the_next_turn_is_announced_while_a_final_is_being_read(server, pause, turns):
+@pytest.mark.parametrize(
+    ("pause", "finalizes", "turns"), [(0.9, False, 2), (0.05, False, 1), (0.05, True, 2)]
+)
+async def test_the_next_turn_is_announced_while_a_final_is_being_read(
+    server, pause, finalizes, turns
+):
     [recognizer], word = server.stubs("asr_recognizer"), FIRST[: round(0.8 * RATE)]
     async with call(server, speech_events=True, idle_ms=0) as caller:
         recognizer.send_signal(signal.SIGSTOP)
@@ -40,8 +44,10 @@ async def test_the_next_turn_is_announced_while_a_final_is_being_read(server, pa
             # In two parts, since the detector gives up on a backlog of 2 s.
             await caller.say(word[: RATE // 2], packet=0.1)
             await asyncio.wait_for(caller.next("speech_started"), 3)
-            rest = [word[RATE // 2 :], silence(pause), word[: RATE // 2]]
-            await caller.say(np.concatenate(rest), packet=0.1)
+            await caller.say(np.concatenate([word[RATE // 2 :], silence(pause)]), packet=0.1)
+            if finalizes:
+                await caller.send("finalize")
+            await caller.say(word[: RATE // 2], packet=0.1)
             await asyncio.wait_for(caller.next("speech_started", turns), 3)
             assert not caller.of("final")
         finally:

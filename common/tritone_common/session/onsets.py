@@ -11,7 +11,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
 from tritone_common.protocol.errors import TritoneError
-from tritone_common.protocol.events import SpeechStarted, SpeechStopped
+from tritone_common.protocol.events import Finalized, SpeechStarted, SpeechStopped
 from tritone_common.protocol.options import Options
 from tritone_common.session.interface import Report, Start, Transport
 from tritone_common.session.pump import Item, Pump
@@ -32,9 +32,14 @@ class Onsets:
         start: Start,
         transport: Transport,
         emit: Callable[[Report, float | None], Awaitable[None]],
+        told_until: Callable[[int], float],
     ) -> None:
+        """`told_until` gives the time of the last start or stop that a channel was given."""
         self._transport, self._emit, self._options = transport, emit, start.options
-        self._stops: dict[int, SpeechStopped] = {}  # each channel's latest
+        self._told_until = told_until
+        self._starts: dict[int, float] = {}  # each channel's latest
+        self._stops: dict[int, SpeechStopped] = {}
+        self._cut_after = -1.0  # the latest stop that came before a cut
         detecting = replace(start, options=_for_detector(start.options))
         self._pump = Pump(detecting, self, self._pass_on, QuietGate())
         self._work = asyncio.create_task(self._run())
@@ -59,7 +64,7 @@ class Onsets:
         """The stream's own detector starts afresh here, and the two must hear alike."""
         if not self._has_stopped:
             self._options = options or self._options
-            await self._pump.cut("finalize", options=options and _for_detector(options))
+            await self._pump.cut("finalize", Finalized(), options and _for_detector(options))
 
     def close(self) -> list[Awaitable[None]]:
         self._work.cancel()
@@ -74,16 +79,25 @@ class Onsets:
     async def _pass_on(self, item: Item, due: float | None) -> None:
         if isinstance(item, SpeechStopped):
             self._stops[item.channel] = item
+        elif isinstance(item, Finalized):
+            self._cut_after = max((each.time for each in self._stops.values()), default=-1)
         elif isinstance(item, SpeechStarted):
-            # A start must follow a stop, and the stream's own may still wait with its final.
-            if (stop := self._stops.pop(item.channel, None)) and self._ended_turn(stop, item):
-                await self._emit(stop, due)
-            await self._emit(item, due)
+            await self._announce(item, due)
+
+    async def _announce(self, start: SpeechStarted, due: float | None) -> None:
+        stop, before = self._stops.pop(start.channel, None), self._starts.get(start.channel, 0)
+        self._starts[start.channel] = start.time
+        if self._told_until(start.channel) < before:
+            return  # the turn before has yet to be told, and would then be too late
+        # A start must follow a stop, and the stream's own may still wait with its final.
+        if stop and self._ended_turn(stop, start):
+            await self._emit(stop, due)
+        await self._emit(start, due)
 
     def _ended_turn(self, stop: SpeechStopped, start: SpeechStarted) -> bool:
         """Only the stream's own sequence knows what the turn model made of a pause."""
         is_long = (start.time - stop.time) * 1000 >= self._options.endpoint_ms
-        return is_long and self._options.turn_detection != "model"
+        return (is_long or stop.time <= self._cut_after) and self._options.turn_detection != "model"
 
 
 def _for_detector(own: Options) -> Options:

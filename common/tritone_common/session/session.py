@@ -84,7 +84,8 @@ class Session:
                 self._emit,
             )
         if start.options.speech_events and start.options.vad and not start.options.recording:
-            self._onsets = Onsets(start, self._nodes.transport, self._emit)
+            told_until = self._turn_events.told_until
+            self._onsets = Onsets(start, self._nodes.transport, self._emit, told_until)
         self._work = asyncio.create_task(self._run())
         if unspellable := tuple(result.unspellable_hotwords or ()):
             unsupported = list(dict.fromkeys([*unsupported, "hotwords"]))

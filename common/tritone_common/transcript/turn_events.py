@@ -22,6 +22,11 @@ class TurnEvents:
         self._last_change: dict[int, SpeechStarted | SpeechStopped] = {}
         self._eager: dict[int, EagerFinal] = {}
 
+    def told_until(self, channel: int) -> float:
+        """The time of its last start or stop."""
+        last = self._last_change.get(channel)
+        return last.time if last else 0
+
     def check(self, event: _Event) -> Iterator[_Event | Resumed]:
         """What to say in place of the event."""
         match event:
