@@ -115,6 +115,7 @@ async def test_a_stream_outlives_its_models_process(pair):
     await until(lambda: pair.one.log.count("Restarting") == restarts + 1)
 
 
+@pytest.mark.thorough
 async def test_a_stream_leaves_a_frozen_node(pair):
     with contextlib.ExitStack() as thaw:
         async with pair.speaking(replays=1):
@@ -125,6 +126,7 @@ async def test_a_stream_leaves_a_frozen_node(pair):
     await until(lambda: pair.nodes_ready() == 2 and pair.streams_on(pair.two) == 0)
 
 
+@pytest.mark.thorough
 async def test_streams_wait_for_a_node_when_all_are_killed(pair):
     async with pair.speaking(replays=2):
         # Their supervisors start them again.
@@ -143,6 +145,7 @@ async def test_the_only_node_gives_its_streams_their_second_pass_while_it_drains
         assert node.process.wait(30) == 0
 
 
+@pytest.mark.thorough
 async def test_a_stopped_instance_is_found_without_a_probe_landing_on_it(monkeypatch, capsys):
     """The supervisor runs in this process, so that its probes can be kept away."""
 

@@ -97,6 +97,7 @@ async def test_a_node_that_falls_behind_gets_no_new_streams(two_pass):
             assert len(await admitted.end()) == turns
 
 
+@pytest.mark.thorough
 async def test_a_second_pass_that_fails_is_an_error_and_not_the_first_pass_text(two_pass):
     with Gateway("--triton", two_pass.grpc, "--failover-timeout=0") as gateway:
         async with call(gateway, idle_ms=0) as caller:
@@ -113,6 +114,7 @@ async def test_a_second_pass_that_fails_is_an_error_and_not_the_first_pass_text(
     await until(lambda: "Restarting" in two_pass.log and is_ready(two_pass))
 
 
+@pytest.mark.thorough
 async def test_a_stage_that_stood_still_with_a_clip_in_hand_never_answers(two_pass):
     """Triton might take the answer for its next caller's."""
     [relay] = two_pass.stubs("offline_recognizer")

@@ -69,6 +69,7 @@ def test_a_moved_repository_serves_both_of_its_models(tmp_path):
         assert text and result["node"]["final_model"] == TINY
 
 
+@pytest.mark.thorough
 def test_a_repository_of_a_later_format_is_refused_with_advice(tmp_path, capfd):
     flags = ["--model", MODELS / "zipformer", "--device=cpu", "--instances=1"]
     assert run_tritone("repository", tmp_path, *flags).returncode == 0

@@ -202,6 +202,7 @@ def test_the_example_of_moving(server):
     assert list(map(plain, run_example("moving.py", CLIP, server.url).splitlines())) == [SPOKEN] * 2
 
 
+@pytest.mark.thorough
 def test_a_prompt_sets_the_spelling_of_a_name(server):
     client = openai.OpenAI(base_url=f"{server.url}/v1", api_key="any")
     check = CLIP.parent.parent / "tritone/engine/families/whisper/check.ogg"
