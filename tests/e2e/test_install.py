@@ -1,5 +1,6 @@
 """The installed packages work on their own, far from the checkout."""
 
+import json
 import os
 import subprocess
 import sys
@@ -69,7 +70,7 @@ def test_wheels_built_from_the_sdists_hold_the_same_client(run, tmp_path):
 @pytest.mark.skipif(not os.environ.get("TRITONE_TEST_SLOW"), reason="set TRITONE_TEST_SLOW=1")
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_a_fresh_environment_transcribes_a_file(source, run, tmp_path):
+def test_a_fresh_environment_transcribes_a_file_and_measures_a_node(source, server, run, tmp_path):
     requirement = f"git+file://{ROOT}"
     if source == "wheel":
         run(sys.executable, "-m", "build", "--outdir", "dist", ROOT)  # from the sdist
@@ -78,3 +79,8 @@ def test_a_fresh_environment_transcribes_a_file(source, run, tmp_path):
     run("env/bin/pip", "install", "--quiet", requirement)
     printed = run("env/bin/tritone", "transcribe", "--model", TINY, "--device=cpu", CLIP).stdout
     assert plain(printed) == plain(CLIP_TEXT)
+    flags = ["--triton", server.grpc, "--window=2", "--concurrency=1", "--json"]
+    rows = map(
+        json.loads, run("env/bin/tritone", "perf-analyzer", CLIP, *flags).stdout.splitlines()
+    )
+    assert [row["audio_seconds_per_second"] > 0 for row in rows] == [True, True]

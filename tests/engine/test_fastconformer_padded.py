@@ -20,9 +20,9 @@ pytestmark = pytest.mark.models
 LENGTHS = [301, 3000, 1, 376, 377, 90, 755, 17, 202, 333]
 
 
-def fixed(name, precision="fp32"):
+def fixed(name, precision="fp32", batch=4):
     folder = prepare_model(str(MODELS / name), Build(precision, for_gpu=True)).folder
-    return Driver(Family.of(folder), folder, Runtime(max_batch_size=4, fixed_shapes=True))
+    return Driver(Family.of(folder), folder, Runtime(max_batch_size=batch, fixed_shapes=True))
 
 
 def read(driver, lengths=LENGTHS, options=({},)):
@@ -72,6 +72,12 @@ def test_shapes_are_few_and_bound_once_and_only_choices_leave_the_device(monkeyp
     for graph in (ENCODER, GREEDY_STEP):  # a CUDA graph can hold neither
         nodes = onnx.load(driver.folder / graph, load_external_data=False).graph.node
         assert {node.op_type for node in nodes}.isdisjoint({"Loop", "If"})
+
+
+def test_a_large_batch_goes_to_the_device_sixteen_rows_at_a_time():
+    driver, lengths = fixed("parakeet-ctc", batch=64), [1600] * 17
+    assert_same(read(driver, lengths), read(load("parakeet-ctc"), lengths))
+    assert max(shapes(driver.model.decoder.encoder, "features")) == (16, 3008)
 
 
 def test_a_shape_that_does_not_fit_into_memory_is_never_used(monkeypatch):
