@@ -1,7 +1,10 @@
 """Parakeet and Nemotron on seeded tiny models, against what `transformers` made of them."""
 
 import json
+import os
 import shutil
+import subprocess
+import sys
 from difflib import SequenceMatcher
 from functools import cache
 
@@ -182,3 +185,22 @@ def test_nemotron_offers_only_the_languages_that_it_was_trained_on(tmp_path, car
     spec = Checkpoint(list(folder.iterdir())).spec
     assert spec.prompts == {"auto": 101, "no": 103, "no-NO": 103, "zh": 4, "zh-CN": 4} | more
     assert spec.languages == [*more, "no", "zh"]
+
+
+PRINTS_POSITIONS = """
+import hashlib, types, numpy as np
+from tritone.engine.families.fastconformer.prepare.conformer import Conformer
+weight = np.random.default_rng(0).normal(size=(1024, 1024)).astype(np.float32)
+model = types.SimpleNamespace(width=1024, heads=8, weights={"a.relative_k_proj.weight": weight})
+print(hashlib.sha256(Conformer.positions(model, "a", 376, 376).tobytes()).hexdigest())
+"""
+
+
+def test_the_prepared_weights_do_not_depend_on_the_number_of_cores():
+    one, two = (
+        subprocess.check_output(
+            [sys.executable, "-c", PRINTS_POSITIONS], env=os.environ | {"OPENBLAS_NUM_THREADS": n}
+        )
+        for n in "12"
+    )
+    assert one == two

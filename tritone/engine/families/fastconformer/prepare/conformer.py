@@ -73,7 +73,9 @@ class Conformer(Layers, ABC):
         rates = 10_000 ** -(np.arange(0, self.width, 2) / self.width)
         angles = np.arange(keys - 1, -queries - 1, -1)[:, None] * rates
         waves = np.stack([np.sin(angles), np.cos(angles)], -1).reshape(len(angles), -1)
-        table: Floats = waves.astype(np.float32) @ self.weights[f"{name}.relative_k_proj.weight"].T
+        # In float32, BLAS rounds by its number of threads, and int8 turns that into other words.
+        projection = self.weights[f"{name}.relative_k_proj.weight"].astype(np.float64)
+        table: Floats = (waves.astype(np.float32) @ projection.T).astype(np.float32)
         return table.reshape(len(table), self.heads, -1).transpose(1, 0, 2)
 
     def attend(
